@@ -38,3 +38,8 @@ pub use plan::{Action, Plan};
 pub use process::{announce, wait_until};
 pub use run::{Run, Running};
 pub use scenario::{Provider, Scenario, on_both_clis};
+
+/// A simulated cluster with the default options.
+pub fn sandbox() -> pve_sandbox::Sandbox {
+    pve_sandbox::Sandbox::start(pve_sandbox::Options::default()).expect("the sandbox starts")
+}

@@ -7,6 +7,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use pve_sandbox::Sandbox;
 use tempfile::TempDir;
 
 use crate::process::{isolated, read, scratch};
@@ -59,8 +60,9 @@ pub struct Scenario {
     env: RefCell<BTreeMap<String, String>>,
     /// The source of each provider that the project has used so far.
     sources: RefCell<BTreeMap<Provider, String>>,
-    /// Stands in for Consul's default address, where a developer may run a real agent.
-    _no_consul: ClosedPort,
+    /// Stands in for the registries, and for Consul's default address, where a developer may run
+    /// a real agent.
+    nowhere: ClosedPort,
 }
 
 impl Scenario {
@@ -71,7 +73,7 @@ impl Scenario {
     }
 
     pub fn on(cli: Cli) -> Self {
-        let no_consul = ClosedPort::new();
+        let nowhere = ClosedPort::new();
         let env = [
             ("CHECKPOINT_DISABLE", "1"),
             ("TF_IN_AUTOMATION", "1"),
@@ -79,7 +81,7 @@ impl Scenario {
             ("TF_LOG", "warn"),
             // The CLIs are short-lived: collecting their garbage is a good part of their CPU time.
             ("GOGC", "400"),
-            ("CONSUL_HTTP_ADDR", &no_consul.address()),
+            ("CONSUL_HTTP_ADDR", &nowhere.address()),
         ];
         let scenario = Self {
             cli,
@@ -89,7 +91,7 @@ impl Scenario {
                     .into(),
             ),
             sources: RefCell::default(),
-            _no_consul: no_consul,
+            nowhere,
         };
         for dir in [
             scenario.dir(),
@@ -121,6 +123,11 @@ impl Scenario {
         self
     }
 
+    /// Logs in to the sandbox with its administrator's token.
+    pub fn with_sandbox(self, sandbox: &Sandbox) -> Self {
+        self.with_proxmox(&sandbox.endpoint(), sandbox.token())
+    }
+
     /// Logs in to the agent with its management token.
     pub fn with_consul(self, consul: &Consul) -> Self {
         self.env("CONSUL_HTTP_ADDR", consul.address())
@@ -132,6 +139,9 @@ impl Scenario {
     /// runs `init`.
     pub fn without_overrides(self) -> Self {
         fs::remove_file(self.home().join(".terraformrc")).unwrap();
+        // Were the install to miss, `init` would ask a registry. Loopback bypasses the proxy.
+        self.env("HTTPS_PROXY", format!("http://{}", self.nowhere.address()));
+        self.env("NO_PROXY", "127.0.0.1");
         self
     }
 

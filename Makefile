@@ -1,0 +1,33 @@
+PROVIDER := terraform-provider-proxmox
+TEST_TOOLS := terraform tofu consul consul-provider sshd fakepve \
+	openssl sudo fish zsh puttygen cloud-init ansible-playbook puppet
+
+.PHONY: build demo test test-cluster lint docs dist
+
+# Every cargo command takes --workspace, so that all share one build of the dependencies.
+build:
+	cargo build --locked --workspace --bins
+
+# The quickstart on a simulated cluster. CLI=terraform or CLI=tofu chooses the CLI.
+demo: build
+	@scripts/with-tools $(or $(CLI),terraform-or-tofu) consul sshd -- \
+		env $(if $(CLI),ACCEPTANCE_CLI=$(CLI)) cargo run --quiet --workspace --bin demo
+
+# ARGS narrows the run, as in ARGS='--test pool'.
+test: build
+	scripts/with-tools $(TEST_TOOLS) -- cargo test --locked --workspace --no-fail-fast $(ARGS)
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	scripts/with-tools shellcheck -- shellcheck .ci/run scripts/*
+	scripts/with-tools shellcheck actionlint -- actionlint
+
+# Rewrites the reference pages under docs/ from the schemas and examples/.
+docs: build
+	cargo run --quiet --workspace --bin $(PROVIDER) -- docs
+
+# PROFILE and TARGET are cargo's; by default, a release build for this machine.
+dist:
+	scripts/with-tools zip -- scripts/dist archive
+	scripts/dist checksums
