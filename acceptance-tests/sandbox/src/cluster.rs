@@ -5,7 +5,9 @@ use crate::{
     error::{Error, Result, die},
     faults::Fault,
     guest::{Guest, Kind},
+    node::Node,
     options::{Options, Version},
+    property::{self, Properties},
     router::Call,
     storage::{self, Storage, Volume},
     tasks::Tasks,
@@ -30,15 +32,11 @@ pub struct Cluster {
     /// Guests' disks. Files such as ISO images are on the real disk instead.
     pub volumes: Vec<Volume>,
     pub access: Access,
+    pub datacenter: Properties,
     pub tasks: Tasks,
     /// Each guest as the status daemon last saw it.
     pub samples: BTreeMap<u32, Value>,
     sampled_at: Instant,
-}
-
-pub struct Node {
-    pub online: bool,
-    pub fingerprint: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -50,15 +48,7 @@ pub struct Pool {
 
 impl Cluster {
     pub fn new(options: Options, directory: &Path) -> std::io::Result<Self> {
-        let node = |number| {
-            (
-                format!("pve{number}"),
-                Node {
-                    online: true,
-                    fingerprint: String::new(),
-                },
-            )
-        };
+        let node = |number| (format!("pve{number}"), Node::default());
         Ok(Self {
             directory: directory.to_owned(),
             nodes: (1..=options.nodes).map(node).collect(),
@@ -68,6 +58,7 @@ impl Cluster {
             storages: storage::defaults(directory)?,
             volumes: Vec::new(),
             access: Access::new(options.version),
+            datacenter: property::from_pairs(&[("keyboard", "en-us"), ("mac_prefix", "BC:24:11")]),
             tasks: Tasks::default(),
             samples: BTreeMap::new(),
             sampled_at: Instant::now(),
@@ -136,6 +127,21 @@ impl Cluster {
             }),
             _ => Ok(()),
         }
+    }
+
+    /// Changes `user.cfg`, which also holds the pools. Any error becomes a 500 that starts with `failure`.
+    pub fn edit_users(
+        &mut self,
+        call: &Call,
+        failure: &str,
+        edit: fn(&mut Self, &Call) -> Result<()>,
+    ) -> Result<Value> {
+        let outcome = self
+            .lock_shared(call, "file-user_cfg")
+            .and_then(|()| edit(self, call));
+        outcome
+            .map(|()| Value::Null)
+            .map_err(|error| error.context(failure))
     }
 
     /// Takes a cluster-wide lock, such as `file-user_cfg`. Only an injected fault ever holds one.

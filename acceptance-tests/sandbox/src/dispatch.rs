@@ -14,9 +14,10 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use std::{
     collections::BTreeMap,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
+use tempfile::TempPath;
 use tokio::{
     sync::{Notify, Semaphore},
     time::sleep,
@@ -61,6 +62,7 @@ pub struct Incoming {
     pub received_by: String,
     /// `None` for a call from inside the process, which is root's and ignores outages.
     pub credentials: Option<Credentials>,
+    pub upload: Option<Arc<TempPath>>,
 }
 
 #[derive(Default)]
@@ -257,6 +259,7 @@ impl Shared {
             received_by,
             internal,
             fault: fault.clone(),
+            upload: incoming.upload.clone(),
             extras: Default::default(),
         };
         if !route.allows_tokens && call.user.contains('!') {

@@ -5,12 +5,16 @@
 
 mod access;
 mod cluster;
+mod datacenter;
 mod dispatch;
 mod error;
 mod faults;
 mod guest;
+mod node;
 mod options;
+mod overview;
 mod params;
+mod pools;
 mod property;
 mod router;
 mod sandbox;
@@ -24,10 +28,16 @@ pub use error::Error;
 pub use faults::{Fault, When};
 pub use options::{Options, Version};
 pub use sandbox::{Account, Sandbox};
-pub use storage::Volume;
+pub use storage::{Volume, qcow2_image};
 
 fn routes() -> router::Routes {
     let mut routes = router::Routes::default();
     access::routes(&mut routes);
+    datacenter::routes(&mut routes);
+    node::routes(&mut routes);
+    overview::routes(&mut routes);
+    pools::routes(&mut routes);
+    storage::routes(&mut routes);
+    tasks::routes(&mut routes);
     routes
 }

@@ -38,6 +38,11 @@ impl Params {
         self.0.get(key).map(String::as_str)
     }
 
+    /// A value that is present and not empty.
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.0.get(key).filter(|text| !text.is_empty()).cloned()
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.0.contains_key(key)
     }

@@ -8,6 +8,13 @@ use std::collections::BTreeMap;
 /// A parsed property string, or a section of a configuration file.
 pub type Properties = BTreeMap<String, String>;
 
+pub fn from_pairs(pairs: &[(&str, &str)]) -> Properties {
+    pairs
+        .iter()
+        .map(|(key, value)| (key.to_string(), value.to_string()))
+        .collect()
+}
+
 /// Parses `value,key=value`. A value without a key belongs to `default_key`.
 pub fn parse(text: &str, default_key: Option<&str>) -> Result<Properties> {
     let mut properties = Properties::new();

@@ -9,7 +9,8 @@ use crate::{
 use futures::future::BoxFuture;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
-use std::{cell::RefCell, ops::Deref, time::Duration};
+use std::{cell::RefCell, ops::Deref, sync::Arc, time::Duration};
+use tempfile::TempPath;
 
 /// Runs with the cluster locked, and returns the reply's `data`.
 pub type Handler = fn(&mut Cluster, &Call) -> Result<Value>;
@@ -24,6 +25,8 @@ pub struct Call {
     /// Made through [`crate::Sandbox::api`]: its tasks take no time.
     pub internal: bool,
     pub fault: Option<Fault>,
+    /// The file of a multipart request.
+    pub upload: Option<Arc<TempPath>>,
     pub extras: RefCell<Extras>,
 }
 

@@ -156,6 +156,7 @@ impl Sandbox {
             params: sent,
             received_by: FIRST_NODE.to_owned(),
             credentials: None,
+            upload: None,
         };
         self.runtime.block_on(async {
             let data = self.shared.answer(&incoming, &None).await?["data"].take();

@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::{HeaderMap, Request, Response, body, ext::ReasonPhrase};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
-use std::{io, sync::Arc};
+use std::{io, path::Path, sync::Arc};
 
 type Reply = Response<Full<Bytes>>;
 
@@ -22,8 +22,11 @@ pub async fn respond(
     request: Request<body::Incoming>,
     last: bool,
 ) -> io::Result<Reply> {
-    let is_pve8 = shared.cluster().is_pve8();
-    let incoming = match read(node, request, is_pve8).await {
+    let (is_pve8, directory) = {
+        let cluster = shared.cluster();
+        (cluster.is_pve8(), cluster.directory.clone())
+    };
+    let incoming = match read(node, request, is_pve8, &directory).await {
         Ok(incoming) => incoming,
         Err(error) => return build(Some(&error), "text/plain", error.message.clone(), true),
     };
@@ -33,7 +36,12 @@ pub async fn respond(
         .await
         .ok_or(io::ErrorKind::ConnectionReset)?
     {
-        Ok(body) => build(None, json, body.to_string(), last),
+        Ok(body) => build(
+            None,
+            json,
+            body.to_string(),
+            last || incoming.upload.is_some(),
+        ),
         Err(error) => build(Some(&error), json, error_body(&error, is_pve8), true),
     }
 }
@@ -56,7 +64,12 @@ fn credentials(headers: &HeaderMap) -> Credentials {
     }
 }
 
-async fn read(node: String, request: Request<body::Incoming>, is_pve8: bool) -> Result<Incoming> {
+async fn read(
+    node: String,
+    request: Request<body::Incoming>,
+    is_pve8: bool,
+    directory: &Path,
+) -> Result<Incoming> {
     let (head, body) = request.into_parts();
     let refuse = |message: String| Err(Error::with_status(501, message));
     let method = head.method.to_string();
@@ -73,7 +86,12 @@ async fn read(node: String, request: Request<body::Incoming>, is_pve8: bool) -> 
         header(&head.headers, "content-type").unwrap_or("application/x-www-form-urlencoded");
     let mut params = Params::default();
     params.add_form(head.uri.query().unwrap_or_default().as_bytes());
-    if length > 0 {
+    let mut upload = None;
+    if method == "POST" && content_type.starts_with("multipart/form-data") {
+        upload = Some(Arc::new(
+            super::upload::receive(body, content_type, directory, &mut params).await?,
+        ));
+    } else if length > 0 {
         if !matches!(method.as_str(), "POST" | "PUT") {
             return refuse(format!("Unexpected content for method '{method}'"));
         }
@@ -104,6 +122,7 @@ async fn read(node: String, request: Request<body::Incoming>, is_pve8: bool) -> 
         path: path.to_owned(),
         params,
         received_by: node,
+        upload,
         credentials: Some(credentials(&head.headers)),
     })
 }

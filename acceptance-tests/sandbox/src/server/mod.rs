@@ -2,6 +2,7 @@
 
 mod http;
 mod tls;
+mod upload;
 
 pub use tls::Authority;
 

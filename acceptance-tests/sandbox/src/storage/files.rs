@@ -196,3 +196,13 @@ pub fn qcow2_size(path: &Path) -> Option<u64> {
         .starts_with(b"QFI\xfb")
         .then_some(u64::from_be_bytes(*header.last_chunk()?))
 }
+
+/// The least that passes here for a qcow2 image of a disk of `size` bytes.
+pub fn qcow2_image(size: u64) -> Vec<u8> {
+    [
+        b"QFI\xfb\0\0\0\x03".as_slice(),
+        &[0; 16],
+        &size.to_be_bytes(),
+    ]
+    .concat()
+}

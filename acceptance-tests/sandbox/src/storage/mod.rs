@@ -1,16 +1,21 @@
 //! Storages. Guests' disks are records in memory; ISO images, snippets and the like are real files.
 
+mod config;
+mod content;
+mod fetch;
 mod files;
+mod transfer;
 mod volumes;
 
+pub use files::qcow2_image;
 pub use volumes::{NewVolume, Volume};
 
 use crate::{
     cluster::Cluster,
     error::{Result, die},
     params::split_list,
-    property::Properties,
-    router::Call,
+    property::{self, Properties},
+    router::{Call, Routes},
 };
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,7 +23,7 @@ use std::{
 };
 
 /// The size of every storage, in bytes.
-const CAPACITY: u64 = 64 << 40;
+pub const CAPACITY: u64 = 64 << 40;
 
 #[derive(Clone, Debug)]
 pub struct Storage {
@@ -41,7 +46,7 @@ impl Storage {
         Ok(storage)
     }
 
-    fn setting(&self, key: &str) -> &str {
+    pub fn setting(&self, key: &str) -> &str {
         self.config.get(key).map_or("", String::as_str)
     }
 
@@ -117,13 +122,25 @@ pub fn defaults(directory: &Path) -> std::io::Result<BTreeMap<String, Storage>> 
         ),
     ];
     let build = |(id, section): (&str, &[(&str, &str)])| {
-        let config = section
-            .iter()
-            .map(|(key, value)| (key.to_string(), value.to_string()))
-            .collect();
+        let config = property::from_pairs(section);
         Ok((id.to_owned(), Storage::new(id, config)?))
     };
     sections.into_iter().map(build).collect()
+}
+
+pub fn routes(routes: &mut Routes) {
+    config::routes(routes);
+    content::routes(routes);
+    transfer::routes(routes);
+}
+
+/// What becomes of the name of an uploaded or downloaded file.
+fn safe_name(name: &str) -> String {
+    let last = name.rsplit(['/', '\\']).next().unwrap_or(name);
+    last.replace(
+        |c: char| !c.is_ascii_alphanumeric() && !"_.-".contains(c),
+        "_",
+    )
 }
 
 /// Splits `storage:name`.

@@ -1,5 +1,9 @@
 //! Asynchronous tasks: queued for a guest's lock, then running, then stopped.
 
+mod api;
+
+pub use api::routes;
+
 use crate::{
     cluster::{Cluster, NO_QUORUM, lock_timeout, now},
     error::{Error, Result, die},

@@ -1,0 +1,140 @@
+//! A node's own settings: status, time zone, DNS and network.
+
+mod interfaces;
+mod network;
+
+use crate::{
+    cluster::{Cluster, now},
+    error::{Error, Result},
+    property::{self, Properties},
+    router::{Call, Routes},
+};
+use interfaces::Interfaces;
+use serde_json::{Value, json};
+
+/// Every node reports this address, so that a client that follows it stays on this machine.
+pub const ADDRESS: &str = "127.0.0.1";
+const MEMORY: u64 = 256 << 30;
+const CPUS: u32 = 32;
+const UPTIME: u64 = 86_400;
+const PATH: &str = "/nodes/{node}";
+
+pub struct Node {
+    pub online: bool,
+    pub fingerprint: String,
+    timezone: String,
+    dns: Properties,
+    interfaces: Interfaces,
+    /// `/etc/network/interfaces.new`, which all callers share.
+    staged: Option<Interfaces>,
+}
+
+impl Default for Node {
+    fn default() -> Self {
+        Self {
+            online: true,
+            fingerprint: String::new(),
+            timezone: "UTC".to_owned(),
+            dns: property::from_pairs(&[("search", "sandbox.test"), ("dns1", ADDRESS)]),
+            interfaces: interfaces::defaults(),
+            staged: None,
+        }
+    }
+}
+
+pub fn routes(routes: &mut Routes) {
+    routes
+        .get("/nodes/{node}/status", status)
+        .needs(PATH, &["Sys.Audit"]);
+    routes
+        .get("/nodes/{node}/time", time)
+        .needs(PATH, &["Sys.Audit"]);
+    routes
+        .put("/nodes/{node}/time", set_timezone)
+        .needs(PATH, &["Sys.Modify"])
+        .without_quorum();
+    routes
+        .get("/nodes/{node}/dns", dns)
+        .needs(PATH, &["Sys.Audit"]);
+    routes
+        .put("/nodes/{node}/dns", set_dns)
+        .needs(PATH, &["Sys.Modify"])
+        .without_quorum();
+    network::routes(routes);
+}
+
+fn addressed<'a>(cluster: &'a mut Cluster, call: &Call) -> Result<&'a mut Node> {
+    cluster
+        .nodes
+        .get_mut(call.node())
+        .ok_or_else(|| Error::new(format!("no such cluster node '{}'", call.node())))
+}
+
+/// The figures that the cluster-wide lists show for a node.
+pub fn usage() -> Value {
+    json!({"level": "", "uptime": UPTIME, "cpu": 0.02, "maxcpu": CPUS, "mem": MEMORY / 8, "maxmem": MEMORY, "disk": 8_u64 << 30, "maxdisk": 96_u64 << 30})
+}
+
+fn status(cluster: &mut Cluster, _: &Call) -> Result<Value> {
+    Ok(json!({
+        "uptime": UPTIME, "cpu": 0.02, "wait": 0, "idle": 0, "loadavg": ["0.10", "0.08", "0.05"],
+        "pveversion": format!("pve-manager/{}/5a9db0c5", cluster.release().1),
+        "cpuinfo": {"model": "Sandbox CPU", "cpus": CPUS, "cores": CPUS / 4, "sockets": 2, "mhz": "3000.000", "hvm": "1"},
+        "memory": {"total": MEMORY, "used": MEMORY / 8, "free": MEMORY - MEMORY / 8},
+        "swap": {"total": 0, "used": 0, "free": 0},
+        "rootfs": {"total": 96_u64 << 30, "used": 8_u64 << 30, "free": 88_u64 << 30, "avail": 88_u64 << 30},
+    }))
+}
+
+fn time(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let time = now();
+    Ok(json!({"timezone": addressed(cluster, call)?.timezone, "time": time, "localtime": time}))
+}
+
+fn set_timezone(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    const AREAS: [&str; 12] = [
+        "Africa",
+        "America",
+        "Antarctica",
+        "Arctic",
+        "Asia",
+        "Atlantic",
+        "Australia",
+        "Etc",
+        "Europe",
+        "Indian",
+        "Pacific",
+        "US",
+    ];
+    let zone = call.required("timezone")?;
+    let in_area = zone
+        .split_once('/')
+        .is_some_and(|(area, city)| AREAS.contains(&area) && city.starts_with(char::is_uppercase));
+    if !in_area && !matches!(zone, "UTC" | "GMT" | "CET" | "EET" | "WET") {
+        return Err(Error::param("timezone", "No such timezone"));
+    }
+    addressed(cluster, call)?.timezone = zone.to_owned();
+    Ok(Value::Null)
+}
+
+fn dns(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    Ok(json!(addressed(cluster, call)?.dns))
+}
+
+/// Rewrites `resolv.conf`, so a server that is left out goes, and later ones move up.
+fn set_dns(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let keys = ["dns1", "dns2", "dns3"];
+    let servers = keys
+        .iter()
+        .filter_map(|key| call.text(key))
+        .filter(|server| server != "0.0.0.0");
+    let mut dns: Properties = keys.map(str::to_owned).into_iter().zip(servers).collect();
+    dns.extend(
+        call.required("search")?
+            .split_whitespace()
+            .next()
+            .map(|domain| ("search".to_owned(), domain.to_owned())),
+    );
+    addressed(cluster, call)?.dns = dns;
+    Ok(Value::Null)
+}

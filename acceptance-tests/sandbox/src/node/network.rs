@@ -1,0 +1,236 @@
+//! `/nodes/{node}/network`. Writes are staged, and a reload applies everyone's.
+
+use super::{
+    Node, PATH, addressed,
+    interfaces::{self, Interfaces, ports, setting},
+};
+use crate::{
+    cluster::{Cluster, lock_timeout},
+    error::{Error, Result, die},
+    faults::Fault,
+    property::{self, Properties},
+    router::{Call, Handler, Routes},
+    tasks::Task,
+};
+use serde_json::Value;
+
+pub fn routes(routes: &mut Routes) {
+    const ALL: &str = "/nodes/{node}/network";
+    const ONE: &str = "/nodes/{node}/network/{iface}";
+    routes.get(ALL, list);
+    routes.get(ONE, read).needs(PATH, &["Sys.Audit"]);
+    let writes: [(_, _, Handler); 5] = [
+        ("POST", ALL, |cluster, call| stage(cluster, call, create)),
+        ("PUT", ONE, |cluster, call| stage(cluster, call, update)),
+        ("DELETE", ONE, |cluster, call| {
+            stage(cluster, call, |all, name, _| {
+                all.remove(name).map(drop).ok_or_else(missing)
+            })
+        }),
+        ("PUT", ALL, reload),
+        ("DELETE", ALL, revert),
+    ];
+    for (method, path, handler) in writes {
+        routes
+            .add(method, path, handler)
+            .needs(PATH, &["Sys.Modify"])
+            .without_quorum();
+    }
+}
+
+impl Cluster {
+    /// Whether the bridge is up on the node. One that is only staged is not.
+    pub fn has_bridge(&self, node: &str, bridge: &str) -> bool {
+        self.nodes
+            .get(node)
+            .and_then(|node| node.interfaces.get(bridge))
+            .is_some_and(|found| setting(found, "type") == "bridge")
+    }
+}
+
+impl Node {
+    fn shown(&self) -> &Interfaces {
+        self.staged.as_ref().unwrap_or(&self.interfaces)
+    }
+
+    fn describe(&self, name: &str, interface: &Properties) -> Value {
+        let mut reply = property::to_json(interface, &["autostart", "exists", "bridge_vlan_aware"]);
+        let has = |key| interface.contains_key(key);
+        let families = [
+            ("inet", has("address") || !has("address6")),
+            ("inet6", has("address6")),
+        ];
+        reply["families"] = families
+            .iter()
+            .filter(|(_, used)| *used)
+            .map(|(family, _)| *family)
+            .collect();
+        reply["priority"] = (self
+            .shown()
+            .keys()
+            .take_while(|other| *other != name)
+            .count()
+            + 3)
+        .into();
+        let is_port = self
+            .interfaces
+            .values()
+            .flat_map(ports)
+            .any(|port| port == name);
+        if is_port
+            || self
+                .interfaces
+                .get(name)
+                .is_some_and(|applied| applied.contains_key("autostart"))
+        {
+            reply["active"] = 1.into();
+        }
+        reply
+    }
+}
+
+fn missing() -> Error {
+    Error::param("iface", "interface does not exist")
+}
+
+fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let node = &cluster.nodes[call.node()];
+    let changes = interfaces::diff(&node.interfaces, node.shown());
+    if !changes.is_empty() {
+        call.attach("changes", changes);
+    }
+    let wanted = |(name, interface): &(&String, &Properties)| {
+        let kind = setting(interface, "type");
+        let fits = match call.get("type") {
+            None | Some("include_sdn") => true,
+            Some("any_bridge" | "any_local_bridge") => kind == "bridge",
+            Some(wanted) => kind == wanted,
+        };
+        fits && (kind != "bridge"
+            || cluster.may(
+                call,
+                &format!("/sdn/zones/localnetwork/{name}"),
+                &["SDN.Audit", "SDN.Use"],
+            ))
+    };
+    let describe = |(name, interface): (&String, _)| {
+        let mut entry = node.describe(name, interface);
+        entry["iface"] = name.as_str().into();
+        entry
+    };
+    Ok(node.shown().iter().filter(wanted).map(describe).collect())
+}
+
+fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let (node, name) = (addressed(cluster, call)?, call.required("iface")?);
+    Ok(node.describe(name, node.shown().get(name).ok_or_else(missing)?))
+}
+
+fn stage(
+    cluster: &mut Cluster,
+    call: &Call,
+    edit: fn(&mut Interfaces, &str, &Call) -> Result<()>,
+) -> Result<Value> {
+    if call.fault == Some(Fault::HeldLock) {
+        return Err(lock_timeout("/etc/network/.pve-interfaces.lock"));
+    }
+    let node = addressed(cluster, call)?;
+    let mut staged = node.shown().clone();
+    edit(&mut staged, call.required("iface")?, call)?;
+    interfaces::check(&staged)?;
+    node.staged = Some(interfaces::reread(staged));
+    Ok(Value::Null)
+}
+
+fn create(all: &mut Interfaces, name: &str, call: &Call) -> Result<()> {
+    if all.insert(name.to_owned(), Properties::new()).is_some() {
+        return Err(Error::param("iface", "interface already exists"));
+    }
+    update(all, name, call)
+}
+
+fn update(all: &mut Interfaces, name: &str, call: &Call) -> Result<()> {
+    let mut interface = all.remove(name).ok_or_else(missing)?;
+    if call.required("type")?.starts_with("OVS") {
+        return die("Open VSwitch is not installed (need package 'openvswitch-switch')");
+    }
+    for key in call.list("delete") {
+        interface.remove(&key.replace("cidr", "address"));
+    }
+    let mut sent = call.except(&["node", "iface", "delete"]);
+    for (family, gateway) in [("", "Default gateway"), ("6", "Default ipv6 gateway")] {
+        let key = |name: &str| format!("{name}{family}");
+        if let Some((address, length)) =
+            call.get(&key("cidr")).and_then(|cidr| cidr.split_once('/'))
+        {
+            if call.has(&key("address")) {
+                return Err(Error::param(
+                    &key("address"),
+                    format!("address{family} conflicts with cidr{family}"),
+                ));
+            }
+            sent.extend([
+                (key("address"), address.to_owned()),
+                (key("netmask"), length.to_owned()),
+            ]);
+        }
+        let holder = all
+            .iter()
+            .find(|(_, other)| other.contains_key(&key("gateway")));
+        if let Some((other, _)) = holder.filter(|_| call.has(&key("gateway"))) {
+            return Err(Error::param(
+                &key("gateway"),
+                format!("{gateway} already exists on interface '{other}'."),
+            ));
+        }
+        let method = if sent.contains_key(&key("address")) {
+            "static"
+        } else {
+            "manual"
+        };
+        sent.insert(key("method"), method.to_owned());
+    }
+    if !sent.contains_key("address6") {
+        // The file gets an `inet6` stanza only for an address that this very request carries.
+        interface.retain(|key, _| !matches!(key.as_str(), "address6" | "gateway6"));
+    } else if !sent.contains_key("address") {
+        interface.retain(|key, _| !matches!(key.as_str(), "address" | "gateway"));
+    }
+    for port in ports(&sent) {
+        if let Some((other, _)) = all
+            .iter()
+            .find(|(_, other)| ports(other).any(|used| used == port))
+        {
+            let key = if sent.contains_key("slaves") {
+                "slaves"
+            } else {
+                "bridge_ports"
+            };
+            return Err(Error::param(
+                key,
+                format!("{port} is already used on interface '{other}'."),
+            ));
+        }
+    }
+    interface.extend(sent);
+    all.insert(name.to_owned(), interface);
+    Ok(())
+}
+
+fn reload(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let name = call.node().to_owned();
+    let task = Task::new(&name, "srvreload", "networking").on_start(move |cluster, _| {
+        if let Some(node) = cluster.nodes.get_mut(&name)
+            && let Some(staged) = node.staged.take()
+        {
+            node.interfaces = staged;
+        }
+        Ok(())
+    });
+    task.spawn(cluster, call)
+}
+
+fn revert(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    addressed(cluster, call)?.staged = None;
+    Ok(Value::Null)
+}
