@@ -1,0 +1,103 @@
+//! The attributes of one type, and how any value is brought into their shape.
+
+use super::{Attr, Kind, Type, Value};
+
+#[derive(Clone)]
+pub struct Schema {
+    pub doc: &'static str,
+    pub attributes: Vec<Attr>,
+    pub version: i64,
+    pub legacy: bool,
+    /// The form of the import id, for the docs and for messages.
+    pub import_id: Option<&'static str>,
+}
+
+impl Schema {
+    pub fn new(doc: &'static str, attributes: Vec<Attr>) -> Self {
+        Self {
+            doc,
+            attributes,
+            version: 0,
+            legacy: false,
+            import_id: None,
+        }
+    }
+
+    /// For a type that is SDKv2 in the peer. Terraform then accepts a plan that departs from the
+    /// configuration, and null counts as equal to `""`, `0`, `false` and `[]`.
+    pub fn legacy(mut self) -> Self {
+        self.legacy = true;
+        self
+    }
+
+    /// Must be at least the peer's, or its state does not open.
+    pub fn version(mut self, version: i64) -> Self {
+        self.version = version;
+        self
+    }
+
+    pub fn import_id(mut self, form: &'static str) -> Self {
+        self.import_id = Some(form);
+        self
+    }
+
+    /// Drops what the schema lacks, fills gaps with null (`[]` for blocks) and converts between
+    /// scalars, so that neither a resource nor a foreign state has to be exact.
+    pub fn conform(&self, value: &Value) -> Value {
+        conform_object(&self.attributes, value)
+    }
+}
+
+fn conform_object(attributes: &[Attr], value: &Value) -> Value {
+    match value {
+        Value::Map(_) => Value::object(
+            attributes
+                .iter()
+                .map(|a| (a.name, conform_attribute(a, &value[a.name]))),
+        ),
+        Value::Unknown => Value::Unknown,
+        _ => Value::Null,
+    }
+}
+
+fn conform_attribute(attribute: &Attr, value: &Value) -> Value {
+    match (&attribute.kind, attribute.nesting(), value) {
+        (Kind::Plain(of), ..) => conform_plain(of, value),
+        (_, Some(super::Nesting::Single), _) => conform_object(&attribute.fields, value),
+        (_, _, Value::List(items)) => Value::list(
+            items
+                .iter()
+                .map(|item| conform_object(&attribute.fields, item)),
+        ),
+        (_, _, Value::Unknown) => Value::Unknown,
+        (Kind::Block { .. }, ..) => Value::List(Vec::new()),
+        _ => Value::Null,
+    }
+}
+
+fn conform_plain(of: &Type, value: &Value) -> Value {
+    match (of, value) {
+        (_, Value::Unknown)
+        | (Type::Bool, Value::Bool(_))
+        | (Type::Number, Value::Int(_) | Value::Float(_))
+        | (Type::String, Value::String(_)) => value.clone(),
+        // Terraform sends a number that no machine type holds exactly as text.
+        (Type::Number, Value::String(text)) => Value::parse_number(text),
+        (Type::Bool, Value::String(text)) => text.parse::<bool>().ok().into(),
+        (Type::String, Value::Int(_) | Value::Float(_) | Value::Bool(_)) => {
+            value.to_string().into()
+        }
+        (Type::List(of) | Type::Set(of), Value::List(items)) => {
+            Value::list(items.iter().map(|item| conform_plain(of, item)))
+        }
+        (Type::Map(of), Value::Map(entries)) => {
+            Value::object(entries.iter().map(|(k, v)| (k, conform_plain(of, v))))
+        }
+        (Type::Object(fields), Value::Map(_)) => Value::object(
+            fields
+                .iter()
+                .map(|(name, of)| (*name, conform_plain(of, &value[*name]))),
+        ),
+        _ => Value::Null,
+    }
+}
