@@ -1,1 +1,45 @@
-fn main() {}
+//! One executable: a plugin when Terraform or OpenTofu starts it, else a command-line tool.
+
+mod cli;
+mod framework;
+mod plugin;
+mod proxmox;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()?;
+    let outcome = runtime.block_on(async {
+        if !plugin::started_by_terraform() {
+            return cli::run().await;
+        }
+        plugin::serve(proxmox::provider()).await?;
+        Ok(ExitCode::SUCCESS)
+    });
+    // Terraform waits for the exit, and a blocked name lookup must not hold it up.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

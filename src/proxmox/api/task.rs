@@ -1,0 +1,148 @@
+//! Tasks: the work that Proxmox goes on with after it has replied.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value as Json;
+
+use super::{Client, Error, Fields, Request, Result};
+
+const FIRST_POLL: Duration = Duration::from_millis(20);
+const SLOWEST_POLL: Duration = Duration::from_secs(2);
+/// How long the status may stay unreadable. A new task is unknown until its log file exists.
+const BLIND_LIMIT: Duration = Duration::from_secs(15);
+const LOG_TAIL: usize = 10;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Task {
+    pub upid: String,
+    /// Where it runs, which need not be the node that the request named.
+    node: String,
+}
+
+impl Task {
+    /// `None` for the reply of a call that finished at once.
+    pub fn from_reply(reply: &Json) -> Option<Self> {
+        let upid = reply.as_str()?;
+        let (node, _) = upid.strip_prefix("UPID:")?.split_once(':')?;
+        Some(Self {
+            upid: upid.to_owned(),
+            node: node.to_owned(),
+        })
+    }
+
+    fn get(&self, part: &str) -> Request {
+        Request::get(["nodes", &self.node, "tasks", &self.upid, part])
+    }
+}
+
+/// The delay before the next look, so that waiting adds about a fifth to the time taken.
+fn poll_delay(waited: Duration) -> Duration {
+    (waited / 4).clamp(FIRST_POLL, SLOWEST_POLL)
+}
+
+impl Client {
+    /// Sends a request, waits for its task if it starts one, and starts again while a lock is
+    /// in the way, all within `timeout`.
+    pub async fn run(&self, request: Request, timeout: Duration) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            match self
+                .run_once(request.clone(), timeout.saturating_sub(started.elapsed()))
+                .await
+            {
+                Err(error) if error.is_locked() && started.elapsed() < timeout => {
+                    tracing::info!("{error}; waiting for the lock");
+                    self.pause_since(started).await?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// For a request that may have done part of its work when it meets a lock.
+    pub async fn run_once(&self, request: Request, timeout: Duration) -> Result<()> {
+        self.ensure_running()?;
+        match Task::from_reply(&self.send(request).await?) {
+            Some(task) => self.wait(&task, timeout).await,
+            None => Ok(()),
+        }
+    }
+
+    /// One step of a polling loop that began at `started`: short at first, then backing off.
+    pub async fn pause_since(&self, started: Instant) -> Result<()> {
+        self.pause(poll_delay(started.elapsed())).await
+    }
+
+    pub async fn wait(&self, task: &Task, timeout: Duration) -> Result<()> {
+        let started = Instant::now();
+        let mut last_seen = started;
+        loop {
+            self.pause_since(started).await?;
+            match self.outcome(task).await {
+                Ok(Some(outcome)) => return outcome,
+                Ok(None) => last_seen = Instant::now(),
+                Err(error) if error.is_forbidden() || last_seen.elapsed() > BLIND_LIMIT => {
+                    return Err(error);
+                }
+                Err(error) => tracing::warn!("{error}"),
+            }
+            if started.elapsed() >= timeout {
+                let waited = Duration::from_secs(started.elapsed().as_secs());
+                return Err(Error::TaskTimeout {
+                    upid: task.upid.clone(),
+                    waited,
+                });
+            }
+        }
+    }
+
+    /// How the task ended, or `None` while it runs.
+    pub async fn outcome(&self, task: &Task) -> Result<Option<Result<()>>> {
+        let reply = self.send(task.get("status")).await?;
+        if reply.text("status") != "stopped" {
+            return Ok(None);
+        }
+        let status = reply.text("exitstatus");
+        if status == "OK" || status.starts_with("WARNINGS") {
+            return Ok(Some(Ok(())));
+        }
+        let log = self
+            .log_tail(task)
+            .await
+            .unwrap_or_else(|error| format!("(not readable: {error})"));
+        Ok(Some(Err(Error::TaskFailed {
+            upid: task.upid.clone(),
+            status,
+            log,
+        })))
+    }
+
+    /// Asks the task to end, without waiting for that.
+    pub async fn abort(&self, task: &Task) -> Result<()> {
+        self.send(Request::delete(["nodes", &task.node, "tasks", &task.upid]).repeatable())
+            .await
+            .map(drop)
+    }
+
+    async fn log_tail(&self, task: &Task) -> Result<String> {
+        let mut page = self.send_for_body(task.get("log")).await?;
+        let total = page
+            .int("total")
+            .and_then(|total| usize::try_from(total).ok())
+            .unwrap_or(0);
+        if total > page["data"].rows().len() {
+            page = self
+                .send_for_body(
+                    task.get("log")
+                        .param("start", total.saturating_sub(LOG_TAIL)),
+                )
+                .await?;
+        }
+        let lines = page["data"].rows();
+        let tail = lines.iter().skip(lines.len().saturating_sub(LOG_TAIL));
+        Ok(tail
+            .map(|line| format!("  {}", line.text("t")))
+            .collect::<Vec<_>>()
+            .join("\n"))
+    }
+}

@@ -1,0 +1,196 @@
+//! The Proxmox half of an attribute's declaration: where the value lives and how it is spelt.
+//!
+//! `Attr::bool("acpi", "…").default(true).key("acpi")` is all that reading and writing need.
+
+use super::api::{Options, Result};
+use crate::framework::{Attr, Kind, Type, Value};
+
+/// Reads a value from the options, given the attribute's key.
+pub type Reader = fn(&Options, &str) -> Value;
+pub type Writer = fn(&mut Options, &str, &Value) -> Result<()>;
+type Codec = (fn(&str) -> Value, fn(&Value) -> String);
+
+#[derive(Clone, Default)]
+pub struct Binding {
+    /// Without one, the key of the enclosing block, such as `scsi0`.
+    pub key: Option<&'static str>,
+    property: Option<&'static str>,
+    head: bool,
+    absent: Option<Value>,
+    explicit: bool,
+    separator: Option<&'static str>,
+    codec: Option<Codec>,
+    custom: Option<(Reader, Writer)>,
+}
+
+pub trait Bind: Sized {
+    fn bind(self, edit: impl FnOnce(&mut Binding)) -> Self;
+
+    /// The option that holds the value.
+    fn key(self, key: &'static str) -> Self {
+        self.bind(|binding| binding.key = Some(key))
+    }
+
+    /// The value is this part of a property string.
+    fn property(self, name: &'static str) -> Self {
+        self.bind(|binding| binding.property = Some(name))
+    }
+
+    /// The value is a property string's default key, which may be written bare.
+    fn head(self, name: &'static str) -> Self {
+        self.property(name).bind(|binding| binding.head = true)
+    }
+
+    /// What a missing option means to Proxmox, where that is not the attribute's default.
+    fn absent(self, value: impl Into<Value>) -> Self {
+        self.bind(|binding| binding.absent = Some(value.into()))
+    }
+
+    /// `0` and `false` are sent although a missing option reads the same.
+    fn explicit(self) -> Self {
+        self.bind(|binding| binding.explicit = true)
+    }
+
+    /// What joins the items of a list; a comma unless given.
+    fn separator(self, separator: &'static str) -> Self {
+        self.bind(|binding| binding.separator = Some(separator))
+    }
+
+    /// Converts from and to Proxmox's text. Empty text removes the option.
+    fn codec(self, decode: fn(&str) -> Value, encode: fn(&Value) -> String) -> Self {
+        self.bind(|binding| binding.codec = Some((decode, encode)))
+    }
+
+    /// For a value that is not simply one option or property.
+    fn custom(self, read: Reader, write: Writer) -> Self {
+        self.bind(|binding| binding.custom = Some((read, write)))
+    }
+}
+
+impl Bind for Attr {
+    fn bind(self, edit: impl FnOnce(&mut Binding)) -> Self {
+        let mut binding = self.extension::<Binding>().cloned().unwrap_or_default();
+        edit(&mut binding);
+        self.extend(binding)
+    }
+}
+
+/// The attribute's value in `options`; `None` if it has no binding. `slot` is its block's key.
+pub fn read(attribute: &Attr, options: &Options, slot: &str) -> Option<Value> {
+    let binding = attribute.extension::<Binding>()?;
+    let key = binding.key.unwrap_or(slot);
+    let text = match binding.property {
+        Some(name) if binding.head => options.properties(key).head(name).map(str::to_owned),
+        Some(name) => options.properties(key).get(name).map(str::to_owned),
+        None => options.get(key).map(str::to_owned),
+    };
+    let value = match (
+        binding.custom,
+        binding.codec,
+        text.filter(|text| !text.is_empty()),
+    ) {
+        (Some((read, _)), ..) => read(options, key),
+        (_, _, None) => Value::Null,
+        (_, Some((decode, _)), Some(text)) => decode(&text),
+        (_, None, Some(text)) => decode(&attribute.kind, &text),
+    };
+    Some(
+        value
+            .or(binding.absent.as_ref().unwrap_or(&attribute.default))
+            .clone(),
+    )
+}
+
+/// Puts the value into `options`, leaving all else there alone. An unknown is not written.
+pub fn write(attribute: &Attr, options: &mut Options, slot: &str, value: &Value) -> Result<()> {
+    let Some(binding) = attribute
+        .extension::<Binding>()
+        .filter(|_| value.is_known())
+    else {
+        return Ok(());
+    };
+    let key = binding.key.unwrap_or(slot);
+    let value = value.or(&attribute.default);
+    if let Some((_, write)) = binding.custom {
+        return write(options, key, value);
+    }
+    let absent = binding.absent.as_ref().unwrap_or(&attribute.default);
+    // bpg spells "unset" as the zero value, or as -1 where 0 is a real one.
+    let unset =
+        value == absent && !binding.explicit && (value.is_empty() || *value == Value::Int(-1));
+    let text = match binding.codec {
+        _ if unset || value.is_null() => String::new(),
+        Some((_, encode)) => encode(value),
+        None => encode(value, binding.separator.unwrap_or(",")),
+    };
+    let part = Some(text.as_str()).filter(|text| !text.is_empty());
+    match binding.property {
+        Some(name) if binding.head => {
+            options.edit(key, |properties| properties.set_head(name, part))
+        }
+        Some(name) => options.edit(key, |properties| properties.set(name, part)),
+        None => {
+            options.set(key, text);
+            Ok(())
+        }
+    }
+}
+
+/// `object` with each bound attribute as `options` has it.
+pub fn read_all(attributes: &[Attr], options: &Options, object: &Value) -> Value {
+    attributes.iter().fold(object.clone(), |object, attribute| {
+        match read(attribute, options, "") {
+            Some(value) => object.with(attribute.name, value),
+            None => object,
+        }
+    })
+}
+
+/// The options for the bound attributes of `object`.
+pub fn write_all(attributes: &[Attr], object: &Value) -> Result<Options> {
+    let mut options = Options::default();
+    for attribute in attributes {
+        write(attribute, &mut options, "", &object[attribute.name])?;
+    }
+    Ok(options)
+}
+
+/// Splits a list as Proxmox does: at commas, semicolons and white space.
+pub fn split_list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c == ',' || c == ';' || c.is_whitespace())
+        .filter(|item| !item.is_empty())
+}
+
+/// A normaliser for text that Proxmox stores with Unix line ends and without the space around it.
+pub fn trimmed_text(value: &Value) -> Value {
+    value
+        .text()
+        .replace("\r\n", "\n")
+        .trim_start_matches('\u{feff}')
+        .trim()
+        .into()
+}
+
+fn decode(kind: &Kind, text: &str) -> Value {
+    match kind {
+        Kind::Plain(Type::Bool) => {
+            matches!(text.to_lowercase().as_str(), "1" | "on" | "yes" | "true").into()
+        }
+        Kind::Plain(Type::Number) => Value::parse_number(text),
+        Kind::Plain(Type::List(_) | Type::Set(_)) => Value::list(split_list(text)),
+        _ => text.into(),
+    }
+}
+
+fn encode(value: &Value, separator: &str) -> String {
+    match value {
+        Value::Bool(flag) => u8::from(*flag).to_string(),
+        Value::List(items) => items
+            .iter()
+            .filter(|item| !item.is_empty())
+            .map(Value::to_string)
+            .collect::<Vec<_>>()
+            .join(separator),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,101 @@
+//! Checks at plan: will the cluster let this change through?
+//!
+//! A type lists what its change needs. A certain failure is an error at the attribute, a doubt is
+//! a warning, and each says how to fix it.
+
+mod run;
+mod verdict;
+
+pub use run::Supply;
+pub use verdict::{Finding, Need};
+
+use super::Proxmox;
+use crate::framework::{Diagnostic, Diagnostics};
+
+pub const SWITCH: &str =
+    "To skip the checks at plan, set `plan_checks = false` in the provider block.";
+
+/// What a change needs, each with the path of the attribute that calls for it.
+#[derive(Default)]
+pub struct Needs(Vec<(String, Need)>);
+
+impl Needs {
+    pub fn add(&mut self, at: &str, need: Need) {
+        if !self.0.iter().any(|(_, held)| *held == need) {
+            self.0.push((at.to_owned(), need));
+        }
+    }
+
+    pub fn privilege(&mut self, at: &str, path: impl Into<String>, privilege: &'static str) {
+        self.add(
+            at,
+            Need::Privilege {
+                paths: vec![path.into()],
+                any_of: vec![privilege],
+            },
+        );
+    }
+
+    pub fn node(&mut self, at: &str, node: &str) {
+        self.add(at, Need::Node(node.to_owned()));
+    }
+
+    pub fn storage(&mut self, at: &str, node: &str, storage: &str, content: &str) {
+        self.add(
+            at,
+            Need::Storage {
+                node: node.into(),
+                storage: storage.into(),
+                content: content.into(),
+            },
+        );
+    }
+
+    /// `what` completes "Only root@pam may …".
+    pub fn root(&mut self, at: &str, what: impl Into<String>) {
+        self.add(at, Need::Root(what.into()));
+    }
+}
+
+impl Proxmox {
+    /// Whether plans check anything. Ask before making a check of one's own, such as over SSH.
+    pub fn checks_enabled(&self) -> bool {
+        self.plan_checks && !run::is_destroy()
+    }
+
+    pub async fn check(&self, needs: Needs, diagnostics: &mut Diagnostics) {
+        if !self.checks_enabled() {
+            return;
+        }
+        let mut findings = self.examine(&needs.0).await;
+        if findings.iter().any(|(_, finding)| finding.certain) {
+            // An earlier step of this run may have put it right.
+            self.cluster.forget_lists();
+            findings = self.examine(&needs.0).await;
+        }
+        for (at, finding) in findings {
+            diagnostics.push(finding.into_diagnostic().at(at));
+        }
+    }
+
+    /// Notes that a resource in this plan will provide something, so that its lack is only a doubt.
+    pub fn supplies(&self, supply: Supply) {
+        if self.plan_checks {
+            run::record(supply);
+        }
+    }
+}
+
+/// Whether a resource in this plan, under any provider alias, will provide this.
+pub fn is_supplied(supply: Supply) -> bool {
+    run::is_recorded(supply)
+}
+
+impl Finding {
+    pub fn into_diagnostic(self) -> Diagnostic {
+        match self.certain {
+            true => Diagnostic::error(self.summary, format!("{}\n\n{SWITCH}", self.detail)),
+            false => Diagnostic::warning(self.summary, self.detail),
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! Judges each need against the cluster.
+
+use std::collections::BTreeMap;
+
+use super::{Supply, is_supplied};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{Fields, Result};
+use crate::proxmox::binding::split_list;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Need {
+    /// Met by any of the privileges on any of the paths. The advice names the first of each.
+    Privilege {
+        paths: Vec<String>,
+        any_of: Vec<&'static str>,
+    },
+    Root(String),
+    Node(String),
+    Storage {
+        node: String,
+        storage: String,
+        content: String,
+    },
+    Bridge {
+        node: String,
+        bridge: String,
+    },
+    Pool(String),
+}
+
+pub struct Finding {
+    /// Otherwise it is a doubt.
+    pub certain: bool,
+    pub summary: String,
+    pub detail: String,
+}
+
+fn finding(certain: bool, summary: impl Into<String>, detail: String) -> Option<Finding> {
+    Some(Finding {
+        certain,
+        summary: summary.into(),
+        detail,
+    })
+}
+
+fn names(list: &serde_json::Value, key: &str) -> Vec<String> {
+    let mut names: Vec<String> = list.rows().iter().map(|row| row.text(key)).collect();
+    names.sort();
+    names
+}
+
+impl Proxmox {
+    /// The unmet needs, with the privileges missing on one path gathered into one finding.
+    pub async fn examine(&self, needs: &[(String, Need)]) -> Vec<(String, Finding)> {
+        let mut findings = Vec::new();
+        let mut missing: BTreeMap<&str, (&str, Vec<&str>)> = BTreeMap::new();
+        for (at, need) in needs {
+            let verdict = match need {
+                Need::Privilege { paths, any_of } => {
+                    self.has_any(paths, any_of).await.map(|granted| {
+                        if let (false, Some(path)) = (granted, paths.first()) {
+                            missing
+                                .entry(path)
+                                .or_insert((at, Vec::new()))
+                                .1
+                                .extend(any_of.first());
+                        }
+                        None
+                    })
+                }
+                Need::Root(what) => Ok(self.judge_root(what)),
+                Need::Node(node) => self.judge_node(node).await,
+                Need::Storage {
+                    node,
+                    storage,
+                    content,
+                } => self.judge_storage(node, storage, content).await,
+                Need::Bridge { node, bridge } => self.judge_bridge(node, bridge).await,
+                Need::Pool(pool) => self.judge_pool(pool).await,
+            };
+            let verdict = verdict.unwrap_or_else(|error| {
+                finding(false, "A check could not be made", error.to_string())
+            });
+            findings.extend(verdict.map(|finding| (at.clone(), finding)));
+        }
+        for (path, (at, privileges)) in missing {
+            let detail = format!(
+                "{} lacks {} on {path}. {}",
+                self.api.credentials().principal(),
+                privileges.join(", "),
+                self.cluster.how_to_grant(path, &privileges).await
+            );
+            let certain = !is_supplied(Supply::Access);
+            findings.extend(
+                finding(certain, "Missing privileges", detail)
+                    .map(|finding| (at.to_owned(), finding)),
+            );
+        }
+        findings
+    }
+
+    async fn has_any(&self, paths: &[String], privileges: &[&str]) -> Result<bool> {
+        if self.api.is_root() {
+            return Ok(true);
+        }
+        for path in paths {
+            for privilege in privileges {
+                if self.cluster.may(path, privilege).await? {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    fn judge_root(&self, what: &str) -> Option<Finding> {
+        if self.api.is_root() {
+            return None;
+        }
+        let detail = format!(
+            "Only root@pam may {what}, and only with a password login: no API token passes, not even root's. \
+             Remove the setting, or use a provider alias with `username = \"root@pam\"` and `password`."
+        );
+        finding(true, "Needs a root@pam password login", detail)
+    }
+
+    async fn judge_node(&self, node: &str) -> Result<Option<Finding>> {
+        let nodes = self.cluster.nodes().await?;
+        Ok(
+            match nodes.rows().iter().find(|row| row.text("node") == node) {
+                None => finding(
+                    true,
+                    "No such node",
+                    format!(
+                        "The cluster has no node {node:?}. It has: {}.",
+                        names(&nodes, "node").join(", ")
+                    ),
+                ),
+                Some(row) if row.text("status") == "offline" => finding(
+                    false,
+                    "Node is offline",
+                    format!("The cluster reports {node} as offline."),
+                ),
+                Some(_) => None,
+            },
+        )
+    }
+
+    async fn is_online(&self, node: &str) -> Result<bool> {
+        Ok(self.judge_node(node).await?.is_none())
+    }
+
+    async fn judge_storage(
+        &self,
+        node: &str,
+        storage: &str,
+        content: &str,
+    ) -> Result<Option<Finding>> {
+        if !self.is_online(node).await? {
+            return Ok(None);
+        }
+        let storages = self.cluster.storages(node).await?;
+        let Some(found) = storages
+            .rows()
+            .iter()
+            .find(|row| row.text("storage") == storage)
+        else {
+            let path = format!("/storage/{storage}");
+            let listed = format!(
+                "Node {node} lists no storage {storage:?}. It lists: {}.",
+                names(&storages, "storage").join(", ")
+            );
+            if self
+                .has_any(
+                    std::slice::from_ref(&path),
+                    &["Datastore.Audit", "Datastore.AllocateSpace"],
+                )
+                .await?
+            {
+                return Ok(finding(true, "No such storage", listed));
+            }
+            let advice = self.cluster.how_to_grant(&path, &["Datastore.Audit"]).await;
+            return Ok(finding(
+                false,
+                "Storage is absent or hidden",
+                format!("{listed} Without Datastore.Audit it would be hidden. {advice}"),
+            ));
+        };
+        let present = found.text("content");
+        let mut kinds: Vec<&str> = split_list(&present)
+            .filter(|kind| *kind != "none")
+            .collect();
+        if found.int("enabled") == Some(0) {
+            let detail = format!(
+                "Storage {storage} is disabled, or restricted to other nodes than {node}. If it is disabled, run as root on a node:\n\n  pvesm set {storage} --disable 0"
+            );
+            return Ok(finding(true, "Storage is not enabled", detail));
+        }
+        if kinds.contains(&content) {
+            return Ok(None);
+        }
+        let holds_files = matches!(
+            found.text("type").as_str(),
+            "dir" | "nfs" | "cifs" | "cephfs" | "btrfs" | "glusterfs"
+        );
+        let detail = if holds_files || matches!(content, "images" | "rootdir") {
+            kinds.push(content);
+            kinds.sort_unstable();
+            format!(
+                "Storage {storage} does not allow {content} content. As root on a node, run this, which keeps its present types:\n\n  pvesm set {storage} --content {}",
+                kinds.join(",")
+            )
+        } else {
+            format!(
+                "Storage {storage} is of type {}, which cannot hold {content} content. Choose a directory or a network file system.",
+                found.text("type")
+            )
+        };
+        Ok(finding(
+            true,
+            format!("Storage does not take {content}"),
+            detail,
+        ))
+    }
+
+    async fn judge_bridge(&self, node: &str, bridge: &str) -> Result<Option<Finding>> {
+        if is_supplied(Supply::Bridge(bridge)) || !self.is_online(node).await? {
+            return Ok(None);
+        }
+        let bridges = self.cluster.bridges(node).await?;
+        let Some(found) = bridges
+            .rows()
+            .iter()
+            .find(|row| row.text("iface") == bridge)
+        else {
+            let detail = format!(
+                "Node {node} lists no bridge {bridge:?}. It lists: {}. The list leaves out bridges without SDN.Use, \
+                 and one may yet be created; otherwise the guest will not start.",
+                names(&bridges, "iface").join(", ")
+            );
+            return Ok(finding(false, "Bridge not found", detail));
+        };
+        // A bridge listed without its `method` is an SDN network, whose zone is not known here.
+        let path = format!("/sdn/zones/localnetwork/{bridge}");
+        if found.get("method").is_none()
+            || self
+                .has_any(std::slice::from_ref(&path), &["SDN.Use"])
+                .await?
+        {
+            return Ok(None);
+        }
+        // The privilege may be held on one VLAN of the bridge alone.
+        let advice = self.cluster.how_to_grant(&path, &["SDN.Use"]).await;
+        Ok(finding(
+            false,
+            "Missing privileges",
+            format!("Using bridge {bridge} needs SDN.Use on {path}. {advice}"),
+        ))
+    }
+
+    async fn judge_pool(&self, pool: &str) -> Result<Option<Finding>> {
+        if is_supplied(Supply::Pool(pool)) || self.cluster.pools().await?.by_id.contains_key(pool) {
+            return Ok(None);
+        }
+        if self.cluster.hides_pool(pool).await? {
+            return Ok(finding(
+                false,
+                "Pool is hidden without Pool.Audit",
+                self.cluster.explain_hidden_pool(pool).await,
+            ));
+        }
+        let detail = format!(
+            "There is no pool {pool:?} yet. Refer to the resource that creates it, or run as root on a node:\n\n  pveum pool add {pool}"
+        );
+        Ok(finding(false, "Pool not found", detail))
+    }
+}

@@ -1,0 +1,23 @@
+//! The `proxmox` provider.
+
+pub mod api;
+pub mod binding;
+pub mod checks;
+pub mod cluster;
+pub mod config;
+mod resources;
+
+use crate::framework::Provider;
+
+/// A configured provider: what every type works with.
+pub struct Proxmox {
+    pub api: api::Client,
+    pub cluster: cluster::Cluster,
+    pub plan_checks: bool,
+    /// The range from which new guests draw their id; without it they take the next free one.
+    pub random_vm_ids: Option<std::ops::RangeInclusive<u32>>,
+}
+
+pub fn provider() -> Provider<Proxmox> {
+    resources::register(Provider::new("proxmox", config::ProviderBlock))
+}

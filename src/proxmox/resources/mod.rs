@@ -1,0 +1,10 @@
+//! Every type of the provider.
+
+mod pool;
+
+use super::Proxmox;
+use crate::framework::Provider;
+
+pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
+    provider.resource(&["proxmox_virtual_environment_pool"], pool::Pool)
+}
