@@ -17,9 +17,17 @@ demo: build
 test: build
 	scripts/with-tools $(TEST_TOOLS) -- cargo test --locked --workspace --no-fail-fast $(ARGS)
 
-lint:
+# The only target that reaches a real cluster: the one that PROXMOX_VE_* names. It keeps to the
+# existing pool POOL and the free ids VMIDS, as in POOL=scratch VMIDS=9000-9009.
+test-cluster: build
+	$(if $(and $(POOL),$(VMIDS)),,$(error give POOL and VMIDS, as in: make test-cluster POOL=scratch VMIDS=9000-9009))
+	cargo run --quiet --workspace --bin test-cluster -- --pool '$(POOL)' --vmids '$(VMIDS)' \
+		$(if $(NODE),--node '$(NODE)') $(if $(DATASTORE),--datastore '$(DATASTORE)') $(if $(BRIDGE),--bridge '$(BRIDGE)')
+
+lint: build
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cargo run --quiet --workspace --bin $(PROVIDER) -- docs --check
 	scripts/with-tools shellcheck -- shellcheck .ci/run scripts/*
 	scripts/with-tools shellcheck actionlint -- actionlint
 

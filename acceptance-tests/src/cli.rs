@@ -34,6 +34,16 @@ impl Cli {
         Some(found.unwrap_or_else(|| panic!("{FORCE} is {name:?}; use terraform or tofu")))
     }
 
+    /// The one that `ACCEPTANCE_CLI` names, else whichever is installed.
+    pub fn available() -> Self {
+        let installed = if programs::search("terraform").is_some() {
+            Self::Terraform
+        } else {
+            Self::Tofu
+        };
+        Self::forced().unwrap_or(installed)
+    }
+
     /// Splits the tests between the CLIs by name, so both are covered for the price of one run
     /// and a failure repeats on the same CLI.
     pub(crate) fn for_this_test() -> Self {

@@ -35,7 +35,7 @@ pub use fixtures::{
     ClosedPort, Consul, FakePve, FileServer, KeyPair, ProxmoxApi, SshAgent, Sshd, SshdOptions,
 };
 pub use plan::{Action, Plan};
-pub use process::{announce, wait_until};
+pub use process::{announce, survive_ctrl_c, wait_until};
 pub use run::{Run, Running};
 pub use scenario::{Provider, Scenario, on_both_clis};
 

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -13,7 +12,8 @@ use tempfile::TempDir;
 /// Generous, since it only turns a hang into a failure.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
 
-/// A child at the head of its own process group, which is killed on drop.
+/// A child that is killed on drop. A server stays in the caller's process group, so that Ctrl-C
+/// at the terminal ends it too.
 pub(crate) struct Process(Child);
 
 impl Process {
@@ -29,7 +29,7 @@ impl Process {
             .stdin(Stdio::null())
             .stdout(append(stdout))
             .stderr(append(stderr));
-        let child = command.process_group(0).spawn();
+        let child = command.spawn();
         Self(
             child.unwrap_or_else(|error| {
                 panic!("cannot start {:?}: {error}", command.get_program())
@@ -58,8 +58,8 @@ impl Process {
         self.0.try_wait().expect("the child can be waited for")
     }
 
-    /// Signals the whole group, as a terminal does.
-    pub fn signal(&self, name: &str) {
+    /// Signals the group that the child leads, as a terminal does.
+    pub fn signal_group(&self, name: &str) {
         // The shell's builtin: the standard library has no such call, and `kill(1)` may be absent.
         let script = format!("kill -s {name} -- -{}", self.0.id());
         let _ = Command::new("sh").args(["-c", &script]).output();
@@ -68,11 +68,8 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        // Once the child is reaped, its id may belong to somebody else.
-        if let Ok(None) = self.0.try_wait() {
-            self.signal("KILL");
-            let _ = self.0.wait();
-        }
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
 }
 
@@ -113,6 +110,18 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         poll(|| condition().then_some(())).is_some(),
         "gave up waiting until {what}"
     );
+}
+
+/// Keeps this process alive through Ctrl-C, which still reaches its children, so that it can clean
+/// up after them.
+pub fn survive_ctrl_c() {
+    use tokio::signal::unix::{SignalKind, signal};
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()
+        .unwrap();
+    // The handler stays for the life of the process.
+    runtime.block_on(async { drop(signal(SignalKind::interrupt()).unwrap()) });
 }
 
 /// Says that a check did not run, past the test runner's capture of output.

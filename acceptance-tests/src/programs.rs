@@ -10,12 +10,23 @@ fn search_path() -> Vec<PathBuf> {
     dirs
 }
 
+pub(crate) fn search(name: &str) -> Option<PathBuf> {
+    search_path()
+        .into_iter()
+        .map(|dir| dir.join(name))
+        .find(|path| path.is_file())
+}
+
 /// The path of an outside program, from `PATH`.
 pub fn find(name: &str) -> PathBuf {
-    let mut candidates = search_path().into_iter().map(|dir| dir.join(name));
-    candidates.find(|path| path.is_file()).unwrap_or_else(|| {
-        panic!("`{name}` is not on PATH. `make test` installs it; so does `scripts/with-tools {name} -- COMMAND`.")
-    })
+    search(name).unwrap_or_else(|| panic!("`{name}` is not on PATH; `make test` installs it"))
+}
+
+/// The root of the checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("the crate is inside the workspace")
 }
 
 /// The built provider, which Cargo puts beside the running program or one folder above it.

@@ -1,6 +1,7 @@
 //! One run of a CLI or of the provider's own command line.
 
 use std::fmt;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use serde_json::Value;
@@ -25,7 +26,7 @@ impl Running {
             .map(|word| word.to_string_lossy().into_owned())
             .collect();
         let process = Process::spawn(
-            command.env("TF_LOG_PATH", file("log")),
+            command.env("TF_LOG_PATH", file("log")).process_group(0),
             &file("stdout"),
             &file("stderr"),
         );
@@ -38,7 +39,7 @@ impl Running {
 
     /// Presses Ctrl-C: the CLI and its plugins all get SIGINT.
     pub fn interrupt(&self) {
-        self.process.signal("INT");
+        self.process.signal_group("INT");
     }
 
     /// What it has printed so far.
@@ -58,10 +59,19 @@ impl Running {
             stdout: self.stdout(),
             stderr: read(&self.files.path().join("stderr")),
             log: read(&self.files.path().join("log")),
-            command: self.command,
+            command: self.command.clone(),
         };
         assert!(status.is_some(), "hung: {run}");
         run
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Once the child is reaped, its id may belong to somebody else.
+        if !self.has_ended() {
+            self.process.signal_group("KILL");
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! The CLI's commands, each with the checks that every scenario wants.
 
+use std::io::IsTerminal;
+
 use serde_json::Value;
 
 use crate::{Diagnostics, Plan, Running, Scenario};
@@ -127,6 +129,23 @@ impl Scenario {
     #[track_caller]
     pub fn destroy_fails(&self) -> Diagnostics {
         self.run(DESTROY).fails().errors()
+    }
+
+    /// Runs the CLI on the caller's terminal, for a person to watch.
+    pub fn show(&self, args: &[&str]) -> anyhow::Result<()> {
+        let name = self.cli().name();
+        println!("$ {name} {}", args.join(" "));
+        let mut command = self.command(self.cli().path(), args);
+        if !std::io::stdout().is_terminal() {
+            command.env("TF_CLI_ARGS", "-no-color");
+        }
+        let status = command.env_remove("TF_LOG").status()?;
+        anyhow::ensure!(
+            status.success(),
+            "`{name} {}` ended with {status}",
+            args.join(" ")
+        );
+        Ok(())
     }
 
     #[track_caller]

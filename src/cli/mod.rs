@@ -1,5 +1,8 @@
 //! The subcommands for people.
 
+mod docs;
+mod install;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -15,12 +18,22 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Install the proxmox and consul providers where Terraform and OpenTofu find them
+    Install(install::Install),
+    /// Write the reference pages, at the root of the repository
+    #[command(hide = true)]
+    Docs(docs::Docs),
+}
 
 pub async fn run() -> anyhow::Result<ExitCode> {
     let Some(command) = Arguments::parse().command else {
         <Arguments as clap::CommandFactory>::command().print_long_help()?;
         return Ok(ExitCode::SUCCESS);
     };
-    match command {}
+    match command {
+        Command::Install(install) => install.run()?,
+        Command::Docs(docs) => docs.run()?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

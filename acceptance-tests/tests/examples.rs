@@ -1,0 +1,110 @@
+//! Every example is valid, and the reference pages can be made from them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use acceptance_tests::{Scenario, on_both_clis, programs};
+
+const REQUIRED_PROVIDERS: &str = r#"terraform {
+  required_providers {
+    proxmox = { source = "terraform.local/pve/proxmox" }
+    consul  = { source = "terraform.local/pve/consul" }
+  }
+}
+"#;
+
+fn children(dir: &Path) -> Vec<PathBuf> {
+    let all = dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    all.filter(|path| !path.file_name().unwrap().to_string_lossy().starts_with('.'))
+        .collect()
+}
+
+/// Copies `from` into the project. Returns each folder that has `.tf` files, with their text.
+fn copy(tf: &Scenario, from: &Path, to: &str) -> Vec<(String, String)> {
+    let (mut examples, mut hcl) = (Vec::new(), String::new());
+    for path in children(from) {
+        let target = format!("{to}/{}", path.file_name().unwrap().to_string_lossy());
+        if path.is_dir() {
+            examples.extend(copy(tf, &path, &target));
+            continue;
+        }
+        tf.write(&target, fs::read(&path).unwrap());
+        if target.ends_with(".tf") {
+            hcl += &(tf.read(&target) + "\n");
+        }
+    }
+    examples.extend((!hcl.is_empty()).then(|| (to.to_owned(), hcl)));
+    examples
+}
+
+/// Calls an example as a module, with an unknown value for each of its variables.
+fn module_call(index: usize, folder: &str, hcl: &str) -> String {
+    let variables = hcl
+        .lines()
+        .filter_map(|line| line.strip_prefix("variable \"")?.split('"').next());
+    let inputs: String = variables
+        .map(|name| format!("  {name} = terraform_data.unknown.output\n"))
+        .collect();
+    format!("module \"example_{index}\" {{\n  source = \"./{folder}\"\n{inputs}}}\n")
+}
+
+#[test]
+fn every_example_is_valid_and_formatted() {
+    on_both_clis(|tf| {
+        let examples = copy(&tf, &programs::repository().join("examples"), "examples");
+        assert!(
+            examples
+                .iter()
+                .any(|(folder, _)| folder == "examples/quickstart")
+        );
+        tf.run(&["fmt", "-check", "-diff", "-recursive", "examples"])
+            .succeeds();
+
+        // As modules of one root, they cost one run of the CLI rather than one each.
+        let mut root =
+            format!("{REQUIRED_PROVIDERS}resource \"terraform_data\" \"unknown\" {{}}\n");
+        for (index, (folder, hcl)) in examples.iter().enumerate() {
+            if !hcl.contains("required_providers") {
+                tf.write(
+                    &format!("{folder}/required_providers.tf"),
+                    REQUIRED_PROVIDERS,
+                );
+            }
+            if hcl.lines().any(|line| line.starts_with("import {")) {
+                // Only a root module may import.
+                tf.run(&[&format!("-chdir={folder}"), "validate", "-no-color"])
+                    .succeeds();
+            } else {
+                root += &module_call(index, folder, hcl);
+            }
+        }
+        tf.config(root).run(&["get"]).succeeds();
+        tf.run(&["validate", "-no-color"]).succeeds();
+    });
+}
+
+#[test]
+fn the_reference_needs_an_example_of_every_type_and_notices_stale_pages() {
+    let tf = Scenario::new();
+    let missing = tf.tool(&["docs"]).fails().stderr;
+    assert!(
+        missing.contains("examples/resources/proxmox_virtual_environment_pool/resource.tf"),
+        "{missing}"
+    );
+
+    copy(&tf, &programs::repository().join("examples"), "examples");
+    tf.tool(&["docs"]).succeeds();
+    tf.tool(&["docs", "--check"]).succeeds();
+    let page = "docs/resources/virtual_environment_pool.md";
+    assert!(
+        tf.read(page)
+            .contains("terraform import proxmox_virtual_environment_pool.example")
+    );
+
+    tf.write(page, "edited");
+    let of_no_type = tf.write("docs/resources/gone.md", "");
+    let stale = tf.tool(&["docs", "--check"]).fails().stderr;
+    assert!(stale.contains(page) && stale.contains("gone.md"), "{stale}");
+    tf.tool(&["docs"]).succeeds();
+    assert!(!of_no_type.exists() && tf.read(page) != "edited");
+}

@@ -1,0 +1,152 @@
+//! `install`, through a real `init`.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use acceptance_tests::{Scenario, on_both_clis, programs, sandbox};
+use serde_json::Value;
+
+const LOCK_FILE: &str = ".terraform.lock.hcl";
+
+fn requiring(proxmox: &str, consul: &str) -> String {
+    format!(
+        r#"terraform {{
+          required_providers {{
+            proxmox = {{ {proxmox} }}
+            consul  = {{ {consul} }}
+          }}
+        }}
+        "#
+    )
+}
+
+fn own_addresses() -> String {
+    requiring(
+        r#"source = "terraform.local/pve/proxmox""#,
+        r#"source = "terraform.local/pve/consul""#,
+    )
+}
+
+/// The resource types that the installed provider serves under `source`.
+fn types_under(tf: &Scenario, source: &str) -> Vec<String> {
+    let schemas = tf.run(&["providers", "schema", "-json"]).succeeds().json();
+    let mut providers = schemas["provider_schemas"].as_object().unwrap().iter();
+    let (_, provider) = providers
+        .find(|(address, _)| address.ends_with(source))
+        .unwrap();
+    provider["resource_schemas"]
+        .as_object()
+        .unwrap()
+        .keys()
+        .cloned()
+        .collect()
+}
+
+#[test]
+fn the_default_folder_needs_no_cli_configuration() {
+    on_both_clis(|tf| {
+        let (tf, cluster) = (tf.without_overrides(), sandbox());
+        let tf = tf.with_sandbox(&cluster);
+        tf.tool(&["install"]).succeeds();
+        tf.config(
+            own_addresses()
+                + r#"resource "proxmox_virtual_environment_pool" "a" { pool_id = "a" }"#,
+        )
+        .init();
+        // Installing again, over files that the project now uses, breaks nothing.
+        tf.tool(&["install"]).succeeds();
+        tf.apply_only();
+        assert_eq!(
+            cluster.api("GET", "/pools", Value::Null).unwrap()[0]["poolid"],
+            "a"
+        );
+        assert!(types_under(&tf, "pve/consul").contains(&"consul_keys".to_owned()));
+    });
+}
+
+#[test]
+fn a_chosen_folder_is_a_mirror_and_the_home_folder_stays_untouched() {
+    let tf = Scenario::new().without_overrides();
+    let run = tf.tool(&["install", "--dir", "miroir à part"]).succeeds();
+    assert!(run.stdout.contains("init -plugin-dir="), "{run}");
+    assert_eq!(tf.home().read_dir().unwrap().count(), 0);
+    tf.config(own_addresses())
+        .run(&["init", "-plugin-dir=miroir à part"])
+        .succeeds();
+
+    tf.write("a-file", "");
+    let run = tf.tool(&["install", "--dir", "a-file"]).fails();
+    assert!(
+        run.stderr.contains("cannot write a-file/terraform.local"),
+        "{run}"
+    );
+}
+
+/// A mirror with the real hashicorp/consul, for both CLIs' registries.
+fn mirror_of_the_peer(tf: &Scenario) -> String {
+    let mirror = tf.home().join("peer");
+    let peer = programs::consul_peer();
+    for host in ["registry.terraform.io", "registry.opentofu.org"] {
+        let platform = peer.parent().unwrap().file_name().unwrap();
+        let folder = mirror.join(host).join("hashicorp/consul/2.20.0");
+        fs::create_dir_all(folder.join(platform)).unwrap();
+        symlink(
+            &peer,
+            folder.join(platform).join("terraform-provider-consul"),
+        )
+        .unwrap();
+    }
+    format!("-plugin-dir={}", mirror.display())
+}
+
+/// Follows docs/guides/install.md, there and back.
+#[test]
+fn a_project_that_names_the_peers_runs_unedited_and_can_go_back() {
+    on_both_clis(|tf| {
+        let tf = tf.without_overrides();
+        let only_the_peer_has = "consul_admin_partition".to_owned();
+        let consul = r#"source = "hashicorp/consul", version = "~> 2.20.0""#;
+        let consul_alone =
+            format!("terraform {{\n required_providers {{\n consul = {{ {consul} }}\n }}\n}}");
+        let from_the_peer = mirror_of_the_peer(&tf);
+        tf.config(&consul_alone)
+            .run(&["init", &from_the_peer])
+            .succeeds();
+        let peers_lock = tf.read(LOCK_FILE);
+
+        let run = tf
+            .tool(&[
+                "install",
+                "--as",
+                "hashicorp/consul",
+                "--as",
+                "bpg/proxmox@0.66.3",
+            ])
+            .succeeds();
+        assert!(
+            run.stdout.contains("hashicorp/consul 2.20.0")
+                && run.stdout.contains("Delete its block"),
+            "{run}"
+        );
+        assert!(!tf.home().join(".terraform.d/plugins").exists());
+        tf.write(LOCK_FILE, "");
+        tf.config(requiring(
+            r#"source = "bpg/proxmox", version = "0.66.3""#,
+            consul,
+        ))
+        .init();
+        let ours = types_under(&tf, "hashicorp/consul");
+        assert!(
+            ours.contains(&"consul_keys".to_owned()) && !ours.contains(&only_the_peer_has),
+            "{ours:?}"
+        );
+
+        fs::remove_dir_all(tf.dir().join("terraform.d")).unwrap();
+        fs::remove_dir_all(tf.dir().join(".terraform/providers")).unwrap();
+        tf.write(LOCK_FILE, peers_lock);
+        tf.config(&consul_alone)
+            .run(&["init", &from_the_peer])
+            .succeeds();
+        assert!(types_under(&tf, "hashicorp/consul").contains(&only_the_peer_has));
+    });
+}

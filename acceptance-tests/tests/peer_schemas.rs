@@ -1,0 +1,164 @@
+//! Each type that a peer also has keeps the peer's shape, so that its configurations and state fit.
+//!
+//! `BPG_SCHEMA` and `CONSUL_SCHEMA` name files that hold the peers' `providers schema -json`.
+
+use std::collections::BTreeMap;
+
+use acceptance_tests::{Cli, Scenario, announce};
+use serde_json::{Value, json};
+
+/// The shape of every attribute and block, by path.
+type Shapes = BTreeMap<String, Value>;
+
+fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    object.as_object().into_iter().flatten()
+}
+
+fn collect_shapes(parent: &str, body: &Value, shapes: &mut Shapes) {
+    for (name, attribute) in entries(&body["attributes"]) {
+        let path = format!("{parent}.{name}");
+        let flags = [
+            "required",
+            "optional",
+            "computed",
+            "sensitive",
+            "write_only",
+        ];
+        let flags: Vec<_> = flags
+            .into_iter()
+            .filter(|flag| attribute[flag] == true)
+            .collect();
+        let nested = &attribute["nested_type"];
+        collect_shapes(&path, nested, shapes);
+        shapes.insert(
+            path,
+            json!({ "type": attribute["type"], "nesting": nested["nesting_mode"], "flags": flags }),
+        );
+    }
+    for (name, block) in entries(&body["block_types"]) {
+        let path = format!("{parent}.{name}");
+        collect_shapes(&path, &block["block"], shapes);
+        shapes.insert(path, json!({ "block": block["nesting_mode"], "min": block["min_items"], "max": block["max_items"] }));
+    }
+}
+
+fn differences(name: &str, ours: &Value, theirs: &Value) -> Vec<String> {
+    let [our_shapes, their_shapes] = [ours, theirs].map(|schema| {
+        let mut shapes = Shapes::new();
+        collect_shapes(name, &schema["block"], &mut shapes);
+        shapes
+    });
+    let mut found = Vec::new();
+    if ours["version"].as_u64() < theirs["version"].as_u64() {
+        found.push(format!(
+            "{name}: version {} cannot open the peer's state of version {}",
+            ours["version"], theirs["version"]
+        ));
+    }
+    for (path, theirs) in &their_shapes {
+        match our_shapes.get(path) {
+            None => found.push(format!("{path}: missing")),
+            Some(ours) if ours != theirs => {
+                found.push(format!("{path}: {ours}, but the peer has {theirs}"))
+            }
+            Some(_) => {}
+        }
+    }
+    let added = our_shapes
+        .iter()
+        .filter(|(path, _)| !their_shapes.contains_key(*path));
+    for (path, ours) in added {
+        let parent = path.rsplit_once('.').map_or("", |(parent, _)| parent);
+        let is_required = ours["flags"][0] == "required" || ours["min"].as_u64() > Some(0);
+        if is_required && (parent == name || their_shapes.contains_key(parent)) {
+            found.push(format!(
+                "{path}: required, but the peer's configurations do not have it"
+            ));
+        }
+    }
+    found
+}
+
+fn the_only_provider(document: &Value) -> &Value {
+    entries(&document["provider_schemas"])
+        .next()
+        .expect("the document has a provider")
+        .1
+}
+
+/// `deliberate` lists the paths that differ on purpose, which docs/guides/differences.md explains.
+fn compare(provider: &str, variable: &str, deliberate: &[&str]) {
+    let Some(file) = std::env::var_os(variable) else {
+        return announce(&format!("{variable} does not name the peer's schema"));
+    };
+    let theirs: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
+    // The peers' files come from Terraform, and the CLIs differ in what they print.
+    let tf = Scenario::on(Cli::Terraform);
+    let ours = tf
+        .config(format!("provider {provider:?} {{}}"))
+        .run(&["providers", "schema", "-json"])
+        .succeeds()
+        .json();
+    let (ours, theirs) = (the_only_provider(&ours), the_only_provider(&theirs));
+
+    let mut found = differences("provider", &ours["provider"], &theirs["provider"]);
+    let mut compared = 0;
+    for (kind, prefix) in [
+        ("resource_schemas", ""),
+        ("data_source_schemas", "data."),
+        ("ephemeral_resource_schemas", "ephemeral."),
+    ] {
+        for (name, schema) in
+            entries(&ours[kind]).filter(|(name, _)| theirs[kind].get(name).is_some())
+        {
+            found.extend(differences(
+                &format!("{prefix}{name}"),
+                schema,
+                &theirs[kind][name],
+            ));
+            compared += 1;
+        }
+    }
+    assert!(compared > 0, "no type is shared with the peer");
+    for path in deliberate {
+        let before = found.len();
+        found.retain(|difference| !difference.starts_with(&format!("{path}:")));
+        assert!(found.len() < before, "{path} no longer differs");
+    }
+    assert!(found.is_empty(), "{}", found.join("\n"));
+}
+
+#[test]
+fn proxmox_types_have_bpgs_shapes() {
+    compare("proxmox", "BPG_SCHEMA", &[]);
+}
+
+#[test]
+fn consul_types_have_hashicorps_shapes() {
+    compare("consul", "CONSUL_SCHEMA", &[]);
+}
+
+#[test]
+fn an_optional_addition_is_no_difference_and_all_else_is() {
+    let schema = |attributes| json!({ "version": 0, "block": { "attributes": attributes } });
+    let (optional, required) = (
+        json!({ "type": "string", "optional": true }),
+        json!({ "type": "string", "required": true }),
+    );
+    let theirs = schema(json!({ "a": optional }));
+    assert!(
+        differences(
+            "t",
+            &schema(json!({ "a": optional, "b": optional })),
+            &theirs
+        )
+        .is_empty()
+    );
+    for ours in [
+        json!({}),
+        json!({ "a": required }),
+        json!({ "a": optional, "b": required }),
+    ] {
+        assert_eq!(differences("t", &schema(ours), &theirs).len(), 1);
+    }
+}
