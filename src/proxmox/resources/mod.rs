@@ -1,5 +1,6 @@
 //! Every type of the provider.
 
+mod crud;
 mod pool;
 
 use super::Proxmox;
