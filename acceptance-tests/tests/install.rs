@@ -1,9 +1,8 @@
 //! `install`, through a real `init`.
 
 use std::fs;
-use std::os::unix::fs::symlink;
 
-use acceptance_tests::{Scenario, on_both_clis, programs, sandbox};
+use acceptance_tests::{Running, Scenario, on_both_clis, programs, sandbox};
 use serde_json::Value;
 
 const LOCK_FILE: &str = ".terraform.lock.hcl";
@@ -82,19 +81,17 @@ fn a_chosen_folder_is_a_mirror_and_the_home_folder_stays_untouched() {
     );
 }
 
-/// A mirror with the real hashicorp/consul, for both CLIs' registries.
+/// A mirror with the real hashicorp/consul, for both CLIs' registries. It is packed, so that `init`
+/// unpacks it into the project as it does a download.
 fn mirror_of_the_peer(tf: &Scenario) -> String {
-    let mirror = tf.home().join("peer");
-    let peer = programs::consul_peer();
+    let (mirror, peer) = (tf.home().join("peer"), programs::consul_peer());
+    let platform = peer.parent().unwrap().file_name().unwrap().to_str().unwrap();
     for host in ["registry.terraform.io", "registry.opentofu.org"] {
-        let platform = peer.parent().unwrap().file_name().unwrap();
-        let folder = mirror.join(host).join("hashicorp/consul/2.20.0");
-        fs::create_dir_all(folder.join(platform)).unwrap();
-        symlink(
-            &peer,
-            folder.join(platform).join("terraform-provider-consul"),
-        )
-        .unwrap();
+        let folder = mirror.join(host).join("hashicorp/consul");
+        fs::create_dir_all(&folder).unwrap();
+        let mut zip = tf.command(programs::find("zip"), &["-0", "--junk-paths"]);
+        zip.arg(folder.join(format!("terraform-provider-consul_2.20.0_{platform}.zip"))).arg(&peer);
+        Running::start(zip).wait().succeeds();
     }
     format!("-plugin-dir={}", mirror.display())
 }
@@ -113,6 +110,8 @@ fn a_project_that_names_the_peers_runs_unedited_and_can_go_back() {
             .run(&["init", &from_the_peer])
             .succeeds();
         let peers_lock = tf.read(LOCK_FILE);
+        // The CLI remembers `-plugin-dir`; a project that used a registry has no such file.
+        let _ = fs::remove_file(tf.dir().join(".terraform/plugin_path"));
 
         let run = tf
             .tool(&[

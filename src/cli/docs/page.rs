@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::framework::{Attr, Kind, Nesting, Schema, Type};
+use crate::proxmox::config::Variables;
 
 pub struct Page<'a> {
     pub kind: &'static str,
@@ -148,6 +149,9 @@ fn description(attribute: &Attr) -> String {
     }
     if !attribute.default.is_null() {
         sentences.push(format!("Defaults to `{}`", attribute.default.to_json()));
+    }
+    if let Some(Variables([variable, ..])) = attribute.extension() {
+        sentences.push(format!("Falls back to `{variable}`"));
     }
     sentences.extend(
         attribute

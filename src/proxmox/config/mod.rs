@@ -5,7 +5,7 @@ mod environment;
 
 use anyhow::Result;
 use async_trait::async_trait;
-pub use environment::{FromEnvironment, with_environment};
+pub use environment::{FromEnvironment, Variables, with_environment};
 use tokio_util::sync::CancellationToken;
 
 use super::api::{Client, Credentials, Error};
