@@ -4,11 +4,14 @@ use crate::{
     access::Access,
     error::{Error, Result, die},
     faults::Fault,
+    firewall::{Firewall, Scope},
     guest::{Guest, Kind},
+    ha::Ha,
     node::Node,
     options::{Options, Version},
     property::{self, Properties},
     router::Call,
+    section::Sections,
     storage::{self, Storage, Volume},
     tasks::Tasks,
 };
@@ -33,6 +36,10 @@ pub struct Cluster {
     pub volumes: Vec<Volume>,
     pub access: Access,
     pub datacenter: Properties,
+    pub firewalls: BTreeMap<Scope, Firewall>,
+    pub ha: Ha,
+    /// By kind: `pci`, `usb` and `dir`.
+    pub mappings: BTreeMap<String, Sections>,
     pub tasks: Tasks,
     /// Each guest as the status daemon last saw it.
     pub samples: BTreeMap<u32, Value>,
@@ -59,6 +66,9 @@ impl Cluster {
             volumes: Vec::new(),
             access: Access::new(options.version),
             datacenter: property::from_pairs(&[("keyboard", "en-us"), ("mac_prefix", "BC:24:11")]),
+            firewalls: BTreeMap::new(),
+            ha: Ha::default(),
+            mappings: BTreeMap::new(),
             tasks: Tasks::default(),
             samples: BTreeMap::new(),
             sampled_at: Instant::now(),
@@ -109,6 +119,7 @@ impl Cluster {
     /// Removes a guest with its pool entry, ACLs and firewall, but not its volumes.
     pub fn remove_guest(&mut self, vmid: u32) {
         self.guests.remove(&vmid);
+        self.firewalls.remove(&Scope::Guest(vmid));
         for pool in self.pools.values_mut() {
             pool.guests.remove(&vmid);
         }

@@ -259,6 +259,7 @@ impl Shared {
             received_by,
             internal,
             fault: fault.clone(),
+            template: route.template.clone(),
             upload: incoming.upload.clone(),
             extras: Default::default(),
         };

@@ -20,6 +20,8 @@ pub struct Call {
     /// `user@realm`, or `user@realm!token`.
     pub user: String,
     pub params: Params,
+    /// The route's, for a handler that serves several.
+    pub template: String,
     /// The node whose listener took the request.
     pub received_by: String,
     /// Made through [`crate::Sandbox::api`]: its tasks take no time.

@@ -300,12 +300,7 @@ fn add_account(cluster: &mut Cluster, name: &str, role: &str) -> Account {
             password: Some(password.clone()),
             ..User::default()
         });
-    let token = Token {
-        secret: uuid::Uuid::new_v4().to_string(),
-        privsep: false,
-        expire: 0,
-        comment: None,
-    };
+    let token = Token::new(false);
     let token = format!(
         "{id}!token={}",
         user.tokens

@@ -1,8 +1,13 @@
 //! Users, groups, tokens, roles and ACLs: the contents of `user.cfg`.
 
+mod acl;
+mod groups;
 mod login;
 mod permissions;
 mod privileges;
+mod roles;
+mod tokens;
+mod users;
 
 pub use login::Credentials;
 
@@ -92,6 +97,11 @@ pub fn owner(id: &str) -> &str {
 }
 
 pub fn routes(routes: &mut Routes) {
+    acl::routes(routes);
+    groups::routes(routes);
     login::routes(routes);
     permissions::routes(routes);
+    roles::routes(routes);
+    tokens::routes(routes);
+    users::routes(routes);
 }

@@ -2,6 +2,8 @@
 
 mod formats;
 
+pub use formats::matches_perl;
+
 use crate::{
     error::{Error, Result},
     options::Version,
@@ -12,7 +14,7 @@ use anyhow::Context;
 use serde_json::{Map, Value};
 use std::{collections::BTreeMap, path::Path};
 
-const UNKNOWN: &str =
+pub const UNKNOWN: &str =
     "property is not defined in schema and the schema does not allow additional properties";
 
 /// How many of each numbered option there are. The published schema only says `net[n]`.
