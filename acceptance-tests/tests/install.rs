@@ -85,12 +85,19 @@ fn a_chosen_folder_is_a_mirror_and_the_home_folder_stays_untouched() {
 /// unpacks it into the project as it does a download.
 fn mirror_of_the_peer(tf: &Scenario) -> String {
     let (mirror, peer) = (tf.home().join("peer"), programs::consul_peer());
-    let platform = peer.parent().unwrap().file_name().unwrap().to_str().unwrap();
+    let platform = peer
+        .parent()
+        .unwrap()
+        .file_name()
+        .unwrap()
+        .to_str()
+        .unwrap();
     for host in ["registry.terraform.io", "registry.opentofu.org"] {
         let folder = mirror.join(host).join("hashicorp/consul");
         fs::create_dir_all(&folder).unwrap();
         let mut zip = tf.command(programs::find("zip"), &["-0", "--junk-paths"]);
-        zip.arg(folder.join(format!("terraform-provider-consul_2.20.0_{platform}.zip"))).arg(&peer);
+        zip.arg(folder.join(format!("terraform-provider-consul_2.20.0_{platform}.zip")))
+            .arg(&peer);
         Running::start(zip).wait().succeeds();
     }
     format!("-plugin-dir={}", mirror.display())

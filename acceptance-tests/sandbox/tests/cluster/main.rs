@@ -1,0 +1,14 @@
+//! The awkward behaviours that the provider's tests rely on, seen from a client's side.
+
+mod access;
+mod client;
+mod faults;
+mod http;
+mod settings;
+mod storage;
+
+use pve_sandbox::{Options, Sandbox};
+
+fn start() -> Sandbox {
+    Sandbox::start(Options::default()).unwrap()
+}
