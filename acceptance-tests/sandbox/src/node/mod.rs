@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 /// Every node reports this address, so that a client that follows it stays on this machine.
 pub const ADDRESS: &str = "127.0.0.1";
 const MEMORY: u64 = 256 << 30;
-const CPUS: u32 = 32;
+pub const CPUS: u32 = 32;
 const UPTIME: u64 = 86_400;
 const PATH: &str = "/nodes/{node}";
 

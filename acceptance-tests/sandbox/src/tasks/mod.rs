@@ -345,6 +345,18 @@ impl Cluster {
         record.ended = Some((now(), status));
     }
 
+    /// Stops the running tasks of one type and id.
+    pub fn abort_tasks(&mut self, kind: &str, id: &str) {
+        let chosen = self
+            .tasks
+            .active
+            .iter()
+            .filter(|active| active.task.kind == kind && active.task.id == id);
+        for upid in chosen.map(|active| active.upid.clone()).collect::<Vec<_>>() {
+            self.stop_task(&upid);
+        }
+    }
+
     fn stop_task(&mut self, upid: &str) {
         if let Some(index) = self
             .tasks

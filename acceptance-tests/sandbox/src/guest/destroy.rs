@@ -1,0 +1,90 @@
+//! Destroying a guest with the volumes that it owns.
+
+use super::{
+    Address, Kind,
+    checks::{refuse_if, root_only},
+    disks::volumes_in,
+};
+use crate::{
+    cluster::Cluster,
+    error::Result,
+    router::Call,
+    tasks::{Log, Task},
+};
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+pub fn destroy(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
+    let at = call.address(kind)?;
+    root_only(call, &["skiplock"])?;
+    check_early(cluster, call, &at)?;
+    let caller = call.for_task();
+    Task::new(&at.node, &kind.task("destroy"), at.vmid)
+        .locking(kind, at.vmid)
+        .on_end(move |cluster, log| remove(cluster, &caller, &at, log))
+        .spawn(cluster, call)
+}
+
+fn check_early(cluster: &Cluster, call: &Call, at: &Address) -> Result<()> {
+    let (guest, vmid, noun) = (cluster.guest(at)?, at.vmid, at.kind.noun());
+    guest.check_unprotected(&format!("can't remove {noun} {vmid}"))?;
+    if at.kind == Kind::Lxc {
+        guest.check_unlocked()?;
+    }
+    refuse_if(
+        cluster.ha_state(vmid).is_some() && !call.flag("purge"),
+        format!(
+            "unable to remove {noun} {vmid} - used in HA resources and purge parameter not set."
+        ),
+    )?;
+    match at.kind {
+        Kind::Qemu => refuse_if(
+            guest.running,
+            format!("VM {vmid} is running - destroy failed"),
+        ),
+        Kind::Lxc => refuse_if(
+            guest.running && !call.flag("force"),
+            format!("unable to destroy CT {vmid} - container is running"),
+        ),
+    }
+}
+
+fn remove(cluster: &mut Cluster, call: &Call, at: &Address, log: &mut Log) -> Result<()> {
+    check_early(cluster, call, at)?;
+    let guest = cluster.guest(at)?;
+    if guest.get("lock") != Some("suspended") {
+        guest.check_unlocked_for(call)?;
+    }
+    let referenced = [&guest.config, &guest.pending]
+        .into_iter()
+        .flat_map(volumes_in)
+        .map(|(_, volid)| volid);
+    let unreferenced = cluster
+        .volumes
+        .iter()
+        .filter(|volume| {
+            call.flag("destroy-unreferenced-disks")
+                && volume.node.as_ref().is_none_or(|node| *node == at.node)
+        })
+        .map(|volume| volume.volid.clone());
+    let owned: BTreeSet<String> = referenced
+        .chain(unreferenced)
+        .filter(|volid| cluster.owner_of(volid) == Some(at.vmid))
+        .collect();
+    for volid in &owned {
+        refuse_if(
+            cluster.is_base_in_use(&at.node, volid),
+            format!("base volume '{volid}' is still in use by linked cloned"),
+        )?;
+    }
+    for volid in &owned {
+        if let Err(error) = cluster.free_volume(&at.node, volid) {
+            log.warn(format!(
+                "Could not remove disk '{volid}', check manually: {error}"
+            ));
+        }
+    }
+    cluster.purge_ha(at.vmid);
+    cluster.remove_guest(at.vmid);
+    Ok(())
+}

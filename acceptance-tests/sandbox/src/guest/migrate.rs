@@ -1,0 +1,215 @@
+//! Moving a guest and its local volumes to another node.
+
+use super::{
+    Address, Guest, Kind,
+    checks::refuse_if,
+    disks::{storage_of, volumes_in},
+    power::ask_ha,
+};
+use crate::{
+    cluster::Cluster,
+    error::{Error, Result, die},
+    router::Call,
+    tasks::{Log, Task},
+};
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+#[derive(Clone)]
+pub struct Migration {
+    pub target: String,
+    /// Where each storage's volumes go. The empty key is for the storages not named, and no entry keeps the storage.
+    storages: BTreeMap<String, String>,
+}
+
+/// Refuses a migration from inside its task.
+pub type Check = fn(&Cluster, &Call, &Guest) -> Result<()>;
+
+impl Migration {
+    pub fn new(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Self> {
+        let target = call.required("target")?.to_owned();
+        if target == call.node() {
+            return Err(Error::param("target", "target is local node."));
+        }
+        cluster.check_node_exists(&target)?;
+        let mut storages = BTreeMap::new();
+        for entry in call
+            .list(kind.pick("targetstorage", "target-storage"))
+            .into_iter()
+            .filter(|entry| *entry != "1")
+        {
+            let (from, to) = entry.split_once(':').unwrap_or(("", entry));
+            cluster.check_guest(call, call.vmid()?, None, &["VM.Config.Disk"])?;
+            let holds = cluster
+                .storage_on(&target, to)?
+                .holds(kind.pick("images", "rootdir"));
+            cluster.check_may_allocate(call, to)?;
+            refuse_if(
+                !holds,
+                format!(
+                    "storage '{to}' does not support {}",
+                    kind.pick("vm images", "CT rootdirs")
+                ),
+            )?;
+            storages.insert(from.to_owned(), to.to_owned());
+        }
+        Ok(Self { target, storages })
+    }
+
+    fn storage_for<'a>(&'a self, volid: &'a str) -> &'a str {
+        let source = storage_of(volid);
+        self.storages
+            .get(source)
+            .or_else(|| self.storages.get(""))
+            .map_or(source, String::as_str)
+    }
+
+    pub fn check_storages(&self, cluster: &Cluster, guest: &Guest) -> Result<()> {
+        volumes_in(&guest.config).iter().try_for_each(|(_, volid)| {
+            let id = if cluster.is_shared(volid) {
+                storage_of(volid)
+            } else {
+                self.storage_for(volid)
+            };
+            cluster.storage_on(&self.target, id).map(drop)
+        })
+    }
+
+    pub fn spawn(
+        self,
+        cluster: &mut Cluster,
+        call: &Call,
+        at: Address,
+        check: Check,
+    ) -> Result<Value> {
+        let caller = call.for_task();
+        if cluster.is_ha_managed(at.vmid) {
+            // The HA manager is told nothing but the node.
+            let plain = Self {
+                target: self.target,
+                storages: BTreeMap::new(),
+            };
+            return ask_ha(cluster, call, at, "migrate", move |cluster, guest, log| {
+                plain.check(cluster, &caller, guest, check, log)?;
+                plain.carry_out(cluster, guest, log)
+            });
+        }
+        let (vmid, source, migration) = (at.vmid, at.clone(), self.clone());
+        Task::new(&at.node, at.kind.pick("qmigrate", "vzmigrate"), vmid)
+            .on_start(move |cluster, log| {
+                cluster.edit(&source, |cluster, guest| {
+                    migration.check(cluster, &caller, guest, check, log)?;
+                    guest.set("lock", "migrate");
+                    Ok(())
+                })
+            })
+            .on_end(move |cluster, log| {
+                cluster.clear_lock(vmid);
+                cluster.edit_atomically(&at, |cluster, guest| self.carry_out(cluster, guest, log))
+            })
+            .on_failure(move |cluster| cluster.clear_lock(vmid))
+            .spawn(cluster, call)
+    }
+
+    /// The reason is only in the task's log.
+    fn check(
+        &self,
+        cluster: &Cluster,
+        call: &Call,
+        guest: &Guest,
+        check: Check,
+        log: &mut Log,
+    ) -> Result<()> {
+        guest.check_unlocked()?;
+        let outcome = refuse_if(
+            !cluster.is_online(&self.target),
+            "Can't connect to destination address using public key",
+        )
+        .and_then(|()| self.check_storages(cluster, guest))
+        .and_then(|()| check(cluster, call, guest))
+        .and_then(|()| {
+            local_volumes(cluster, guest)
+                .iter()
+                .try_for_each(|(_, volid)| check_movable(cluster, guest, volid))
+        });
+        outcome.or_else(|error| {
+            log.line(format!(
+                "ERROR: migration aborted (duration 00:00:00): {error}"
+            ));
+            die("migration aborted")
+        })
+    }
+
+    fn carry_out(&self, cluster: &mut Cluster, guest: &mut Guest, log: &mut Log) -> Result<()> {
+        let restarts = guest.kind == Kind::Lxc && guest.running;
+        if restarts {
+            cluster.halt(guest);
+        }
+        let source = std::mem::replace(&mut guest.node, self.target.clone());
+        for (key, volid) in local_volumes(cluster, guest) {
+            let storage = self.storage_for(&volid);
+            let keeps_name = !guest.running
+                && storage == storage_of(&volid)
+                && cluster.volume(&self.target, &volid).is_err();
+            if keeps_name {
+                cluster.volume_mut(&source, &volid)?.node = Some(self.target.clone());
+                continue;
+            }
+            // A live migration allocates afresh, so disks can come out with each other's numbers.
+            let volume = cluster.volume(&source, &volid)?;
+            let copy = cluster.transfer_volume(guest, &volume, storage, None)?;
+            cluster.free_volume(&source, &volid)?;
+            guest.repoint(&key, &copy.volid, Some(copy.size));
+        }
+        if restarts {
+            cluster.boot(guest, log)?;
+        }
+        log.line("migration finished successfully (duration 00:00:00)");
+        Ok(())
+    }
+}
+
+pub fn local_volumes(cluster: &Cluster, guest: &Guest) -> Vec<(String, String)> {
+    let mut volumes = volumes_in(&guest.config);
+    volumes.retain(|(_, volid)| !cluster.is_shared(volid));
+    volumes
+}
+
+fn check_movable(cluster: &Cluster, guest: &Guest, volid: &str) -> Result<()> {
+    let volume = cluster.volume(&guest.node, volid)?;
+    let refuse = |why: &str| die(format!("can't migrate local disk '{volid}': {why}"));
+    match (volume.owner, volume.parent) {
+        (None, _) => refuse("local cdrom image"),
+        (Some(owner), _) if owner != guest.vmid => {
+            refuse(&format!("owned by other VM (owner = VM {owner})"))
+        }
+        (_, Some(base)) => die(format!(
+            "can't migrate '{volid}' as it's a clone of '{base}'"
+        )),
+        _ if cluster.is_base_in_use(&guest.node, volid) => refuse("referenced by linked clone(s)"),
+        _ if guest.is_in_snapshot(volid)
+            && cluster.storage(storage_of(volid))?.kind() != "zfspool"
+            && volume.format != "qcow2" =>
+        {
+            refuse("non-migratable snapshot exists")
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Cluster {
+    /// Puts a guest on a node with no checks, and its disks with it, as if they had been replicated there.
+    pub fn relocate_guest(&mut self, vmid: u32, node: &str) {
+        let Some(guest) = self.guests.get_mut(&vmid) else {
+            return;
+        };
+        let source = Some(std::mem::replace(&mut guest.node, node.to_owned()));
+        for volume in self
+            .volumes
+            .iter_mut()
+            .filter(|volume| volume.owner == Some(vmid) && volume.node == source)
+        {
+            volume.node = Some(node.to_owned());
+        }
+    }
+}
