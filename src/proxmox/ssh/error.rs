@@ -1,0 +1,84 @@
+//! What can go wrong over SSH, worded for the person who has to fix it.
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("The provider's `ssh` block has values that are known only after apply.")]
+    Pending,
+
+    #[error(
+        "SSH to node {node} is not set up: there is no {missing}. An API token does not log in over SSH. \
+         In the provider block, add `ssh {{ username = \"root\" }}` with `agent = true`, `private_key` or \
+         `password`; or set PROXMOX_VE_SSH_USERNAME and PROXMOX_VE_SSH_PRIVATE_KEY; or give `Host {node}` \
+         a User and an IdentityFile in ~/.ssh/config."
+    )]
+    NotConfigured { node: String, missing: &'static str },
+
+    #[error(
+        "Cannot log in to node {node} over SSH.\n{report}\n\
+         The user and keys come from the provider's `ssh` block; \
+         `node {{ name = \"{node}\", address = \"…\" }}` inside it sets the address."
+    )]
+    Login {
+        node: String,
+        /// For each route, what was tried and how it ended.
+        report: String,
+        /// No server gave a definite refusal, so another attempt may succeed.
+        transient: bool,
+    },
+
+    #[error("`{command}` failed on node {node} as SSH user {user} ({ending}): {stderr}")]
+    Command {
+        node: String,
+        user: String,
+        command: String,
+        ending: String,
+        stderr: String,
+    },
+
+    #[error(
+        "SSH user {user} may not run {program} through sudo without a password on node {node}. \
+         As root on the node, run:\n  {fix}"
+    )]
+    Sudo {
+        node: String,
+        user: String,
+        program: String,
+        fix: String,
+    },
+
+    #[error(
+        "SSH user {user} may not write to {directory} on node {node}, {how}. As root on the node, run:\n  {fix}"
+    )]
+    NotWritable {
+        node: String,
+        user: String,
+        directory: String,
+        how: &'static str,
+        fix: String,
+    },
+
+    #[error("Writing {path} on node {node} failed: {cause}")]
+    Upload {
+        node: String,
+        path: String,
+        cause: String,
+        /// The file was being written in place, so what lies at `path` is not to be trusted.
+        damaged: bool,
+    },
+
+    #[error("The SSH connection to node {node} failed: {cause}")]
+    Connection { node: String, cause: String },
+}
+
+impl Error {
+    /// Whether trying again, with nothing changed, may succeed.
+    pub fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Self::Login {
+                transient: true,
+                ..
+            } | Self::Connection { .. }
+        )
+    }
+}

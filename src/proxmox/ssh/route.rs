@@ -1,0 +1,323 @@
+//! Which user, address, port and jump hosts lead to a node.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use ssh2_config::{HostParams, ParseRule, SshConfig};
+
+use super::Settings;
+
+/// Bounds a `ProxyJump` that leads back to itself.
+const MAX_JUMP_DEPTH: usize = 4;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hop {
+    pub user: String,
+    pub host: String,
+    pub port: u16,
+    pub identity_files: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Route {
+    pub jumps: Vec<Hop>,
+    pub node: Hop,
+}
+
+impl fmt::Display for Hop {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self {
+            user, host, port, ..
+        } = self;
+        if host.contains(':') {
+            write!(f, "{user}@[{host}]:{port}")
+        } else {
+            write!(f, "{user}@{host}:{port}")
+        }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.node)?;
+        self.jumps
+            .iter()
+            .rev()
+            .try_for_each(|jump| write!(f, " through {jump}"))
+    }
+}
+
+/// The user's `~/.ssh/config`.
+#[derive(Default)]
+pub struct UserConfig {
+    hosts: SshConfig,
+    home: PathBuf,
+}
+
+impl UserConfig {
+    pub fn load(home: &Path) -> Result<Self, String> {
+        match std::fs::read(home.join(".ssh").join("config")) {
+            Ok(bytes) => Self::parse(&String::from_utf8_lossy(&bytes), home),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
+    fn parse(text: &str, home: &Path) -> Result<Self, String> {
+        // The parser does not know `Match`, and would give its lines to the `Host` above it.
+        let is_match = |line: &str| {
+            line.split_whitespace()
+                .next()
+                .is_some_and(|word| word.eq_ignore_ascii_case("match"))
+        };
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        let text = lines
+            .map(|line| if is_match(line) { "Host !*" } else { line })
+            .collect::<Vec<_>>()
+            .join("\n");
+        let rules = ParseRule::ALLOW_UNKNOWN_FIELDS | ParseRule::ALLOW_UNSUPPORTED_FIELDS;
+        let hosts = SshConfig::default()
+            .home_dir(home)
+            .parse(&mut text.as_bytes(), rules);
+        Ok(Self {
+            hosts: hosts.map_err(|error| error.to_string())?,
+            home: home.to_owned(),
+        })
+    }
+
+    /// One option for a host that goes by several names. An entry for any of them beats `Host *`.
+    fn option<T: PartialEq>(&self, names: &[&str], pick: fn(HostParams) -> Option<T>) -> Option<T> {
+        let for_all = pick(self.hosts.query("\0"));
+        let mut specific = names.iter().map(|name| pick(self.hosts.query(name)));
+        specific
+            .find(|value| value.is_some() && *value != for_all)
+            .flatten()
+            .or(for_all)
+    }
+
+    fn host_name(&self, name: &str) -> Option<String> {
+        self.hosts
+            .query(name)
+            .host_name
+            .map(|host| host.replace("%h", name))
+    }
+
+    fn hop(
+        &self,
+        names: &[&str],
+        host: String,
+        user: Option<String>,
+        port: Option<u16>,
+    ) -> Option<Hop> {
+        let user = user.or_else(|| self.option(names, |entry| entry.user))?;
+        let port = port
+            .or_else(|| self.option(names, |entry| entry.port))
+            .unwrap_or(22);
+        let mut identity_files = Vec::new();
+        for file in names
+            .iter()
+            .flat_map(|name| self.hosts.query(name).identity_file.unwrap_or_default())
+        {
+            let file = file
+                .to_string_lossy()
+                .replace("%d", &self.home.to_string_lossy());
+            let file = PathBuf::from(file.replace("%h", &host).replace("%r", &user));
+            if !identity_files.contains(&file) {
+                identity_files.push(file);
+            }
+        }
+        Some(Hop {
+            user,
+            host,
+            port,
+            identity_files,
+        })
+    }
+
+    /// The hosts to pass through, in order. Only the first has its own `ProxyJump` followed.
+    fn jumps(&self, names: &[&str], default_user: &str, depth: usize) -> Vec<Hop> {
+        let mut hops = Vec::new();
+        for jump in self
+            .option(names, |entry| entry.proxy_jump)
+            .unwrap_or_default()
+        {
+            let Ok(url) = url::Url::parse(&format!(
+                "ssh://{}",
+                jump.trim().trim_start_matches("ssh://")
+            )) else {
+                continue;
+            };
+            let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+            if name.eq_ignore_ascii_case("none") || names.contains(&name) {
+                break;
+            }
+            if hops.is_empty() && depth < MAX_JUMP_DEPTH {
+                hops = self.jumps(&[name], default_user, depth + 1);
+            }
+            let written = percent_encoding::percent_decode_str(url.username())
+                .decode_utf8_lossy()
+                .into_owned();
+            let user = Some(written)
+                .filter(|user| !user.is_empty())
+                .or_else(|| self.hosts.query(name).user);
+            let host = self.host_name(name).unwrap_or_else(|| name.to_owned());
+            hops.extend(self.hop(
+                &[name],
+                host,
+                user.or_else(|| Some(default_user.to_owned())),
+                url.port(),
+            ));
+        }
+        hops
+    }
+}
+
+/// The routes to try, in order: the settings completed by the user's file, then the settings
+/// alone, so that an entry meant for other hosts cannot break a set-up that needs no file.
+///
+/// `located` is the address that the cluster reports, for a node that the settings do not list.
+pub fn routes(
+    settings: &Settings,
+    file: &UserConfig,
+    node: &str,
+    located: Option<&str>,
+    local_user: &str,
+) -> Vec<Route> {
+    let listed = settings.nodes.get(node);
+    let address = listed.map(|listed| listed.address.as_str()).or(located);
+    let port = listed.and_then(|listed| listed.port);
+    let names: Vec<&str> = address.into_iter().chain([node]).collect();
+
+    let renamed = match listed {
+        Some(listed) if listed.address.parse::<IpAddr>().is_ok() => None,
+        Some(listed) => file.host_name(&listed.address),
+        None => file.host_name(node).or_else(|| file.host_name(located?)),
+    };
+    let with_file = renamed
+        .or(address.map(str::to_owned))
+        .and_then(|host| file.hop(&names, host, settings.username.clone(), port))
+        .map(|node| Route {
+            jumps: file.jumps(&names, local_user, 0),
+            node,
+        });
+    let without_file = address
+        .and_then(|address| {
+            UserConfig::default().hop(&[], address.to_owned(), settings.username.clone(), port)
+        })
+        .map(|node| Route {
+            jumps: vec![],
+            node,
+        });
+
+    let mut routes: Vec<Route> = with_file.into_iter().chain(without_file).collect();
+    // The first route offers every credential that the second would.
+    routes.dedup_by(|second, first| second.to_string() == first.to_string());
+    routes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::NodeAddress;
+    use super::*;
+
+    fn routes_for(
+        file: &str,
+        user: Option<&str>,
+        listed: Option<(&str, Option<u16>)>,
+    ) -> Vec<Route> {
+        let listed = listed.map(|(address, port)| {
+            (
+                "pve1".to_owned(),
+                NodeAddress {
+                    address: address.into(),
+                    port,
+                },
+            )
+        });
+        let settings = Settings {
+            username: user.map(Into::into),
+            nodes: listed.into_iter().collect(),
+            ..Settings::default()
+        };
+        routes(
+            &settings,
+            &UserConfig::parse(file, Path::new("/home/me")).unwrap(),
+            "pve1",
+            Some("192.0.2.1"),
+            "me",
+        )
+    }
+
+    #[test]
+    fn the_file_fills_what_the_settings_leave_open_and_the_settings_alone_come_second() {
+        let entry = "\u{feff}Host pve1\r\n  hostname %h.lan\r\n  User deploy\r\n  Port=2222\r\nHost *\r\n  User other\r\n";
+        let cases: [(&str, Option<&str>, _, &[&str]); 10] = [
+            ("", None, None, &[]),
+            ("", Some("root"), None, &["root@192.0.2.1:22"]),
+            (
+                "Host *\nIdentityFile ~/k",
+                Some("root"),
+                Some(("::1", None)),
+                &["root@[::1]:22"],
+            ),
+            (entry, None, None, &["deploy@pve1.lan:2222"]),
+            (
+                entry,
+                Some("root"),
+                None,
+                &["root@pve1.lan:2222", "root@192.0.2.1:22"],
+            ),
+            (
+                entry,
+                Some("root"),
+                Some(("192.0.2.9", Some(22))),
+                &["root@192.0.2.9:22"],
+            ),
+            (entry, None, Some(("pve1", None)), &["deploy@pve1.lan:2222"]),
+            (
+                "Host 192.0.2.*\nUser a\nMatch host x\nPort 9",
+                None,
+                None,
+                &["a@192.0.2.1:22"],
+            ),
+            (
+                "Host gate\nHostName 192.0.2.7\nUser g\nHost *\nProxyJump gate",
+                Some("root"),
+                None,
+                &[
+                    "root@192.0.2.1:22 through g@192.0.2.7:22",
+                    "root@192.0.2.1:22",
+                ],
+            ),
+            (
+                "Host pve1\nUser u\nProxyJump a,x@b:23\nHost a\nProxyJump none",
+                None,
+                None,
+                &["u@192.0.2.1:22 through x@b:23 through me@a:22"],
+            ),
+        ];
+        for (file, user, listed, expected) in cases {
+            let found: Vec<String> = routes_for(file, user, listed)
+                .iter()
+                .map(Route::to_string)
+                .collect();
+            assert_eq!(found, expected, "{file}");
+        }
+    }
+
+    #[test]
+    fn identity_files_add_up_and_are_expanded() {
+        let routes = routes_for(
+            "Host pve1\nIdentityFile ~/.ssh/pve\nHost *\nIdentityFile %d/%r",
+            Some("root"),
+            None,
+        );
+        let mut files = routes[0].node.identity_files.clone();
+        files.sort();
+        assert_eq!(
+            files,
+            [Path::new("/home/me/.ssh/pve"), Path::new("/home/me/root")]
+        );
+    }
+}

@@ -1,0 +1,284 @@
+//! Writes a file on a node.
+//!
+//! Where the user may write to the directory, the content goes over SFTP into a hidden file, which
+//! Proxmox does not list, and takes the real name in one step once it is whole. Elsewhere it is
+//! piped into `sudo tee`, which can only write in place.
+
+use std::sync::Arc;
+
+use bytes::{BufMut, Bytes};
+use futures::stream::{self, BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use russh_sftp::client::error::Error as SftpError;
+use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
+
+use super::connection::{Connection, Sftp};
+use super::{Client, Error};
+
+pub const ATOMIC_RENAME: &str = "posix-rename@openssh.com";
+
+/// Writes on their way at once: enough to fill sshd's 2 MiB window twice.
+const BYTES_IN_FLIGHT: usize = 4 << 20;
+
+/// Takes the directory and the file. sudoers rules name `tee` and the path with nothing between.
+const TEE: &str = r#"mkdir -p "$1" 2>/dev/null
+if [ -w "$2" ] || { [ ! -e "$2" ] && [ -w "$1" ]; }; then exec tee "$2" >/dev/null
+else exec sudo -n /usr/bin/tee "$2" >/dev/null; fi"#;
+
+const CHMOD: &str = r#"chmod "$@" 2>/dev/null || exec sudo -n chmod "$@""#;
+
+/// The bytes of a file. An error in it abandons the upload.
+pub type Content = BoxStream<'static, std::io::Result<Bytes>>;
+
+pub struct Destination {
+    /// An absolute path.
+    pub directory: String,
+    pub name: String,
+    /// Without one, a file that is replaced keeps its mode.
+    pub mode: Option<u32>,
+    pub sftp_only: bool,
+}
+
+impl Destination {
+    pub fn path(&self) -> String {
+        format!("{}/{}", self.directory, self.name)
+    }
+}
+
+impl Client {
+    pub async fn upload(
+        &self,
+        node: &str,
+        destination: &Destination,
+        content: Content,
+    ) -> Result<(), Error> {
+        let connection = self.connection(node).await?;
+        let failed = |cause: String| Error::Upload {
+            node: node.to_owned(),
+            path: destination.path(),
+            cause,
+            damaged: false,
+        };
+        let outcome = match connection.sftp().await? {
+            Some(sftp) => match Draft::create(sftp, destination).await {
+                Ok(draft) => draft.complete(destination, content).await,
+                Err(error) if !is_status(&error, StatusCode::PermissionDenied) => Err(error),
+                Err(_) if destination.sftp_only => return Err(connection.not_writable(destination)),
+                Err(_) => return connection.tee(destination, content).await,
+            },
+            None if destination.sftp_only => {
+                return Err(failed(
+                    "the node offers no SFTP; use `upload_mode = \"stream\"`".into(),
+                ));
+            }
+            None => return connection.tee(destination, content).await,
+        };
+        if outcome.is_err() {
+            connection.forget_sftp().await;
+        }
+        outcome.map_err(|error| match error {
+            _ if is_status(&error, StatusCode::Failure) => {
+                failed("the node refused the write; is the storage full or read-only?".into())
+            }
+            SftpError::UnexpectedBehavior(cause) => failed(cause),
+            error => failed(error.to_string()),
+        })
+    }
+}
+
+impl Connection {
+    async fn tee(&self, destination: &Destination, content: Content) -> Result<(), Error> {
+        let path = destination.path();
+        let damaged = |cause: String| Error::Upload {
+            node: self.login.node.clone(),
+            path: path.clone(),
+            cause,
+            damaged: true,
+        };
+        let output = self
+            .script(TEE, &[&destination.directory, &path], content)
+            .await?;
+        if output.sudo_refused() {
+            return Err(self.not_writable(destination));
+        }
+        if output.status != Some(0) {
+            return Err(damaged(format!(
+                "tee: {}: {}",
+                output.ending(),
+                output.stderr.trim()
+            )));
+        }
+        if let Some(cause) = output.input_error {
+            return Err(damaged(cause));
+        }
+        let Some(mode) = destination.mode.map(|mode| format!("{mode:04o}")) else {
+            return Ok(());
+        };
+        let output = self
+            .script(CHMOD, &[&mode, &path], stream::empty().boxed())
+            .await
+            .map_err(|e| damaged(e.to_string()))?;
+        match output.status {
+            Some(0) => Ok(()),
+            _ if output.sudo_refused() => Err(damaged(self.sudo_refusal(&["chmod"]).to_string())),
+            _ => Err(damaged(format!(
+                "chmod: {}: {}",
+                output.ending(),
+                output.stderr.trim()
+            ))),
+        }
+    }
+}
+
+/// The hidden file that an upload fills. It is removed if dropped before it is complete.
+struct Draft {
+    sftp: Arc<Sftp>,
+    handle: String,
+    /// The server reuses a closed handle's number for other uploads, so it is closed only once.
+    open: bool,
+    path: String,
+    settled: bool,
+}
+
+impl Draft {
+    async fn create(sftp: Arc<Sftp>, destination: &Destination) -> Result<Self, SftpError> {
+        let path = format!(
+            "{}/.upload-{}",
+            destination.directory,
+            uuid::Uuid::new_v4().simple()
+        );
+        let mode = match destination.mode {
+            Some(mode) => Some(mode),
+            None => sftp
+                .session
+                .stat(destination.path())
+                .await
+                .ok()
+                .and_then(|old| old.attrs.permissions),
+        };
+        let attributes = FileAttributes {
+            permissions: mode.map(|mode| mode & 0o7777),
+            ..FileAttributes::default()
+        };
+        let open = || {
+            sftp.session.open(
+                &path,
+                OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE,
+                attributes.clone(),
+            )
+        };
+        let opened = match open().await {
+            Err(error) if is_status(&error, StatusCode::NoSuchFile) => match sftp
+                .session
+                .mkdir(&destination.directory, FileAttributes::default())
+                .await
+            {
+                Err(error) if is_status(&error, StatusCode::PermissionDenied) => Err(error),
+                // Another upload may have made the directory in the meantime.
+                _ => open().await,
+            },
+            opened => opened,
+        };
+        let draft = Self {
+            handle: opened?.handle,
+            open: true,
+            sftp,
+            path,
+            settled: false,
+        };
+        // The mode given to `open` has passed through the umask. Some file systems have no modes,
+        // which matters only if one was asked for.
+        if mode.is_some() {
+            let set = draft.sftp.session.fsetstat(&draft.handle, attributes).await;
+            if destination.mode.is_some() {
+                set?;
+            }
+        }
+        Ok(draft)
+    }
+
+    async fn complete(
+        mut self,
+        destination: &Destination,
+        content: Content,
+    ) -> Result<(), SftpError> {
+        let outcome = self.fill_and_rename(destination, content).await;
+        if outcome.is_err() {
+            // Done here and not left to `drop`, since the process may end right after the error.
+            self.discard().await;
+        }
+        self.settled = true;
+        outcome
+    }
+
+    async fn fill_and_rename(
+        &mut self,
+        destination: &Destination,
+        content: Content,
+    ) -> Result<(), SftpError> {
+        let Sftp {
+            session,
+            write_size,
+        } = &*self.sftp;
+        let mut offset = 0;
+        let writes = content
+            .map_err(|error| SftpError::UnexpectedBehavior(error.to_string()))
+            .map_ok(|chunk| {
+                stream::iter(
+                    chunk
+                        .chunks(*write_size)
+                        .map(|piece| Ok::<_, SftpError>(piece.to_vec()))
+                        .collect::<Vec<_>>(),
+                )
+            })
+            .try_flatten()
+            .map_ok(|piece| {
+                let at = offset;
+                offset += piece.len() as u64;
+                session.write(self.handle.clone(), at, piece)
+            });
+        writes
+            .try_buffer_unordered(BYTES_IN_FLIGHT / write_size)
+            .try_for_each(|_| std::future::ready(Ok(())))
+            .boxed()
+            .await?;
+        self.open = false;
+        session.close(&self.handle).await?;
+
+        let mut paths = Vec::new();
+        for path in [&self.path, &destination.path()] {
+            paths.put_u32(path.len() as u32);
+            paths.put_slice(path.as_bytes());
+        }
+        match session.extended(ATOMIC_RENAME, paths).await? {
+            Packet::Status(status) if status.status_code == StatusCode::Ok => Ok(()),
+            Packet::Status(status) => Err(status.into()),
+            _ => Err(SftpError::UnexpectedPacket),
+        }
+    }
+
+    fn discard(&mut self) -> impl Future<Output = ()> + use<> {
+        let (sftp, path) = (self.sftp.clone(), self.path.clone());
+        let handle = std::mem::take(&mut self.open).then(|| self.handle.clone());
+        async move {
+            if let Err(error) = sftp.session.remove(&path).await {
+                tracing::warn!("cannot remove the unfinished upload {path}: {error}");
+            }
+            if let Some(handle) = handle {
+                let _ = sftp.session.close(handle).await;
+            }
+        }
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.settled {
+            tokio::spawn(self.discard());
+        }
+    }
+}
+
+fn is_status(error: &SftpError, code: StatusCode) -> bool {
+    matches!(error, SftpError::Status(status) if status.status_code == code)
+}
