@@ -6,6 +6,7 @@ pub mod checks;
 pub mod cluster;
 pub mod config;
 mod resources;
+pub mod ssh;
 
 use crate::framework::Provider;
 
@@ -13,6 +14,8 @@ use crate::framework::Provider;
 pub struct Proxmox {
     pub api: api::Client,
     pub cluster: cluster::Cluster,
+    pub ssh: ssh::Client,
+    files: resources::files::Ledger,
     pub plan_checks: bool,
     /// The range from which new guests draw their id; without it they take the next free one.
     pub random_vm_ids: Option<std::ops::RangeInclusive<u32>>,

@@ -4,6 +4,7 @@
 //! a warning, and each says how to fix it.
 
 mod run;
+mod ssh;
 mod verdict;
 
 pub use run::Supply;

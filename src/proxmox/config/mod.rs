@@ -2,6 +2,7 @@
 
 mod connection;
 mod environment;
+mod ssh;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -10,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::api::{Client, Credentials, Error};
 use super::checks::{self, Supply};
+use super::resources::files::Ledger;
 use super::{Proxmox, cluster::Cluster};
 use crate::framework::{Attr, Configure, Diagnostic, Query, Schema, Value};
 
@@ -23,8 +25,9 @@ fn schema() -> Schema {
         Attr::bool("random_vm_ids", "Whether a guest without `vm_id` gets a random id, not the next free one."),
         Attr::int("random_vm_id_start", "The lowest random id.").default(10000).between(100, 999_999_999),
         Attr::int("random_vm_id_end", "The highest random id.").default(99999).between(100, 999_999_999),
-        Attr::string("tmp_dir", "Where the provider may put temporary files, when it needs any.")
+        Attr::string("tmp_dir", "Where a file from a URL waits for its upload, if its server does not tell its length.")
             .env(&["PROXMOX_VE_TMPDIR", "PM_VE_TMPDIR"]),
+        ssh::block(),
     ]);
     Schema::new(
         "Manages Proxmox VE: VMs, containers, files, pools, access, firewall, network and HA.",
@@ -96,6 +99,8 @@ impl Proxmox {
         }
         Ok(Self {
             cluster: Cluster::new(api.clone()),
+            ssh: ssh::client(&config["ssh"], &api)?,
+            files: Ledger::new(config["tmp_dir"].filled().map(Into::into)),
             api,
             plan_checks: config["plan_checks"].as_bool().unwrap_or(true),
             random_vm_ids: config["random_vm_ids"].is_true().then_some(ids),

@@ -1,11 +1,13 @@
 //! Every type of the provider.
 
 mod crud;
+pub mod files;
 mod pool;
 
 use super::Proxmox;
 use crate::framework::Provider;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
+    let provider = files::register(provider);
     provider.resource(&["proxmox_virtual_environment_pool"], pool::Pool)
 }

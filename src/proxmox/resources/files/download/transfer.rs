@@ -1,0 +1,82 @@
+//! Has a node look at a URL, and download it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::super::volume::Volume;
+use crate::framework::Value;
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Fields, Request, Task};
+
+/// What a URL's server says in answer to HEAD.
+pub struct Offer {
+    pub name: String,
+    /// Before any unpacking.
+    pub size: Option<u64>,
+}
+
+pub async fn ask(pve: &Proxmox, download: &Value) -> api::Result<Offer> {
+    let request = Request::get(["nodes", download["node_name"].text(), "query-url-metadata"]);
+    let reply = pve.api.send(with_url(request, download)).await?;
+    Ok(Offer {
+        name: reply.text("filename"),
+        size: reply.int("size").and_then(|size| u64::try_from(size).ok()),
+    })
+}
+
+fn with_url(request: Request, download: &Value) -> Request {
+    request.param("url", download["url"].text().trim()).flag(
+        "verify-certificates",
+        download["verify"].as_bool().unwrap_or(true),
+    )
+}
+
+/// Proxmox never overwrites. Given a checksum, it succeeds at once if the file there has it.
+pub async fn fetch(pve: &Proxmox, volume: &Volume, download: &Value) -> api::Result<()> {
+    let checksum = download["checksum"]
+        .filled()
+        .map(|checksum| checksum.trim().to_lowercase());
+    let request = with_url(volume.request(Request::post, &["download-url"]), download)
+        .param("content", &volume.content)
+        .param("filename", &volume.name)
+        .maybe(
+            "checksum-algorithm",
+            checksum.as_ref().map(|_| &download["checksum_algorithm"]),
+        )
+        .maybe("checksum", checksum)
+        .maybe("compression", download["decompression_algorithm"].filled());
+    pve.api.ensure_running()?;
+    let Some(task) = Task::from_reply(&pve.api.send(request).await?) else {
+        return Ok(());
+    };
+    let timeout = Duration::from_secs(
+        download["upload_timeout"]
+            .as_int()
+            .unwrap_or(0)
+            .unsigned_abs(),
+    );
+    let outcome = pve.api.wait(&task, timeout).await;
+    // Left running, it would later put a file in the next attempt's way.
+    if matches!(
+        outcome,
+        Err(api::Error::TaskTimeout { .. } | api::Error::Interrupted)
+    ) && let Err(error) = pve.api.abort(&task).await
+    {
+        tracing::warn!("cannot stop the download: {error}");
+    }
+    outcome
+}
+
+/// Whether [`fetch`] found another file under the name. A download with a wrong checksum fails in
+/// the same words, less the last.
+pub fn is_occupied(error: &api::Error) -> bool {
+    error.says("refusing to override existing file")
+        || (error.says("checksum mismatch") && error.says(", aborting"))
+}
+
+/// Puts the download in the place of the file that is there.
+pub async fn replace(pve: &Proxmox, volume: &Volume, download: &Value) -> Result<()> {
+    volume.remove(pve).await?;
+    Ok(fetch(pve, volume, download).await?)
+}
