@@ -39,19 +39,6 @@ pub fn parse(text: &str, default_key: Option<&str>) -> Result<Properties> {
     Ok(properties)
 }
 
-/// Prints the default key's value first, then the other keys in order.
-pub fn print(properties: &Properties, default_key: Option<&str>) -> String {
-    let first = default_key.and_then(|key| properties.get(key)).cloned();
-    let rest = properties
-        .iter()
-        .filter(|(key, _)| Some(key.as_str()) != default_key);
-    first
-        .into_iter()
-        .chain(rest.map(|(key, value)| format!("{key}={value}")))
-        .collect::<Vec<_>>()
-        .join(",")
-}
-
 /// A boolean inside a property string or a file, where more spellings pass than in a parameter.
 pub fn parse_boolean(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {

@@ -111,13 +111,25 @@ pub fn read(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Value> {
         .iter()
         .map(|(key, value)| (key.clone(), guest.typed(key, value)))
         .collect();
+    if !may_read_env(cluster, call, guest) {
+        reply.remove("env");
+    }
     reply.insert("digest".to_owned(), guest.digest().into());
     Ok(reply.into())
 }
 
+/// A container's environment may hold secrets, and is silently left out for a mere auditor.
+fn may_read_env(cluster: &Cluster, call: &Call, guest: &Guest) -> bool {
+    guest.kind == Kind::Qemu
+        || cluster
+            .check_guest(call, guest.vmid, None, &["VM.Config.Options"])
+            .is_ok()
+}
+
 pub fn read_pending(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Value> {
     let guest = cluster.guest(&call.address(kind)?)?;
-    let keys: BTreeSet<&String> = guest.config.keys().chain(guest.pending.keys()).collect();
+    let mut keys: BTreeSet<&String> = guest.config.keys().chain(guest.pending.keys()).collect();
+    keys.retain(|key| *key != "env" || may_read_env(cluster, call, guest));
     let entry = |key: &String| {
         let mut entry = json!({ "key": key });
         for (field, section) in [("value", &guest.config), ("pending", &guest.pending)] {
@@ -202,5 +214,27 @@ impl Changes {
             delete: owned(delete),
             revert: owned(revert),
         })
+    }
+}
+
+impl Cluster {
+    /// Tags as the datacenter's `tag-style` has them stored.
+    pub fn unique_tags(&self, list: &str) -> String {
+        let style = |key| {
+            self.datacenter_setting("tag-style", key)
+                .unwrap_or_default()
+        };
+        let keeps_case = property::parse_boolean(&style("case-sensitive")) == Some(true);
+        let list = if keeps_case {
+            list.to_owned()
+        } else {
+            list.to_lowercase()
+        };
+        let (mut tags, mut seen) = (crate::params::split_list(&list), BTreeSet::new());
+        tags.retain(|tag| seen.insert(*tag));
+        if style("ordering") != "config" {
+            tags.sort_unstable();
+        }
+        tags.join(";")
     }
 }

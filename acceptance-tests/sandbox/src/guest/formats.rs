@@ -123,12 +123,3 @@ pub fn random_mac() -> String {
     let [a, b, c]: [u8; 3] = rand::random();
     format!("BC:24:11:{a:02X}:{b:02X}:{c:02X}")
 }
-
-/// Tags as the default `tag-style` stores them.
-pub fn unique_tags(list: &str) -> String {
-    let tags: std::collections::BTreeSet<_> = split_list(list)
-        .into_iter()
-        .map(str::to_lowercase)
-        .collect();
-    Vec::from_iter(tags).join(";")
-}

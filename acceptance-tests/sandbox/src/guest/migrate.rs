@@ -4,7 +4,7 @@ use super::{
     Address, Guest, Kind,
     checks::refuse_if,
     disks::{storage_of, volumes_in},
-    power::ask_ha,
+    power::{ask_ha, queue_for_ha},
 };
 use crate::{
     cluster::Cluster,
@@ -12,7 +12,7 @@ use crate::{
     router::Call,
     tasks::{Log, Task},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 #[derive(Clone)]
@@ -21,9 +21,6 @@ pub struct Migration {
     /// Where each storage's volumes go. The empty key is for the storages not named, and no entry keeps the storage.
     storages: BTreeMap<String, String>,
 }
-
-/// Refuses a migration from inside its task.
-pub type Check = fn(&Cluster, &Call, &Guest) -> Result<()>;
 
 impl Migration {
     pub fn new(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Self> {
@@ -75,30 +72,16 @@ impl Migration {
         })
     }
 
-    pub fn spawn(
-        self,
-        cluster: &mut Cluster,
-        call: &Call,
-        at: Address,
-        check: Check,
-    ) -> Result<Value> {
+    pub fn spawn(self, cluster: &mut Cluster, call: &Call, at: Address) -> Result<Value> {
         let caller = call.for_task();
         if cluster.is_ha_managed(at.vmid) {
-            // The HA manager is told nothing but the node.
-            let plain = Self {
-                target: self.target,
-                storages: BTreeMap::new(),
-            };
-            return ask_ha(cluster, call, at, "migrate", move |cluster, guest, log| {
-                plain.check(cluster, &caller, guest, check, log)?;
-                plain.carry_out(cluster, guest, log)
-            });
+            return ask_ha(cluster, call, at, "migrate", by_ha(self.target));
         }
         let (vmid, source, migration) = (at.vmid, at.clone(), self.clone());
-        Task::new(&at.node, at.kind.pick("qmigrate", "vzmigrate"), vmid)
+        Task::new(&at.node, &at.kind.task("migrate"), vmid)
             .on_start(move |cluster, log| {
                 cluster.edit(&source, |cluster, guest| {
-                    migration.check(cluster, &caller, guest, check, log)?;
+                    migration.check(cluster, &caller, guest, log)?;
                     guest.set("lock", "migrate");
                     Ok(())
                 })
@@ -112,21 +95,17 @@ impl Migration {
     }
 
     /// The reason is only in the task's log.
-    fn check(
-        &self,
-        cluster: &Cluster,
-        call: &Call,
-        guest: &Guest,
-        check: Check,
-        log: &mut Log,
-    ) -> Result<()> {
+    fn check(&self, cluster: &Cluster, call: &Call, guest: &Guest, log: &mut Log) -> Result<()> {
         guest.check_unlocked()?;
         let outcome = refuse_if(
             !cluster.is_online(&self.target),
             "Can't connect to destination address using public key",
         )
         .and_then(|()| self.check_storages(cluster, guest))
-        .and_then(|()| check(cluster, call, guest))
+        .and_then(|()| match guest.kind {
+            Kind::Qemu => crate::qemu::check_can_migrate(cluster, call, guest),
+            Kind::Lxc => crate::lxc::check_can_migrate(call, guest),
+        })
         .and_then(|()| {
             local_volumes(cluster, guest)
                 .iter()
@@ -195,6 +174,45 @@ fn check_movable(cluster: &Cluster, guest: &Guest, volid: &str) -> Result<()> {
         }
         _ => Ok(()),
     }
+}
+
+/// The HA manager is told nothing but the node. It migrates a VM live, with its local disks.
+fn by_ha(target: String) -> impl FnOnce(&mut Cluster, &mut Guest, &mut Log) -> Result<()> {
+    move |cluster, guest, log| {
+        let mut call = Call::from_root(&guest.node);
+        call.params.add_json(&json!({ "with-local-disks": 1 }));
+        let migration = Migration {
+            target,
+            storages: BTreeMap::new(),
+        };
+        migration.check(cluster, &call, guest, log)?;
+        migration.carry_out(cluster, guest, log)
+    }
+}
+
+/// `POST /cluster/ha/resources/{sid}/migrate`, which starts no task of the caller's.
+pub fn migrate_resource(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let (sid, target) = (call.required("sid")?, call.required("node")?);
+    let vmid = sid.rsplit(':').next().and_then(|vmid| vmid.parse().ok());
+    let Some(guest) = vmid
+        .filter(|vmid| cluster.ha_state(*vmid).is_some())
+        .and_then(|vmid| cluster.guests.get(&vmid))
+    else {
+        return die(format!("resource '{sid}' is not HA managed"));
+    };
+    let at = Address {
+        kind: guest.kind,
+        node: guest.node.clone(),
+        vmid: guest.vmid,
+    };
+    if at.node != target {
+        queue_for_ha(cluster, call, at, "migrate", by_ha(target.to_owned()))?;
+    }
+    Ok(if cluster.is_pve8() {
+        Value::Null
+    } else {
+        json!({ "sid": sid, "requested-node": target })
+    })
 }
 
 impl Cluster {

@@ -53,7 +53,10 @@ impl Kind {
 
     /// The type of a task, such as `qmstart` for `start`.
     pub fn task(self, verb: &str) -> String {
-        format!("{}{verb}", self.pick("qm", "vz"))
+        match (self, verb) {
+            (Kind::Qemu, "migrate") => "qmigrate".to_owned(),
+            _ => format!("{}{verb}", self.pick("qm", "vz")),
+        }
     }
 
     pub fn lock_file(self, vmid: u32) -> String {
@@ -152,7 +155,14 @@ impl Call {
         }
     }
 
-    /// What the cluster's own daemons act as.
+    /// For what one of the cluster's own daemons does as a result of this call.
+    fn by_daemon(&self) -> Call {
+        Call {
+            internal: self.internal,
+            ..Call::from_root(&self.received_by)
+        }
+    }
+
     fn from_root(node: &str) -> Call {
         Call {
             user: crate::access::ROOT.to_owned(),

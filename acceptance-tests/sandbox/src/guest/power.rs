@@ -85,7 +85,7 @@ pub fn spawn_start(cluster: &mut Cluster, call: &Call, at: Address) -> Result<Va
         .spawn(cluster, call)
 }
 
-/// The caller's task only files the request. Another, which the caller is not told about, acts on it later.
+/// The caller's task only files the request.
 pub fn ask_ha(
     cluster: &mut Cluster,
     call: &Call,
@@ -93,10 +93,7 @@ pub fn ask_ha(
     verb: &'static str,
     act: impl FnOnce(&mut Cluster, &mut Guest, &mut Log) -> Result<()> + Send + 'static,
 ) -> Result<Value> {
-    let manager = Call {
-        internal: call.internal,
-        ..Call::from_root(&at.node)
-    };
+    let caller = call.for_task();
     Task::new(&at.node, &format!("ha{verb}"), at.vmid)
         .on_end(move |cluster, log| {
             log.line(format!(
@@ -109,23 +106,35 @@ pub fn ask_ha(
                 "stop" => cluster.request_ha_state(at.vmid, "stopped"),
                 _ => {}
             }
-            let delay = if manager.internal {
-                Duration::ZERO
-            } else {
-                HA_DELAY
-            };
-            Task::new(&at.node, &at.kind.task(verb).replace("qmm", "qm"), at.vmid)
-                .on_start(move |_, log| {
-                    log.take_longer(delay);
-                    Ok(())
-                })
-                .on_end(move |cluster, log| {
-                    cluster.edit(&at, |cluster, guest| act(cluster, guest, log))
-                })
-                .spawn(cluster, &manager)
-                .map(drop)
+            queue_for_ha(cluster, &caller, at, verb, act)
         })
         .spawn(cluster, call)
+}
+
+/// The HA manager acts later, in a task that the caller is not told about.
+pub fn queue_for_ha(
+    cluster: &mut Cluster,
+    call: &Call,
+    at: Address,
+    verb: &str,
+    act: impl FnOnce(&mut Cluster, &mut Guest, &mut Log) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let delay = if call.internal {
+        Duration::ZERO
+    } else {
+        HA_DELAY
+    };
+    let manager = call.by_daemon();
+    Task::new(&at.node, &at.kind.task(verb), at.vmid)
+        .on_start(move |_, log| {
+            log.take_longer(delay);
+            Ok(())
+        })
+        .on_end(move |cluster, log| {
+            cluster.edit_atomically(&at, |cluster, guest| act(cluster, guest, log))
+        })
+        .spawn(cluster, &manager)
+        .map(drop)
 }
 
 fn ask_ha_to_stop(cluster: &mut Cluster, call: &Call, at: Address) -> Result<Value> {
@@ -249,13 +258,7 @@ fn ask_guest_to_stop(
             match (reboot, at.kind) {
                 (false, _) => Ok(()),
                 (true, Kind::Lxc) => cluster.edit(&at, |cluster, guest| cluster.boot(guest, log)),
-                (true, Kind::Qemu) => {
-                    let daemon = Call {
-                        internal: caller.internal,
-                        ..Call::from_root(&at.node)
-                    };
-                    spawn_start(cluster, &daemon, at).map(drop)
-                }
+                (true, Kind::Qemu) => spawn_start(cluster, &caller.by_daemon(), at).map(drop),
             }
         })
         .spawn(cluster, call)

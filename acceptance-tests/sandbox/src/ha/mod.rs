@@ -23,6 +23,12 @@ pub struct Ha {
 }
 
 pub fn routes(routes: &mut Routes) {
+    routes
+        .post(
+            "/cluster/ha/resources/{sid}/migrate",
+            crate::guest::migrate::migrate_resource,
+        )
+        .needs("/", &["Sys.Console"]);
     let tables = [
         ("resources", "sid", resources::HANDLERS),
         ("groups", "group", groups::HANDLERS),

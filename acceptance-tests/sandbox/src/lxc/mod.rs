@@ -9,7 +9,7 @@ mod update;
 mod volumes;
 
 pub use options::{MOUNT_POINT, NIC, OPTIONS};
-pub use runtime::prepare_boot;
+pub use runtime::{check_can_migrate, prepare_boot};
 pub use update::apply_pending;
 
 use crate::{

@@ -45,15 +45,20 @@ pub fn migrate(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         unprepared,
         "can't migrate running container without --online or --restart",
     )?;
-    migration.spawn(cluster, call, at, |cluster, call, guest| {
-        let live = guest.running && call.flag("online") && !cluster.is_ha_managed(guest.vmid);
-        refuse_if(live, "lxc live migration is currently not implemented")?;
-        mounts(&guest.config).iter().try_for_each(|(key, mount)| {
-            refuse_if(
-                !mount.is_volume() && !mount.is_on("shared"),
-                format!("cannot migrate local {} mount point '{key}'", mount.kind()),
-            )
-        })
+    migration.spawn(cluster, call, at)
+}
+
+/// Runs inside the task.
+pub fn check_can_migrate(call: &Call, guest: &Guest) -> Result<()> {
+    refuse_if(
+        guest.running && call.flag("online"),
+        "lxc live migration is currently not implemented",
+    )?;
+    mounts(&guest.config).iter().try_for_each(|(key, mount)| {
+        refuse_if(
+            !mount.is_volume() && !mount.is_on("shared"),
+            format!("cannot migrate local {} mount point '{key}'", mount.kind()),
+        )
     })
 }
 

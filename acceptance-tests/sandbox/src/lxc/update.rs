@@ -14,7 +14,7 @@ use crate::{
         checks::refuse_if,
         config::{Changes, options_of},
         disks::{storage_of, volume_in},
-        formats::{random_mac, unique_tags},
+        formats::random_mac,
         types::{family, has_word},
     },
     params::split_list,
@@ -119,7 +119,7 @@ fn checked_value(cluster: &Cluster, guest: &Guest, key: &str, value: &str) -> Re
         "hookscript" => cluster.check_hookscript(&guest.node, value)?,
         "unprivileged" => return die(format!("unable to modify read-only option: '{key}'")),
         "nameserver" | "searchdomain" => return Ok(split_list(value).join(" ")),
-        "tags" => return Ok(unique_tags(value)),
+        "tags" => return Ok(cluster.unique_tags(value)),
         _ => {}
     }
     Ok(value.to_owned())

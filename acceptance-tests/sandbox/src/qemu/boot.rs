@@ -4,7 +4,7 @@ use super::{
     cloud_init,
     drive::{Drive, is_drive},
     nic,
-    options::{BOOT, HOSTPCI, MACHINE, NUMA, is_windows},
+    options::{BOOT, HOSTPCI, MACHINE, NUMA, USB, VIRTIOFS, is_windows},
     pending,
 };
 use crate::{
@@ -124,6 +124,7 @@ pub fn prepare_boot(cluster: &mut Cluster, guest: &mut Guest, log: &mut Log) -> 
     }
     check_cpus_and_memory(guest)?;
     for (key, value) in &guest.config {
+        check_mapping_exists(cluster, guest, key, value)?;
         match family(key) {
             "net" => check_bridge(cluster, guest, &nic::read(value))?,
             "hostpci"
@@ -153,6 +154,21 @@ pub fn prepare_boot(cluster: &mut Cluster, guest: &mut Guest, log: &mut Log) -> 
         guest.system.add_user(user);
     }
     Ok(())
+}
+
+fn check_mapping_exists(cluster: &Cluster, guest: &Guest, key: &str, value: &str) -> Result<()> {
+    let (kind, noun, id) = match family(key) {
+        "hostpci" => ("pci", "PCI device", HOSTPCI.read(value).remove("mapping")),
+        "usb" => ("usb", "USB device", USB.read(value).remove("mapping")),
+        "virtiofs" => ("dir", "directory", VIRTIOFS.read(value).remove("dirid")),
+        _ => return Ok(()),
+    };
+    id.map_or(Ok(()), |id| {
+        refuse_if(
+            cluster.mapping_is_on(kind, &id, &guest.node) != Some(true),
+            format!("{noun} mapping not found for '{id}'"),
+        )
+    })
 }
 
 fn check_cpus_and_memory(guest: &Guest) -> Result<()> {

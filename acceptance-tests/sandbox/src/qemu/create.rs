@@ -4,7 +4,7 @@ use super::{boot, drive::is_drive, privileges::Rights, update::requested_options
 use crate::{
     cluster::{Cluster, now},
     error::{Error, Result, die},
-    guest::{Address, Guest, Kind, checks::new_vmid, formats::unique_tags, power::spawn_start},
+    guest::{Address, Guest, Kind, checks::new_vmid, power::spawn_start},
     property::Properties,
     router::Call,
     tasks::Task,
@@ -104,7 +104,7 @@ fn build(cluster: &mut Cluster, call: &Call, guest: &mut Guest, options: Propert
             vmid: guest.vmid,
         }
         .check_tags()?;
-        guest.set("tags", unique_tags(tags));
+        guest.set("tags", cluster.unique_tags(tags));
     }
     Ok(())
 }

@@ -29,10 +29,11 @@ pub fn migrate(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         "can't migrate running VM without --online",
     )?;
     migration.check_storages(cluster, guest)?;
-    migration.spawn(cluster, call, at, check)
+    migration.spawn(cluster, call, at)
 }
 
-fn check(cluster: &Cluster, call: &Call, guest: &Guest) -> Result<()> {
+/// Runs inside the task.
+pub fn check_can_migrate(cluster: &Cluster, call: &Call, guest: &Guest) -> Result<()> {
     let devices = local_devices(guest);
     let forced = call.flag("force") && !guest.running;
     refuse_if(
@@ -42,8 +43,7 @@ fn check(cluster: &Cluster, call: &Call, guest: &Guest) -> Result<()> {
             devices.join(", ")
         ),
     )?;
-    let allowed =
-        !guest.running || call.flag("with-local-disks") || cluster.is_ha_managed(guest.vmid);
+    let allowed = !guest.running || call.flag("with-local-disks");
     for (key, volid) in local_volumes(cluster, guest) {
         let attached = is_drive(&key) && !Drive::read(&key, &guest.config[&key]).is_cdrom();
         refuse_if(

@@ -1,6 +1,7 @@
 //! `/nodes/{node}/qemu`: virtual machines.
 
 mod agent;
+mod arguments;
 mod boot;
 mod clone;
 mod cloud_init;
@@ -19,6 +20,7 @@ mod volumes;
 pub use agent::has_agent;
 pub use boot::{boot_order, prepare_boot};
 pub use cloud_init::ip_settings;
+pub use migrate::check_can_migrate;
 pub use options::OPTIONS;
 pub use pending::apply_pending;
 

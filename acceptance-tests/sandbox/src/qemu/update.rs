@@ -17,7 +17,6 @@ use crate::{
         checks::{check_ssh_keys, refuse_if, root_only},
         config::{Changes, options_of},
         disks::storage_of,
-        formats::unique_tags,
         status::mebibytes,
         types::{family, matches},
     },
@@ -291,7 +290,7 @@ impl Update<'_> {
             .chain([value])
             .try_for_each(|value| rights.check_device(key, value))?;
         let stored = match key {
-            "tags" => rights.check_tags().map(|()| unique_tags(value))?,
+            "tags" => rights.check_tags().map(|()| cluster.unique_tags(value))?,
             "boot" => self.checked_order(guest, value)?,
             "cipassword" if !is_windows(guest.get("ostype")) => hash_password(value),
             "machine" => {

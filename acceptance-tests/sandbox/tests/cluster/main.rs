@@ -3,6 +3,7 @@
 mod access;
 mod client;
 mod faults;
+mod guests;
 mod http;
 mod settings;
 mod storage;
