@@ -32,7 +32,8 @@ mod steps;
 pub use cli::Cli;
 pub use diagnostics::{Diagnostic, Diagnostics};
 pub use fixtures::{
-    ClosedPort, Consul, FakePve, FileServer, KeyPair, ProxmoxApi, SshAgent, Sshd, SshdOptions,
+    ClosedPort, Consul, FakePve, FileServer, KeyPair, ProxmoxApi, Relay, SshAgent, Sshd,
+    SshdOptions,
 };
 pub use plan::{Action, Plan};
 pub use process::{announce, survive_ctrl_c, wait_until};

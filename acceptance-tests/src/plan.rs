@@ -62,7 +62,8 @@ impl Plan {
 
 fn action(change: &Value) -> Option<(String, Action)> {
     let action = match change["action"].as_str()? {
-        "noop" => return None,
+        // OpenTofu lists the opening of an ephemeral resource as a change.
+        "noop" | "open" => return None,
         "create" => Action::Create,
         "read" => Action::Read,
         "update" => Action::Update,

@@ -1,7 +1,10 @@
 //! The subcommands for people.
 
 mod docs;
+mod enc;
+mod fleet;
 mod install;
+mod inventory;
 
 use std::process::ExitCode;
 
@@ -21,6 +24,10 @@ struct Arguments {
 enum Command {
     /// Install the proxmox and consul providers where Terraform and OpenTofu find them
     Install(install::Install),
+    /// Print the hosts kept in Consul, as an Ansible dynamic inventory
+    Inventory(inventory::Args),
+    /// Print a host kept in Consul, as a Puppet external node classifier
+    Enc(enc::Args),
     /// Write the reference pages, at the root of the repository
     #[command(hide = true)]
     Docs(docs::Docs),
@@ -33,6 +40,8 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     };
     match command {
         Command::Install(install) => install.run()?,
+        Command::Inventory(args) => inventory::run(args).await?,
+        Command::Enc(args) => enc::run(args).await?,
         Command::Docs(docs) => docs.run()?,
     }
     Ok(ExitCode::SUCCESS)

@@ -1,0 +1,234 @@
+//! Nodes, services and checks in the catalog.
+
+use std::collections::BTreeMap;
+
+use reqwest::Method;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::client::{Client, Request};
+use super::error::{Need, Result};
+use super::null_as_default;
+use super::txn::Outcome;
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct Node {
+    pub address: String,
+    #[serde(deserialize_with = "null_as_default")]
+    pub meta: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct Service {
+    #[serde(rename = "ID")]
+    pub id: String,
+    #[serde(rename = "Service")]
+    pub name: String,
+    pub address: String,
+    pub port: i64,
+    #[serde(deserialize_with = "null_as_default")]
+    pub tags: Vec<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub meta: BTreeMap<String, String>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub weights: Weights,
+    pub enable_tag_override: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Weights {
+    pub passing: i64,
+    pub warning: i64,
+}
+
+impl Default for Weights {
+    fn default() -> Self {
+        Self {
+            passing: 1,
+            warning: 1,
+        }
+    }
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct Check {
+    pub node: String,
+    #[serde(rename = "CheckID")]
+    pub id: String,
+    #[serde(rename = "ServiceID")]
+    pub service_id: String,
+    pub name: String,
+    pub notes: String,
+    pub status: String,
+    pub definition: CheckDefinition,
+}
+
+/// Durations are in Go's notation, such as `1m30s`; Consul leaves out one that is zero.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct CheckDefinition {
+    #[serde(rename = "HTTP")]
+    pub http: String,
+    #[serde(rename = "TCP")]
+    pub tcp: String,
+    pub method: String,
+    #[serde(deserialize_with = "null_as_default")]
+    pub header: BTreeMap<String, Vec<String>>,
+    #[serde(rename = "TLSSkipVerify")]
+    pub tls_skip_verify: bool,
+    pub interval: String,
+    pub timeout: String,
+    pub deregister_critical_service_after: String,
+}
+
+/// A transaction wraps each result in an object with one field, named for its kind.
+#[derive(Deserialize)]
+enum Found<T> {
+    #[serde(alias = "Service")]
+    Node(T),
+}
+
+impl Client {
+    pub async fn read_node(&self, name: &str) -> Result<Option<Node>> {
+        let operation =
+            json!({ "Node": { "Verb": "get", "Node": self.partitioned(json!({ "Node": name })) } });
+        self.catalog_get(operation, Need::named("read", "node", name))
+            .await
+    }
+
+    /// `name` is the service's name, which ACL rules go by.
+    pub async fn read_service(&self, node: &str, id: &str, name: &str) -> Result<Option<Service>> {
+        let operation = json!({ "Service": { "Verb": "get", "Node": node, "Service": self.tenanted(json!({ "ID": id })) } });
+        self.catalog_get(operation, Need::named("read", "service", name))
+            .await
+    }
+
+    pub async fn read_checks(&self, node: &str, service_id: &str) -> Result<Vec<Check>> {
+        let reply = self
+            .send(Request::get(format!("health/node/{node}")))
+            .await?;
+        let mut checks: Vec<Check> = reply.success(Some(Need::named("read", "node", node)))?;
+        if checks.is_empty() {
+            // A token that may not read the node gets an empty list.
+            self.read_node(node).await?;
+        }
+        checks.retain(|check| check.service_id == service_id);
+        Ok(checks)
+    }
+
+    pub async fn register_node(&self, name: &str, node: &Node) -> Result<()> {
+        let body = self
+            .partitioned(json!({ "Node": name, "Address": node.address, "NodeMeta": node.meta }));
+        self.catalog_put("register", body, Need::named("write", "node", name))
+            .await
+    }
+
+    /// Adds or replaces the service and these checks, and leaves the node as it is.
+    pub async fn register_service(
+        &self,
+        node: &str,
+        host: &Node,
+        service: &Service,
+        checks: &[Check],
+    ) -> Result<()> {
+        let body = json!({
+            "Node": node, "Address": host.address, "SkipNodeUpdate": true, "Service": service, "Checks": checks,
+        });
+        self.catalog_put(
+            "register",
+            self.partitioned(body),
+            Need::named("write", "service", &service.name),
+        )
+        .await
+    }
+
+    /// Takes the node's services and checks with it.
+    pub async fn deregister_node(&self, name: &str) -> Result<()> {
+        let body = self.partitioned(json!({ "Node": name }));
+        self.catalog_put("deregister", body, Need::named("write", "node", name))
+            .await
+    }
+
+    pub async fn deregister_service(&self, node: &str, service: &Service) -> Result<()> {
+        self.deregister_part(node, "ServiceID", &service.id, &service.name)
+            .await
+    }
+
+    pub async fn deregister_check(
+        &self,
+        node: &str,
+        check_id: &str,
+        service_name: &str,
+    ) -> Result<()> {
+        self.deregister_part(node, "CheckID", check_id, service_name)
+            .await
+    }
+
+    async fn deregister_part(
+        &self,
+        node: &str,
+        field: &str,
+        id: &str,
+        service_name: &str,
+    ) -> Result<()> {
+        // Without an id, the same request removes the whole node.
+        if id.is_empty() {
+            return Err(super::Error::Invalid(format!(
+                "cannot deregister an empty {field} from the node {node:?}"
+            )));
+        }
+        let body = self.tenanted(json!({ "Node": node, field: id }));
+        self.catalog_put(
+            "deregister",
+            body,
+            Need::named("write", "service", service_name),
+        )
+        .await
+    }
+
+    /// Nodes belong to a partition but to no namespace.
+    fn partitioned(&self, fields: Json) -> Json {
+        let mut fields = self.tenanted(fields);
+        if let Some(fields) = fields.as_object_mut() {
+            fields.remove("Namespace");
+        }
+        fields
+    }
+
+    /// `GET /v1/catalog/node` answers `null` for a hidden node as for a missing one; a transaction tells them apart.
+    async fn catalog_get<T: DeserializeOwned>(
+        &self,
+        operation: Json,
+        need: Need,
+    ) -> Result<Option<T>> {
+        match self.transact::<Found<T>>(&[operation], true).await? {
+            Outcome::Done(results) => match results.into_iter().next() {
+                Some(Found::Node(found)) => Ok(Some(found)),
+                None => Err(need.denied()),
+            },
+            Outcome::RolledBack(failures) => {
+                match failures.into_iter().find(|failure| !failure.is_missing()) {
+                    Some(failure) if failure.is_denied() => Err(need.denied()),
+                    Some(failure) => Err(failure.into_error()),
+                    None => Ok(None),
+                }
+            }
+        }
+    }
+
+    async fn catalog_put(&self, action: &str, mut body: Json, need: Need) -> Result<()> {
+        // These endpoints take the datacenter from the body alone.
+        if let (Some(datacenter), Some(fields)) = (&self.scope.datacenter, body.as_object_mut()) {
+            fields.insert("Datacenter".into(), json!(datacenter));
+        }
+        let reply = self
+            .send(Request::new(Method::PUT, format!("catalog/{action}")).json(&body)?)
+            .await?;
+        reply.success::<IgnoredAny>(Some(need)).map(drop)
+    }
+}

@@ -1,0 +1,289 @@
+//! Reading the key store, in few requests and without mistaking a hidden key for a missing one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::future::try_join_all;
+use serde::de::{Error as _, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+
+use super::client::{Client, Request};
+use super::error::{Error, Need, Result};
+use super::null_as_default;
+use super::txn::{MAX_OPERATIONS, Outcome};
+
+/// A folder that is read only as a short cut may hold much that is not wanted; past this it is abandoned.
+const SHORT_CUT_BYTES: usize = 8 << 20;
+
+#[derive(Clone, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "PascalCase")]
+pub struct Entry {
+    pub key: String,
+    #[serde(deserialize_with = "base64_or_null")]
+    pub value: Vec<u8>,
+    pub flags: u64,
+    pub modify_index: u64,
+}
+
+impl Entry {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.value).into_owned()
+    }
+}
+
+fn base64_or_null<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> std::result::Result<Vec<u8>, D::Error> {
+    let encoded: String = null_as_default(deserializer)?;
+    BASE64_STANDARD.decode(encoded).map_err(D::Error::custom)
+}
+
+#[derive(Deserialize)]
+pub(super) struct KeyResult {
+    #[serde(rename = "KV")]
+    entry: Entry,
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub entries: Vec<Entry>,
+    /// Consul said that it left keys out. Versions before 1.11 never say so.
+    pub filtered: bool,
+}
+
+/// Why `path` cannot be a key or the start of one. A transaction would store it, but no URL could reach it.
+pub fn path_problem(path: &str) -> Option<&'static str> {
+    if path.starts_with('/') {
+        Some("must not begin with `/`")
+    } else if path.contains("//") {
+        Some("must not hold `//`")
+    } else if path.split('/').any(|segment| matches!(segment, "." | "..")) {
+        Some("must not have `.` or `..` as a segment")
+    } else {
+        None
+    }
+}
+
+/// The key that Consul's own clients read when given `path`: they drop a leading slash, and follow
+/// the redirect that removes a doubled one.
+pub fn as_read(path: &str) -> String {
+    let segments: Vec<_> = path
+        .split('/')
+        .filter(|segment| !segment.is_empty())
+        .collect();
+    let is_folder = path.ends_with('/') && !segments.is_empty();
+    segments.join("/") + if is_folder { "/" } else { "" }
+}
+
+impl Client {
+    /// Those of `keys` that exist. It is an error if the token may not read one, whether or not it exists.
+    pub async fn read_keys(
+        &self,
+        keys: impl IntoIterator<Item = &str>,
+    ) -> Result<BTreeMap<String, Entry>> {
+        let wanted: BTreeSet<&str> = keys.into_iter().collect();
+        let mut found = BTreeMap::new();
+        let folders = crowded_folders(&wanted);
+        for listing in try_join_all(folders.iter().map(|folder| self.short_cut(folder))).await? {
+            let entries = listing
+                .entries
+                .into_iter()
+                .filter(|entry| wanted.contains(entry.key.as_str()));
+            found.extend(entries.map(|entry| (entry.key.clone(), entry)));
+        }
+        let rest: Vec<&str> = wanted
+            .into_iter()
+            .filter(|key| !found.contains_key(*key))
+            .collect();
+        for entries in try_join_all(
+            rest.chunks(MAX_OPERATIONS)
+                .map(|batch| self.read_batch(batch)),
+        )
+        .await?
+        {
+            found.extend(entries.into_iter().map(|entry| (entry.key.clone(), entry)));
+        }
+        Ok(found)
+    }
+
+    /// The keys that start with `prefix`, in one request. An empty answer is checked with a second.
+    pub async fn list_keys(&self, prefix: &str) -> Result<Listing> {
+        let listing = self
+            .list(prefix, Request::get(format!("kv/{prefix}")))
+            .await?;
+        if listing.entries.is_empty() {
+            if listing.filtered {
+                return Err(Need::named("read", "key_prefix", prefix).denied());
+            }
+            self.require_prefix_readable(prefix).await?;
+        }
+        Ok(listing)
+    }
+
+    /// Fails unless the token may read keys that start with `prefix`.
+    pub async fn require_prefix_readable(&self, prefix: &str) -> Result<()> {
+        // A rule for the folder key alone must not pass for a rule for what lies below it.
+        let below = format!("{prefix}-");
+        match self.first_denied("check-index", &[&below]).await? {
+            Some(_) => Err(Need::named("read", "key_prefix", prefix).denied()),
+            None => Ok(()),
+        }
+    }
+
+    async fn list(&self, prefix: &str, request: Request) -> Result<Listing> {
+        let reply = self.send(request.query("recurse", "true")).await?;
+        let entries = match reply.status {
+            404 => Vec::new(),
+            // Only `enable_key_list_policy` makes Consul refuse a list rather than filter it.
+            _ => reply.success(Some(Need::named("list", "key_prefix", prefix)))?,
+        };
+        Ok(Listing {
+            entries,
+            filtered: reply.filtered,
+        })
+    }
+
+    async fn short_cut(&self, folder: &str) -> Result<Listing> {
+        match self
+            .list(
+                folder,
+                Request::get(format!("kv/{folder}")).reply_limit(SHORT_CUT_BYTES),
+            )
+            .await
+        {
+            Err(Error::Denied { .. } | Error::ReplyTooLarge { .. }) => Ok(Listing::default()),
+            other => other,
+        }
+    }
+
+    /// One missing key fails a whole transaction, so it is sent again without those.
+    async fn read_batch(&self, keys: &[&str]) -> Result<Vec<Entry>> {
+        let denied = |key: &str| Need::named("read", "key", key).denied();
+        let mut present = keys.to_vec();
+        let mut missing = Vec::new();
+        let mut entries = Vec::new();
+        while !present.is_empty() {
+            let operations: Vec<_> = present
+                .iter()
+                .map(|key| self.key_operation("get", key))
+                .collect();
+            match self.transact::<KeyResult>(&operations, true).await? {
+                Outcome::Done(results) => {
+                    entries = results.into_iter().map(|result| result.entry).collect();
+                    break;
+                }
+                Outcome::RolledBack(failures) => {
+                    for failure in failures {
+                        match present.get(failure.op_index) {
+                            Some(key) if failure.is_denied() => return Err(denied(key)),
+                            Some(key) if failure.is_missing() => missing.push(*key),
+                            _ => return Err(failure.into_error()),
+                        }
+                    }
+                    present.retain(|key| !missing.contains(key));
+                }
+            }
+        }
+        if let Some(hidden) = present
+            .iter()
+            .find(|key| !entries.iter().any(|entry: &Entry| entry.key == **key))
+        {
+            return Err(denied(hidden));
+        }
+        match self.first_denied("check-index", &missing).await? {
+            Some(key) => Err(denied(key)),
+            None => Ok(entries),
+        }
+    }
+
+    /// Tests a permission without using it: `check-index` needs read and `check-not-exists` write,
+    /// and neither changes anything.
+    pub(super) async fn first_denied<'a>(
+        &self,
+        verb: &str,
+        keys: &[&'a str],
+    ) -> Result<Option<&'a str>> {
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let operations: Vec<_> = keys
+            .iter()
+            .map(|key| self.key_operation(verb, key))
+            .collect();
+        Ok(
+            match self.transact::<IgnoredAny>(&operations, true).await? {
+                Outcome::Done(_) => None,
+                Outcome::RolledBack(failures) => {
+                    let denial = failures.iter().find(|failure| failure.is_denied());
+                    denial.and_then(|failure| keys.get(failure.op_index).copied())
+                }
+            },
+        )
+    }
+}
+
+/// For each top-level folder with more wanted keys than a transaction takes, the deepest folder that holds them all.
+fn crowded_folders<'a>(keys: &BTreeSet<&'a str>) -> Vec<&'a str> {
+    let top = |key: &'a str| key.split_once('/').map(|(top, _)| top);
+    let sorted: Vec<&str> = keys.iter().copied().collect();
+    sorted
+        .chunk_by(|a, b| top(a) == top(b))
+        .filter(|group| group.len() > MAX_OPERATIONS)
+        .filter_map(|group| {
+            let (first, last) = (group.first()?, group.last()?);
+            let folders = first
+                .rmatch_indices('/')
+                .filter_map(|(slash, _)| first.get(..=slash));
+            folders.into_iter().find(|folder| last.starts_with(folder))
+        })
+        .filter(|folder| path_problem(folder).is_none())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn only_a_crowded_folder_is_listed_and_never_the_root() {
+        let many = |pattern: &str| {
+            (0..70)
+                .map(|n| pattern.replace('*', &n.to_string()))
+                .collect::<Vec<_>>()
+        };
+        let keys = [
+            many("app/é/*/x"),
+            many("top*"),
+            many("db/*"),
+            vec!["few/a".into()],
+        ]
+        .concat();
+        assert_eq!(
+            crowded_folders(&keys.iter().map(String::as_str).collect()),
+            ["app/é/", "db/"]
+        );
+    }
+
+    #[test]
+    fn paths_that_no_url_reaches_are_refused() {
+        for path in ["/a", "a//b", "a/../b", "./a", "a/."] {
+            assert!(path_problem(path).is_some(), "{path}");
+        }
+        for path in ["a", "a/", "a b/%2F?#é", "a/.hidden", "a/..."] {
+            assert_eq!(path_problem(path), None, "{path}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn reading_repairs_slashes_and_leaves_a_good_path_alone(path in "[a/é %]{0,10}") {
+            prop_assert_eq!(path_problem(&as_read(&path)), None);
+            if path_problem(&path).is_none() {
+                prop_assert_eq!(as_read(&path), path);
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The three attachments: one link from a token or role that is managed elsewhere.
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+
+use super::scope;
+use crate::consul::api::Client;
+use crate::consul::api::acl::{Link, LinkList};
+use crate::framework::{Apply, Attr, Refresh, Resource, Schema, Value};
+
+pub struct Attachment {
+    doc: &'static str,
+    list: LinkList,
+    /// The attribute that holds the UUID of the token or role.
+    owner: &'static str,
+    /// The attribute that holds the name of the policy or role.
+    target: &'static str,
+    import_id: &'static str,
+}
+
+pub const TOKEN_POLICY: Attachment = Attachment {
+    doc: "Gives a policy to a token whose other policies are managed elsewhere.",
+    list: LinkList {
+        owner: "token",
+        field: "Policies",
+    },
+    owner: "token_id",
+    target: "policy",
+    import_id: "`token_id:policy`",
+};
+
+pub const TOKEN_ROLE: Attachment = Attachment {
+    doc: "Gives a role to a token whose other roles are managed elsewhere.",
+    list: LinkList {
+        owner: "token",
+        field: "Roles",
+    },
+    owner: "token_id",
+    target: "role",
+    import_id: "`token_id:role`",
+};
+
+pub const ROLE_POLICY: Attachment = Attachment {
+    doc: "Gives a policy to a role whose other policies are managed elsewhere.",
+    list: LinkList {
+        owner: "role",
+        field: "Policies",
+    },
+    owner: "role_id",
+    target: "policy",
+    import_id: "`role_id:policy`",
+};
+
+impl Attachment {
+    fn ends<'a>(&self, object: &'a Value) -> (&'a str, &'a str) {
+        (object[self.owner].text(), object[self.target].text())
+    }
+}
+
+#[async_trait]
+impl Resource<Client> for Attachment {
+    fn schema(&self) -> Schema {
+        let attributes = vec![
+            Attr::legacy_id("The UUID and the name, joined by `:`."),
+            Attr::string(
+                self.owner,
+                "The UUID (for a token, the accessor id) of what to attach to.",
+            )
+            .required()
+            .replaces(),
+            Attr::string(self.target, "The name of what to attach.")
+                .required()
+                .replaces(),
+        ];
+        Schema::new(self.doc, attributes)
+            .legacy()
+            .import_id(self.import_id)
+    }
+
+    async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
+        let (owner, name) = self.ends(&apply.planned);
+        let attach = |links: &mut Vec<Link>| {
+            let is_new = !links.iter().any(|link| link.is(name));
+            links.push(Link::by_name(name));
+            is_new
+        };
+        let attached = scope::client_for(client, &Value::Null)
+            .await?
+            .edit_links(self.list, owner, attach)
+            .await?;
+        let id = format!("{owner}:{name}");
+        if !attached.with_context(|| {
+            format!(
+                "Consul has no {} with this `{}`",
+                self.list.owner, self.owner
+            )
+        })? {
+            bail!(
+                "the {} already has the {} {name:?}; import the attachment with the id {id:?}",
+                self.list.owner,
+                self.target
+            );
+        }
+        apply.state = apply.planned.clone().with("id", id);
+        Ok(())
+    }
+
+    async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {
+        let (owner, name) = self.ends(&refresh.prior);
+        let links = scope::client_for(client, &Value::Null)
+            .await?
+            .read_links(self.list, owner)
+            .await?;
+        Ok(links
+            .iter()
+            .flatten()
+            .any(|link| link.is(name))
+            .then(|| refresh.prior.clone()))
+    }
+
+    async fn update(&self, _: &Client, _: &mut Apply) -> Result<()> {
+        bail!("an attachment can only be replaced")
+    }
+
+    async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
+        let (owner, name) = self.ends(&apply.prior);
+        let detach = |links: &mut Vec<Link>| links.extract_if(.., |link| link.is(name)).count() > 0;
+        scope::client_for(client, &Value::Null)
+            .await?
+            .edit_links(self.list, owner, detach)
+            .await?;
+        Ok(())
+    }
+
+    async fn import(&self, _: &Client, id: &str) -> Result<Value> {
+        let (owner, name) = id.split_once(':').context("the id has no `:`")?;
+        Ok(Value::Null
+            .with("id", id)
+            .with(self.owner, owner.trim())
+            .with(self.target, name.trim()))
+    }
+}

@@ -1,0 +1,48 @@
+//! A file per type, and what they share. The types that hashicorp/consul has follow its legacy rules.
+
+pub mod acl_attachment;
+mod acl_grants;
+pub mod acl_policy;
+pub mod acl_role;
+pub mod acl_token;
+pub mod acl_token_secret;
+pub mod datacenters;
+pub mod key_lookups;
+pub mod key_prefix;
+pub mod keys;
+pub mod node;
+mod scope;
+pub mod secret_key;
+pub mod service;
+mod service_check;
+mod stored_keys;
+
+use std::collections::BTreeMap;
+
+use crate::framework::Value;
+
+/// The string, unless it is unset or empty.
+pub fn owned(value: &Value) -> Option<String> {
+    value.filled().map(str::to_owned)
+}
+
+fn string_list(value: &Value) -> Vec<String> {
+    value.strings().map(str::to_owned).collect()
+}
+
+/// The entries that are known strings.
+pub fn string_map(value: &Value) -> BTreeMap<String, String> {
+    value
+        .entries()
+        .filter_map(|(name, text)| Some((name.clone(), text.as_str()?.to_owned())))
+        .collect()
+}
+
+fn map_value(map: BTreeMap<String, String>) -> Value {
+    Value::object(map.into_iter().map(|(name, text)| (name, text.into())))
+}
+
+/// A null entry of a map stands for no entry.
+fn without_nulls(map: &Value) -> Value {
+    map_value(string_map(map))
+}

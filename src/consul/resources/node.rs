@@ -1,0 +1,81 @@
+//! `consul_node`: a machine in the catalog that runs no agent.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::{map_value, scope, string_map, without_nulls};
+use crate::consul::api::Client;
+use crate::consul::api::catalog::Node;
+use crate::framework::{Apply, Attr, Refresh, Resource, Schema, Value};
+
+pub struct CatalogNode;
+
+#[async_trait]
+impl Resource<Client> for CatalogNode {
+    fn schema(&self) -> Schema {
+        let attributes = vec![
+            Attr::legacy_id("The name and the address, joined by `-`."),
+            Attr::string("name", "The node's name.")
+                .required()
+                .replaces(),
+            Attr::string("address", "The node's address.")
+                .required()
+                .replaces(),
+            Attr::string_map("meta", "The node's metadata.").normalized(without_nulls),
+            scope::datacenter(),
+            scope::partition(),
+            scope::token(),
+        ];
+        Schema::new("A node in Consul's catalog that runs no agent. Destroying it also removes its services.", attributes)
+            .legacy()
+            .import_id("the node's name")
+    }
+
+    async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
+        self.update(client, apply).await
+    }
+
+    async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {
+        let client = scope::client_for(client, &refresh.prior).await?;
+        let Some(node) = client.read_node(refresh.prior["name"].text()).await? else {
+            return Ok(None);
+        };
+        let state = scope::located(&client, &refresh.prior).await?;
+        Ok(Some(identified(
+            state
+                .with("address", node.address)
+                .with("meta", map_value(node.meta)),
+        )))
+    }
+
+    async fn update(&self, client: &Client, apply: &mut Apply) -> Result<()> {
+        let client = scope::client_for(client, &apply.planned).await?;
+        let state = identified(scope::located(&client, &apply.planned).await?);
+        let node = Node {
+            address: state["address"].text().into(),
+            meta: string_map(&state["meta"]),
+        };
+        client.register_node(state["name"].text(), &node).await?;
+        apply.state = state;
+        Ok(())
+    }
+
+    async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
+        Ok(scope::client_for(client, &apply.prior)
+            .await?
+            .deregister_node(apply.prior["name"].text())
+            .await?)
+    }
+
+    async fn import(&self, _: &Client, id: &str) -> Result<Value> {
+        Ok(Value::Null.with("name", id))
+    }
+}
+
+fn identified(state: Value) -> Value {
+    let id = state["id"].filled().map_or_else(
+        || format!("{}-{}", state["name"], state["address"]),
+        str::to_owned,
+    );
+    state.with("id", id)
+}
