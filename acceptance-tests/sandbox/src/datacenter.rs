@@ -41,7 +41,8 @@ impl Cluster {
 }
 
 fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let mut options = cluster.datacenter.clone();
+    let mut options = property::from_pairs(&[("description", ""), ("mac_prefix", "BC:24:11")]);
+    options.extend(cluster.datacenter.clone());
     if !cluster.may(call, "/", &["Sys.Audit"]) {
         options.retain(|key, _| key == "console" || key == "tag-style");
     }
@@ -67,7 +68,7 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     if let Some(tags) = options.get("registered-tags") {
         reply["registered-tags"] = split_list(tags).into();
     }
-    if let Some(description) = options.get("description") {
+    if let Some(description) = options.get("description").filter(|text| !text.is_empty()) {
         reply["description"] = format!("{}\n", description.trim_end_matches('\n')).into();
     }
     let visible = cluster

@@ -231,10 +231,7 @@ impl Sandbox {
 
     /// Whether every task ended within `timeout`.
     pub fn wait_for_tasks(&self, timeout: Duration) -> bool {
-        wait(timeout, || {
-            self.runtime
-                .block_on(async { self.shared.cluster().tasks.is_idle() })
-        })
+        wait(timeout, || self.shared.cluster().tasks.is_idle())
     }
 
     pub fn set_latency(&self, latency: Duration) {

@@ -104,8 +104,8 @@ pub fn reread(mut interfaces: Interfaces) -> Interfaces {
     }
     for (name, interface) in &mut interfaces {
         interface.retain(|key, value| {
-            !value.is_empty()
-                && !(value == "0" && matches!(key.as_str(), "autostart" | "bridge_vlan_aware"))
+            let is_flag = matches!(key.as_str(), "autostart" | "bridge_vlan_aware");
+            !(value.is_empty() || is_flag && value == "0")
         });
         reread_addresses(interface, "");
         reread_addresses(interface, "6");
