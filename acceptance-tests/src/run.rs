@@ -159,7 +159,7 @@ impl Run {
     }
 
     /// With `legacy_type_system`, the CLI only logs a result that contradicts the plan.
-    pub(crate) fn tolerated_inconsistency(&self) -> Option<String> {
+    pub fn tolerated_inconsistency(&self) -> Option<String> {
         let is_it = |line: &str| {
             line.contains("produced an unexpected new value") && line.contains("tolerating")
         };

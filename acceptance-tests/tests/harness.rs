@@ -42,8 +42,16 @@ fn a_peer_runs_under_its_own_address_with_plans_and_errors_read_back() {
         tf.config(
             "resource \"consul_acl_policy\" \"a\" {\n count = 1\n name = \"web\"\n rules = \"\"\n}",
         );
-        tf.apply_only()
+        tf.plan()
             .does(&[("consul_acl_policy.a[0]", Action::Create)]);
+        // The peer turns a null description into "", which is what fails a scenario of ours.
+        let applied = tf.run(&["apply", "last.tfplan"]).succeeds();
+        assert!(
+            applied
+                .tolerated_inconsistency()
+                .unwrap()
+                .contains(".description: was null")
+        );
         let id = tf.resource("consul_acl_policy.a[0]")["id"].take();
         assert_eq!(
             consul.get(&format!("acl/policy/{}", id.as_str().unwrap()))["Name"],

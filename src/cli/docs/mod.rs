@@ -23,6 +23,8 @@ impl Docs {
     pub fn run(self) -> Result<()> {
         let mut manual = Manual::default();
         manual.add(&crate::proxmox::provider(), Path::new("docs"));
+        // A registry shows one provider from `docs/`, so the second has a folder of its own.
+        manual.add(&crate::consul::provider(), Path::new("docs/consul"));
         ensure!(
             manual.missing_examples.is_empty(),
             "these examples are missing:{}",
