@@ -24,14 +24,14 @@ impl Configure<Client> for Block {
             Attr::string("scheme", "`http` or `https`. Defaults to the address's, or to `https` if `CONSUL_HTTP_SSL` is true."),
             Attr::string("datacenter", "The datacenter of the types that name none. Defaults to the agent's."),
             Attr::string("token", "The SecretID of an ACL token. Defaults to `CONSUL_HTTP_TOKEN`, then the content of `CONSUL_HTTP_TOKEN_FILE`.").sensitive(),
-            Attr::string("http_auth", "`user:password` for basic authentication. Defaults to `CONSUL_HTTP_AUTH`.").sensitive(),
+            Attr::string("http_auth", "`user:password` for basic authentication. Defaults to `CONSUL_HTTP_AUTH`."),
             Attr::string("ca_file", "A PEM file of the authorities to trust. Defaults to `CONSUL_CACERT`.").conflicts_with("ca_pem"),
             Attr::string("ca_pem", "The authorities to trust, as PEM text."),
             Attr::string("ca_path", "A folder of PEM files of the authorities to trust. Defaults to `CONSUL_CAPATH`."),
             Attr::string("cert_file", "A PEM file with the client certificate. Defaults to `CONSUL_CLIENT_CERT`.").conflicts_with("cert_pem"),
             Attr::string("cert_pem", "The client certificate, as PEM text."),
             Attr::string("key_file", "A PEM file with the client certificate's key. Defaults to `CONSUL_CLIENT_KEY`.").conflicts_with("key_pem"),
-            Attr::string("key_pem", "The client certificate's key, as PEM text.").sensitive(),
+            Attr::string("key_pem", "The client certificate's key, as PEM text."),
             Attr::bool("insecure_https", "Accept any certificate from the agent. Also set by `CONSUL_HTTP_SSL_VERIFY=false`."),
             Attr::string("namespace", "The namespace of the `auth_jwt` method (Consul Enterprise). Resources name their own."),
             Attr::blocks("header", "An HTTP header to send with every request.", header),
@@ -89,7 +89,7 @@ fn auth_jwt() -> Attr {
         "Log in with a JSON web token, in place of `token`.",
         vec![
             Attr::string("auth_method", "The name of the auth method.").required(),
-            Attr::string("bearer_token", "The JSON web token.").sensitive(),
+            Attr::string("bearer_token", "The JSON web token."),
             Attr::bool(
                 "use_terraform_cloud_workload_identity",
                 "Take the JSON web token from `TFC_WORKLOAD_IDENTITY_TOKEN`.",
@@ -101,7 +101,6 @@ fn auth_jwt() -> Attr {
 
 fn auth_login_aws() -> Attr {
     let plain = [
-        "auth_method",
         "aws_iam_endpoint",
         "aws_access_key_id",
         "aws_profile",
@@ -120,6 +119,7 @@ fn auth_login_aws() -> Attr {
         ["aws_secret_access_key", "aws_session_token"]
             .map(|name| Attr::string(name, "Not supported.").sensitive()),
     );
+    fields.push(Attr::string("auth_method", "Not supported.").required());
     fields.push(Attr::string_map("meta", "Not supported."));
     Attr::block("auth_login_aws", "Log in with AWS IAM credentials.", fields).unsupported(
         "Run `consul login -type=aws-iam -aws-auto-bearer-token -method=NAME -token-sink-file=FILE`, and set CONSUL_HTTP_TOKEN_FILE to that file.",

@@ -3,12 +3,14 @@
 mod acl;
 mod catalog;
 mod connection;
+mod hand_off;
 mod keys;
 mod peer;
+mod teams;
 
 use std::collections::BTreeMap;
 
-use acceptance_tests::Consul;
+use acceptance_tests::{Consul, programs};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -50,4 +52,9 @@ fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
         .collect();
     values.sort_unstable();
     values
+}
+
+/// The text of a file under `examples/`.
+fn example(path: &str) -> String {
+    std::fs::read_to_string(programs::repository().join("examples").join(path)).unwrap()
 }

@@ -1,0 +1,3 @@
+data "consul_acl_policy" "app" {
+  name = "app"
+}

@@ -1,0 +1,3 @@
+data "consul_acl_role" "app" {
+  name = "app"
+}

@@ -1,0 +1,1 @@
+data "consul_datacenters" "all" {}
