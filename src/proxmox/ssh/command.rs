@@ -17,7 +17,8 @@ use super::{Client, Content, Error};
 const MAX_OUTPUT: usize = 1 << 20;
 
 /// Runs its arguments as they are for user id 0, whatever its name, and else through sudo.
-const AS_ROOT: &str = r#"if [ "$(id -u)" = 0 ]; then exec "$@"; else exec sudo -n -- "$@"; fi"#;
+const AS_ROOT: &str =
+    r#"if [ "$(id -u)" = 0 ]; then exec "$@"; else LC_ALL=C exec sudo -n -- "$@"; fi"#;
 
 #[derive(Default)]
 pub struct Output {
@@ -30,7 +31,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// Whether sudo is missing or said no, so that the program never ran.
+    /// Whether sudo is missing or said no, so that the program never ran. Scripts ask for
+    /// its messages in English.
     pub fn sudo_refused(&self) -> bool {
         let signs = [
             "password is required",
@@ -52,7 +54,7 @@ impl Output {
 
 impl Client {
     /// Runs `argv` as root, through `sudo -n` for another user, and returns its standard output.
-    /// It has no deadline of its own, and is never repeated.
+    /// It is never repeated, and has no deadline of its own: drop the future to give up on it.
     pub async fn run(&self, node: &str, argv: &[&str]) -> Result<String, Error> {
         self.run_with_input(node, argv, Bytes::new()).await
     }

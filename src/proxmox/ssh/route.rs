@@ -149,7 +149,9 @@ impl UserConfig {
                 continue;
             };
             let name = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-            if name.eq_ignore_ascii_case("none") || names.contains(&name) {
+            // `Host *` gives the jump host its own name to jump through.
+            let is_itself = names.contains(&name) && (depth > 0 || url.port().is_none());
+            if name.eq_ignore_ascii_case("none") || is_itself {
                 break;
             }
             if hops.is_empty() && depth < MAX_JUMP_DEPTH {

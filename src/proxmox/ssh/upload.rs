@@ -21,11 +21,11 @@ pub const ATOMIC_RENAME: &str = "posix-rename@openssh.com";
 const BYTES_IN_FLIGHT: usize = 4 << 20;
 
 /// Takes the directory and the file. sudoers rules name `tee` and the path with nothing between.
-const TEE: &str = r#"mkdir -p "$1" 2>/dev/null
+const TEE: &str = r#"export LC_ALL=C; mkdir -p "$1" 2>/dev/null
 if [ -w "$2" ] || { [ ! -e "$2" ] && [ -w "$1" ]; }; then exec tee "$2" >/dev/null
 else exec sudo -n /usr/bin/tee "$2" >/dev/null; fi"#;
 
-const CHMOD: &str = r#"chmod "$@" 2>/dev/null || exec sudo -n chmod "$@""#;
+const CHMOD: &str = r#"chmod "$@" 2>/dev/null || LC_ALL=C exec sudo -n chmod "$@""#;
 
 /// The bytes of a file. An error in it abandons the upload.
 pub type Content = BoxStream<'static, std::io::Result<Bytes>>;
@@ -102,11 +102,14 @@ impl Connection {
             return Err(self.not_writable(destination));
         }
         if output.status != Some(0) {
-            return Err(damaged(format!(
-                "tee: {}: {}",
-                output.ending(),
-                output.stderr.trim()
-            )));
+            return Err(Error::Upload {
+                node: self.login.node.clone(),
+                path: path.clone(),
+                cause: format!("{}: {}", output.ending(), output.stderr.trim()),
+                // A failure that is not tee's own came before the file was opened.
+                damaged: output.status.is_none_or(|status| status > 128)
+                    || output.stderr.contains("tee: "),
+            });
         }
         if let Some(cause) = output.input_error {
             return Err(damaged(cause));

@@ -18,7 +18,12 @@ pub struct Offer {
 
 pub async fn ask(pve: &Proxmox, download: &Value) -> api::Result<Offer> {
     let request = Request::get(["nodes", download["node_name"].text(), "query-url-metadata"]);
-    let reply = pve.api.send(with_url(request, download)).await?;
+    // A silent server holds one of the node's three workers for half a minute.
+    let request = with_url(request, download);
+    let reply = match pve.api.send(request.clone().once()).await {
+        Err(error) if error.never_arrived() => pve.api.send(request).await,
+        reply => reply,
+    }?;
     Ok(Offer {
         name: reply.text("filename"),
         size: reply.int("size").and_then(|size| u64::try_from(size).ok()),

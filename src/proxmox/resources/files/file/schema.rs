@@ -52,9 +52,12 @@ pub fn schema() -> Schema {
     let source_raw = vec![
         Attr::string("data", "The content, which arrives byte for byte.").required(),
         name_attribute("The name on the storage.").required(),
-        Attr::int("resize", "Pads the content with spaces to this many bytes.")
-            .default(0)
-            .between(0, MAX_RESIZE),
+        Attr::int(
+            "resize",
+            "Pads the content with spaces to this many characters.",
+        )
+        .default(0)
+        .between(0, MAX_RESIZE),
     ];
     let attributes = vec![
         Attr::legacy_id("The volume id, such as `local:snippets/user.yaml`. It is known at plan."),
@@ -114,7 +117,9 @@ pub fn source(file: &Value) -> Result<Option<Source>> {
                 "`data` has {} bytes, more than `resize` allows",
                 data.len()
             );
-            data.resize(size.max(data.len()), b' ');
+            // bpg/proxmox counts characters here, and the files that it wrote must still match.
+            let padding = size.saturating_sub(block["data"].text().chars().count());
+            data.resize(data.len() + padding, b' ');
             Source::Memory(data.into())
         }
         Some(path) if is_url(path) => Source::Remote {
@@ -242,10 +247,10 @@ mod tests {
     }
 
     #[test]
-    fn resize_counts_bytes() {
+    fn resize_pads_and_never_cuts() {
         let resized =
             |size: i64| source(&json!({"source_raw": [{"data": "é", "resize": size}]}).into());
-        assert!(matches!(resized(4), Ok(Some(Source::Memory(bytes))) if bytes == "é  "));
+        assert!(matches!(resized(4), Ok(Some(Source::Memory(bytes))) if bytes == "é   "));
         assert!(resized(1).is_err());
     }
 }
