@@ -1,6 +1,6 @@
 PROVIDER := terraform-provider-proxmox
 TEST_TOOLS := terraform tofu consul consul-provider sshd fakepve \
-	openssl zip sudo fish zsh puttygen cloud-init ansible-playbook puppet
+	openssl zip sudo fish zsh puttygen cloud-init bsdtar blkid ansible-playbook puppet
 
 .PHONY: build demo test test-cluster lint docs dist
 
