@@ -287,6 +287,10 @@ impl Attr {
         self.fields.iter().find(|field| field.name == name)
     }
 
+    pub fn is_normalized(&self) -> bool {
+        self.normalize.is_some()
+    }
+
     pub fn is_block(&self) -> bool {
         matches!(self.kind, Kind::Block { .. })
     }

@@ -60,6 +60,8 @@ pub fn plan_attribute(attribute: &Attr, config: &Value, prior: &Value, legacy: b
     }
     let wanted = match attribute.nesting() {
         _ if omitted => attribute.default.clone(),
+        // Once known it may prove the same as the stored value, whose length or order can differ.
+        None if !written.is_known() && attribute.normalize.is_some() => Value::Unknown,
         None => written.clone(),
         Some(_) => attribute.map_pairs(written, stored, legacy, |_, config, prior| {
             plan_object(&attribute.fields, config, prior, legacy)

@@ -46,7 +46,7 @@ pub trait Bind: Sized {
         self.bind(|binding| binding.absent = Some(value.into()))
     }
 
-    /// `0` and `false` are sent although a missing option reads the same.
+    /// The default is sent too, since a missing option reads the same but acts differently.
     fn explicit(self) -> Self {
         self.bind(|binding| binding.explicit = true)
     }
@@ -71,7 +71,16 @@ impl Bind for Attr {
     fn bind(self, edit: impl FnOnce(&mut Binding)) -> Self {
         let mut binding = self.extension::<Binding>().cloned().unwrap_or_default();
         edit(&mut binding);
-        self.extend(binding)
+        // A property is stored without the space around it.
+        let trims = binding.property.is_some()
+            && self.kind == Kind::Plain(Type::String)
+            && !self.is_normalized();
+        let bound = self.extend(binding);
+        if trims {
+            bound.normalized(trimmed_text)
+        } else {
+            bound
+        }
     }
 }
 
@@ -134,6 +143,24 @@ pub fn write(attribute: &Attr, options: &mut Options, slot: &str, value: &Value)
             Ok(())
         }
     }
+}
+
+/// Takes the value out of `options`, or back to its default where that is always sent.
+pub fn clear(attribute: &Attr, options: &mut Options, slot: &str) -> Result<()> {
+    let implicit = attribute
+        .extension::<Binding>()
+        .is_some_and(|binding| !binding.explicit);
+    let default = if implicit {
+        Value::Null
+    } else {
+        attribute.default.clone()
+    };
+    write(
+        &attribute.clone().default(default),
+        options,
+        slot,
+        &Value::Null,
+    )
 }
 
 /// `object` with each bound attribute as `options` has it.

@@ -5,6 +5,7 @@ pub mod binding;
 pub mod checks;
 pub mod cluster;
 pub mod config;
+pub mod guest;
 mod resources;
 pub mod ssh;
 
@@ -16,6 +17,7 @@ pub struct Proxmox {
     pub cluster: cluster::Cluster,
     pub ssh: ssh::Client,
     files: resources::files::Ledger,
+    reservations: guest::Reservations,
     pub plan_checks: bool,
     /// The range from which new guests draw their id; without it they take the next free one.
     pub random_vm_ids: Option<std::ops::RangeInclusive<u32>>,

@@ -7,7 +7,7 @@ mod run;
 mod ssh;
 mod verdict;
 
-pub use run::Supply;
+pub use run::{Supply, is_destroy};
 pub use verdict::{Finding, Need};
 
 use super::Proxmox;

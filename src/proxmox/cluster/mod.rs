@@ -1,5 +1,6 @@
 //! Facts about the cluster, each fetched once per process and forgotten when a write outdates it.
 
+mod guests;
 mod memo;
 mod pools;
 mod privileges;
@@ -18,6 +19,7 @@ pub struct Cluster {
     /// The lists that plan checks consult.
     lists: Memo<Json>,
     pools: Memo<pools::Pools>,
+    guests: Memo<guests::Guests>,
 }
 
 impl Cluster {
@@ -27,6 +29,7 @@ impl Cluster {
             version: Memo::default(),
             lists: Memo::default(),
             pools: Memo::default(),
+            guests: Memo::default(),
         }
     }
 

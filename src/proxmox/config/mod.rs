@@ -102,6 +102,7 @@ impl Proxmox {
             ssh: ssh::client(&config["ssh"], &api)?,
             files: Ledger::new(config["tmp_dir"].filled().map(Into::into)),
             api,
+            reservations: Default::default(),
             plan_checks: config["plan_checks"].as_bool().unwrap_or(true),
             random_vm_ids: config["random_vm_ids"].is_true().then_some(ids),
         })

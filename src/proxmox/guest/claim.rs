@@ -1,0 +1,245 @@
+//! Making a guest under an id that others may be after too.
+//!
+//! A guest is ours only if our own task made it, or if it carries the marker that went with our
+//! request. Whoever loses a race for an id leaves the winner's guest alone.
+
+use std::time::{Duration, Instant};
+
+use super::{Found, Guest, Lookup};
+use crate::framework::Diagnostic;
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Error, Options, Request, Task};
+
+const MOST_LOST_RACES: u32 = 100;
+const MOST_LOST_REPLIES: u32 = 3;
+/// How long an aborted task gets to clean up after itself.
+const ABORT_PATIENCE: Duration = Duration::from_secs(6);
+const UNCONFIRMED: &str = "unconfirmed:";
+
+/// Text that is sent with a create, and that no other guest has.
+#[derive(Clone)]
+pub struct Marker(pub String);
+
+impl Marker {
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().to_string())
+    }
+
+    pub fn is_on(&self, options: &Options) -> bool {
+        options.iter().any(|(_, value)| value.contains(&self.0))
+    }
+
+    /// A description that carries it, for a clone.
+    pub fn description(&self) -> String {
+        format!("Terraform is setting this guest up. {}", self.0)
+    }
+
+    /// What a state holds in place of the guest's identity until the guest has been read.
+    pub fn as_identity(&self) -> String {
+        format!("{UNCONFIRMED}{}", self.0)
+    }
+
+    pub fn from_identity(identity: &str) -> Option<Self> {
+        identity
+            .strip_prefix(UNCONFIRMED)
+            .map(|marker| Self(marker.to_owned()))
+    }
+}
+
+pub struct Claim<'a> {
+    /// Its kind and node; the id is replaced unless `fixed_id`.
+    pub guest: Guest,
+    pub fixed_id: bool,
+    pub marker: Option<&'a Marker>,
+    pub timeout: Duration,
+    /// How often a task that fails and leaves nothing may be run in all.
+    pub tries: u32,
+}
+
+/// A failure, and the guest that it has or may have left behind, which belongs in the state.
+pub struct Remains {
+    pub error: anyhow::Error,
+    pub guest: Option<Guest>,
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Remains {
+    fn from(error: E) -> Self {
+        Self {
+            error: error.into(),
+            guest: None,
+        }
+    }
+}
+
+/// How far a request that did not succeed has got.
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    Refused,
+    /// There was no reply, so it may be running unseen.
+    Lost,
+    TaskEnded,
+    TaskRunning,
+}
+
+enum Owner {
+    Us,
+    Stranger,
+    Nobody,
+}
+
+fn is_taken(error: &Error) -> bool {
+    error.says("already exists") || error.says("File exists")
+}
+
+impl Proxmox {
+    /// Sends `request(vmid)` until it has made a guest.
+    pub async fn claim(
+        &self,
+        claim: Claim<'_>,
+        request: impl Fn(u32) -> Request + Send + Sync,
+    ) -> Result<Guest, Remains> {
+        let started = Instant::now();
+        let mut guest = claim.guest.clone();
+        if !claim.fixed_id {
+            guest.vmid = self.reserve_vmid().await?;
+        } else if !self.is_vmid_free(guest.vmid).await? {
+            return Err(id_in_use(&guest).into());
+        }
+        self.reservations.take(guest.vmid);
+        let (mut lost_races, mut lost_replies, mut tries) = (0, 0, 1);
+        loop {
+            let left = claim.timeout.saturating_sub(started.elapsed());
+            let Err((error, progress)) = self.attempt(request(guest.vmid), left).await else {
+                break;
+            };
+            lost_replies += u32::from(progress == Progress::Lost);
+            let may_be_ours = lost_replies > 0
+                || progress == Progress::TaskRunning
+                || (progress == Progress::TaskEnded && !is_taken(&error) && !error.is_locked());
+            let failure = anyhow::Error::from(error.clone()).context(format!("making {guest}"));
+            let owner = match claim.marker {
+                _ if !may_be_ours => Ok(if is_taken(&error) {
+                    Owner::Stranger
+                } else {
+                    Owner::Nobody
+                }),
+                Some(marker) => {
+                    self.owner(
+                        &guest,
+                        marker,
+                        if lost_replies > 0 {
+                            left
+                        } else {
+                            Duration::ZERO
+                        },
+                    )
+                    .await
+                }
+                None => {
+                    return Err(failure
+                        .context("see whether the guest exists, and import it if it is this one")
+                        .into());
+                }
+            };
+            let may_go_on = self.api.ensure_running().is_ok() && started.elapsed() < claim.timeout;
+            match (owner, progress) {
+                (Ok(Owner::Us), Progress::Lost | Progress::Refused) => break,
+                (Ok(Owner::Us), Progress::TaskEnded) if is_taken(&error) => break,
+                (Ok(Owner::Stranger), _) if claim.fixed_id => return Err(id_in_use(&guest).into()),
+                (Ok(Owner::Stranger), _) if may_go_on && lost_races < MOST_LOST_RACES => {
+                    (lost_races, lost_replies) = (lost_races + 1, 0);
+                    guest.vmid = self.reserve_vmid().await?;
+                }
+                (Ok(Owner::Nobody), _) if may_go_on && error.is_locked() => {
+                    self.api.pause_since(started).await?
+                }
+                // Under the same id, a second request cannot make a second guest.
+                (Ok(Owner::Nobody), Progress::Lost)
+                    if may_go_on && lost_replies < MOST_LOST_REPLIES => {}
+                (Ok(Owner::Nobody), Progress::TaskEnded) if may_go_on && tries < claim.tries => {
+                    tries += 1
+                }
+                (Ok(Owner::Nobody), Progress::Refused | Progress::TaskEnded)
+                | (Ok(Owner::Stranger), _) => return Err(failure.into()),
+                // The state holds it under the marker, so that only a guest with that is ever touched.
+                _ => {
+                    return Err(Remains {
+                        error: failure,
+                        guest: Some(guest),
+                    });
+                }
+            }
+        }
+        self.cluster.forget_guests();
+        self.cluster.forget_pools();
+        Ok(guest)
+    }
+
+    /// A task that outlasts the wait is aborted.
+    async fn attempt(&self, request: Request, timeout: Duration) -> Result<(), (Error, Progress)> {
+        self.api
+            .ensure_running()
+            .map_err(|error| (error, Progress::Refused))?;
+        let reply = self.api.send(request).await.map_err(|error| {
+            let progress = if error.is_uncertain() {
+                Progress::Lost
+            } else {
+                Progress::Refused
+            };
+            (error, progress)
+        })?;
+        let Some(task) = Task::from_reply(&reply) else {
+            return Ok(());
+        };
+        match self.api.wait(&task, timeout).await {
+            Err(error @ Error::TaskFailed { .. }) => Err((error, Progress::TaskEnded)),
+            Err(error) => match self.abort_and_wait(&task).await {
+                Ok(Some(ending)) => ending.map_err(|_| (error, Progress::TaskEnded)),
+                _ => Err((error, Progress::TaskRunning)),
+            },
+            Ok(()) => Ok(()),
+        }
+    }
+
+    /// How the task ended, if it did. Goes on after Ctrl-C, since the state depends on it.
+    async fn abort_and_wait(&self, task: &Task) -> api::Result<Option<api::Result<()>>> {
+        self.api.abort(task).await?;
+        let started = Instant::now();
+        loop {
+            let ending = self.api.outcome(task).await?;
+            if ending.is_some() || started.elapsed() > ABORT_PATIENCE {
+                return Ok(ending);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Whose guest has the id. One that is still being made has no marker yet, so it is waited for.
+    async fn owner(
+        &self,
+        guest: &Guest,
+        marker: &Marker,
+        patience: Duration,
+    ) -> anyhow::Result<Owner> {
+        let started = Instant::now();
+        loop {
+            match self.find_guest(guest).await? {
+                Lookup::Gone => return Ok(Owner::Nobody),
+                Lookup::Here(Found {
+                    lock: Some(lock), ..
+                }) if started.elapsed() >= patience => anyhow::bail!("{guest} is locked ({lock})"),
+                Lookup::Here(Found { lock: Some(_), .. }) => self.api.pause_since(started).await?,
+                Lookup::Here(found) if marker.is_on(&found.options) => return Ok(Owner::Us),
+                _ => return Ok(Owner::Stranger),
+            }
+        }
+    }
+}
+
+fn id_in_use(guest: &Guest) -> Diagnostic {
+    let vmid = guest.vmid;
+    let detail = format!(
+        "A guest with id {vmid} already exists, and was not touched. Choose another `vm_id`, or import that guest:\n\n  terraform import <address> {vmid}"
+    );
+    Diagnostic::error(format!("Id {vmid} is taken"), detail).at("vm_id")
+}

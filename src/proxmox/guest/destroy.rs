@@ -1,0 +1,43 @@
+//! Destroying a guest that has been found and recognised.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Found, Stop};
+use crate::framework::Diagnostic;
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::Request;
+
+pub struct Teardown {
+    pub stop: Stop,
+    /// Also removes it from HA, replication and backup jobs.
+    pub purge: bool,
+    /// Also destroys volumes that carry its id but are not in its configuration.
+    pub unreferenced_disks: bool,
+    pub timeout: Duration,
+}
+
+impl Proxmox {
+    pub async fn destroy_guest(&self, found: &Found, teardown: &Teardown) -> Result<()> {
+        let guest = &found.guest;
+        // Proxmox would refuse too, but only after the guest had been stopped.
+        if found.options.get("protection") == Some("1") {
+            let detail = format!(
+                "{guest} is protected, and was not touched. Apply `protection = false` first."
+            );
+            return Err(Diagnostic::error("The guest is protected", detail)
+                .at("protection")
+                .into());
+        }
+        self.stop(guest, teardown.stop).await?;
+        tracing::info!("destroying {guest}");
+        let request = Request::delete(guest.path(&[]))
+            .flag("purge", teardown.purge)
+            .flag("destroy-unreferenced-disks", teardown.unreferenced_disks);
+        let outcome = self.api.run(request, teardown.timeout).await;
+        self.cluster.forget_guests();
+        self.cluster.forget_pools();
+        Ok(outcome?)
+    }
+}

@@ -1,0 +1,125 @@
+//! Finding a guest. Proxmox says "does not exist" of one that moved and 403 of one that was
+//! deleted, so only a free id proves that it is gone.
+
+use anyhow::{Result, anyhow, bail};
+
+use super::{Guest, Kind};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Fields, Options, Request};
+
+/// A guest and its options, with pending changes merged in.
+#[derive(Clone)]
+pub struct Found {
+    pub guest: Guest,
+    pub options: Options,
+    pub digest: Option<String>,
+    pub lock: Option<String>,
+}
+
+pub enum Lookup {
+    Here(Found),
+    Gone,
+    /// A container has the id of a VM, or the reverse.
+    OtherKind(Guest),
+}
+
+impl Proxmox {
+    pub async fn read_guest(&self, guest: &Guest) -> api::Result<Found> {
+        let mut options =
+            Options::from_reply(&self.api.send(Request::get(guest.path(&["config"]))).await?);
+        Ok(Found {
+            guest: guest.clone(),
+            digest: options.remove("digest"),
+            lock: options.remove("lock"),
+            options,
+        })
+    }
+
+    /// Looks on the node where the guest is believed to be, if any, and then everywhere.
+    pub async fn find_guest(&self, believed: &Guest) -> Result<Lookup> {
+        let mut failure = None;
+        if !believed.node.is_empty() {
+            match self.read_guest(believed).await {
+                Ok(found) => return Ok(Lookup::Here(found)),
+                Err(error) => failure = Some(error),
+            }
+        }
+        for fresh in [false, true] {
+            if fresh {
+                if self.is_vmid_free(believed.vmid).await? {
+                    self.ensure_quorum(believed).await?;
+                    return Ok(Lookup::Gone);
+                }
+                self.cluster.forget_guests();
+            }
+            let Some(listed) = self.listed_guest(believed.vmid).await? else {
+                continue;
+            };
+            if listed.kind != believed.kind {
+                if fresh {
+                    return Ok(Lookup::OtherKind(listed));
+                }
+            } else if listed.node != believed.node || fresh {
+                match self.read_guest(&listed).await {
+                    Ok(found) => return Ok(Lookup::Here(found)),
+                    Err(error) => failure = Some(error),
+                }
+            }
+        }
+        Err(match failure {
+            Some(error) if !error.is_forbidden() && !error.says("does not exist") => {
+                anyhow!(
+                    "{error}\n\n{believed} still exists, but its node did not answer. Nothing was changed."
+                )
+            }
+            _ => {
+                let advice = self
+                    .cluster
+                    .how_to_grant(&format!("/vms/{}", believed.vmid), &["VM.Audit"])
+                    .await;
+                let cause = failure
+                    .map(|error| format!("{error}\n\n"))
+                    .unwrap_or_default();
+                anyhow!(
+                    "{cause}A guest with id {} exists, but cannot be read without VM.Audit. {advice}",
+                    believed.vmid
+                )
+            }
+        })
+    }
+
+    /// Where the cluster's list has the guest with this id.
+    pub async fn listed_guest(&self, vmid: u32) -> api::Result<Option<Guest>> {
+        let guests = self.cluster.guests().await?;
+        Ok(guests.get(&vmid).map(|row| {
+            let kind = if row.text("type") == "lxc" {
+                Kind::Lxc
+            } else {
+                Kind::Qemu
+            };
+            Guest {
+                kind,
+                vmid,
+                node: row.text("node"),
+            }
+        }))
+    }
+
+    /// A node that is cut off does not see the guests that the others have made since.
+    async fn ensure_quorum(&self, guest: &Guest) -> Result<()> {
+        let status = match self.cluster.status().await {
+            Err(error) if error.is_forbidden() => return Ok(()),
+            status => status?,
+        };
+        if status
+            .rows()
+            .iter()
+            .any(|row| row.int("quorate") == Some(0))
+        {
+            bail!(
+                "{guest} was not found, but the node that answered has no quorum, so that proves nothing. See `pvecm status`."
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! Which node and which pool a guest is in.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::settings::Record;
+use super::{Guest, Lookup};
+use crate::framework::{Diagnostics, Plan, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::Request;
+use crate::proxmox::cluster::Membership;
+
+#[derive(Debug, PartialEq)]
+pub enum Placement {
+    Stays,
+    Migrates,
+    Replaced,
+}
+
+/// Settles `node_name` in the plan. Only an edit of the configuration replaces a guest: one that
+/// HA or an operator moved stays where it is, unless migration was asked for.
+pub fn plan_node(
+    plan: &mut Plan,
+    record: &Record,
+    guest: &Guest,
+    may_migrate: bool,
+    ha_managed: bool,
+) -> Placement {
+    let wanted = plan.config["node_name"].clone();
+    if wanted.text() == guest.node {
+        return Placement::Stays;
+    }
+    let moved =
+        record.baseline("node_name").text() != guest.node || record.nodes.contains(wanted.text());
+    if may_migrate {
+        if moved {
+            let detail = format!(
+                "{guest} was found on {}. With `migrate` set, it will be moved to {wanted}.",
+                guest.node
+            );
+            plan.diagnostics
+                .warn("node_name", "Guest found on another node", detail);
+        }
+        return Placement::Migrates;
+    }
+    if moved || ha_managed || record.imported {
+        let detail = format!(
+            "{guest} is on {node}, while the configuration says {wanted}. It stays there, and is managed there. \
+             Set `node_name = \"{node}\"` to accept that, or `migrate = true` to move it.",
+            node = guest.node
+        );
+        plan.diagnostics
+            .warn("node_name", "Guest found on another node", detail);
+        plan.planned.set("node_name", &guest.node);
+        return Placement::Stays;
+    }
+    let detail = format!(
+        "Changing `node_name` replaces {guest}. Set `migrate = true` to move it with its disks instead."
+    );
+    plan.diagnostics
+        .warn("node_name", "A new node means a new guest", detail);
+    plan.replace.push("node_name".into());
+    Placement::Replaced
+}
+
+/// `pool_id = ""` takes a guest out only of a pool that the configuration had put it in. Modules
+/// pass it for "not managed here", beside a pool membership resource.
+pub fn plan_pool(plan: &mut Plan, record: &Record) {
+    if plan.config["pool_id"].as_str() == Some("") && !record.declared.contains("pool_id") {
+        plan.planned.set("pool_id", &plan.prior["pool_id"]);
+    }
+}
+
+impl Proxmox {
+    /// Sends a migration and waits until the guest is on `target`, which under HA is long after the task.
+    pub async fn migrate(
+        &self,
+        guest: &Guest,
+        target: &str,
+        options: &[(&str, String)],
+        timeout: Duration,
+    ) -> Result<Guest> {
+        tracing::info!("migrating {guest} from {} to {target}", guest.node);
+        let started = Instant::now();
+        let request = Request::post(guest.path(&["migrate"]))
+            .param("target", target)
+            .params(options.iter().cloned());
+        let outcome = self.api.run(request, timeout).await;
+        self.cluster.forget_guests();
+        self.cluster.forget_pools();
+        outcome?;
+        let moved = Guest {
+            node: target.to_owned(),
+            ..guest.clone()
+        };
+        loop {
+            match self.find_guest(&moved).await? {
+                Lookup::Here(found) if found.guest == moved && found.lock.is_none() => {
+                    return Ok(moved);
+                }
+                Lookup::Here(_) if started.elapsed() < timeout => {
+                    self.api.pause_since(started).await?
+                }
+                _ => bail!(
+                    "{guest} has not arrived on {target}; see `ha-manager status` and the cluster's task log"
+                ),
+            }
+        }
+    }
+
+    /// The guest's `pool_id`. A pool that cannot be read is never taken for no pool.
+    pub async fn read_pool_id(
+        &self,
+        guest: &Guest,
+        stored: &Value,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Value> {
+        Ok(
+            match self.cluster.pool_of(guest.vmid, stored.filled()).await? {
+                Membership::In(pool) => pool.into(),
+                Membership::Outside => "".into(),
+                Membership::Hidden => {
+                    let detail = format!(
+                        "`pool_id` keeps its stored value. {}",
+                        self.cluster.explain_hidden_pool(stored.text()).await
+                    );
+                    diagnostics.warn("pool_id", "Pool is hidden without Pool.Audit", detail);
+                    stored.clone()
+                }
+            },
+        )
+    }
+
+    pub async fn change_pool(&self, guest: &Guest, from: &Value, to: &Value) -> Result<()> {
+        let member = guest.vmid.to_string();
+        match (from.filled(), to.filled()) {
+            (from, Some(to)) if from != Some(to) => {
+                self.cluster.join_pool(to, "vms", &member, true).await?
+            }
+            (Some(from), None) => self.cluster.leave_pool(from, "vms", &member).await?,
+            _ => {}
+        }
+        Ok(())
+    }
+}

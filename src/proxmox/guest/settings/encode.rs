@@ -1,0 +1,319 @@
+//! From Terraform's objects to a guest's options: only what changed, over what is there.
+
+use std::collections::BTreeSet;
+
+use super::declare::{Edit, Setting, Slot};
+use super::slots;
+use crate::framework::{Attr, Diagnostic, Kind, Value, join_path};
+use crate::proxmox::api::Options;
+use crate::proxmox::binding;
+
+/// One attribute or device that is written.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// By position in the plan, for a diagnostic.
+    pub path: String,
+    /// By identity, for a sentence.
+    pub name: String,
+    pub restarts: bool,
+    pub privileges: &'static [&'static str],
+    pub needs_root: bool,
+}
+
+pub struct Encoded {
+    pub options: Options,
+    pub changes: Vec<Change>,
+}
+
+pub struct Encoder<'a> {
+    pub current: &'a Options,
+    pub declared: &'a BTreeSet<String>,
+    /// The guest is being made from nothing, so that every value is written.
+    pub creating: bool,
+    /// At plan an unknown may turn out to be a change; at apply it is left to Proxmox.
+    pub planning: bool,
+}
+
+#[derive(Clone, Default)]
+struct Place {
+    path: String,
+    name: String,
+    slot: String,
+    /// The enclosing device is being added.
+    new: bool,
+    inherited: Setting,
+}
+
+impl Place {
+    fn within(&self, attribute: &Attr) -> Self {
+        let own = Setting::of(attribute);
+        let inherited = Setting {
+            restarts: own.restarts.or(self.inherited.restarts),
+            privileges: own.privileges.or(self.inherited.privileges),
+            root_when: own.root_when.or(self.inherited.root_when),
+            ..own
+        };
+        Self {
+            path: join_path(&self.path, attribute.name),
+            name: join_path(&self.name, attribute.name),
+            inherited,
+            ..self.clone()
+        }
+    }
+
+    fn item(&self, block: &Attr, index: usize, item: &Value, options: &Options) -> Self {
+        Self {
+            path: join_path(&self.path, index),
+            name: join_path(&self.name, slots::identity(block, index, item)),
+            slot: slots::slot_of(block, index, item, options, &self.slot),
+            ..self.clone()
+        }
+    }
+}
+
+impl Encoder<'_> {
+    /// An attribute is written when `wanted` differs both from `prior` and from the guest.
+    pub fn encode(
+        &self,
+        attributes: &[Attr],
+        prior: &Value,
+        wanted: &Value,
+    ) -> Result<Encoded, Diagnostic> {
+        let mut encoded = Encoded {
+            options: self.current.clone(),
+            changes: Vec::new(),
+        };
+        self.object(attributes, prior, wanted, &Place::default(), &mut encoded)?;
+        Ok(encoded)
+    }
+
+    fn object(
+        &self,
+        attributes: &[Attr],
+        prior: &Value,
+        wanted: &Value,
+        place: &Place,
+        out: &mut Encoded,
+    ) -> Result<(), Diagnostic> {
+        for attribute in attributes {
+            let (stored, to) = (&prior[attribute.name], &wanted[attribute.name]);
+            let place = place.within(attribute);
+            if slots::describes_guest(attribute) {
+                self.block(attribute, stored, to, &place, out)?;
+                continue;
+            }
+            if !slots::is_bound(attribute, &place.slot) {
+                continue;
+            }
+            let from = binding::read(attribute, self.current, &place.slot).unwrap_or_default();
+            let with_its_device = place.new && !slots::has_own_key(attribute);
+            let edited = !attribute.same(to, &from, true)
+                && (prior.is_null() || !attribute.same(to, stored, true));
+            if !(self.creating || with_its_device || edited) {
+                continue;
+            }
+            let before = out.options.clone();
+            binding::write(attribute, &mut out.options, &place.slot, to)
+                .map_err(|error| invalid(&place, &error))?;
+            let may_change =
+                self.planning && !to.is_known() && (!attribute.computed || !prior.is_null());
+            if out.options != before || may_change {
+                // Adding the device is the change that costs; its fields only add their privileges.
+                let change = self.change(&place, &from, to);
+                out.changes.push(Change {
+                    restarts: change.restarts && !with_its_device,
+                    ..change
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn block(
+        &self,
+        block: &Attr,
+        stored: &Value,
+        wanted: &Value,
+        place: &Place,
+        out: &mut Encoded,
+    ) -> Result<(), Diagnostic> {
+        if wanted.is_unknown() {
+            if self.planning && !stored.is_null() {
+                out.changes.push(Change {
+                    restarts: true,
+                    ..self.change(place, stored, wanted)
+                });
+            }
+            return Ok(());
+        }
+        let places: Vec<Place> = wanted
+            .items()
+            .iter()
+            .enumerate()
+            .map(|(i, item)| place.item(block, i, item, self.current))
+            .collect();
+        if matches!(block.kind, Kind::Records(_)) && stored != wanted {
+            for slot in slots::existing(block, self.current)
+                .into_iter()
+                .skip(places.len())
+            {
+                self.remove_device(
+                    block,
+                    &Place {
+                        name: join_path(&place.name, &slot),
+                        slot,
+                        ..place.clone()
+                    },
+                    out,
+                );
+            }
+        }
+        for (index, item) in stored.items().iter().enumerate() {
+            let old = Place {
+                path: place.path.clone(),
+                ..place.item(block, index, item, self.current)
+            };
+            match places.iter().find(|new| new.name == old.name) {
+                _ if !self.declared.contains(&old.name) => {}
+                None => self.remove(block, item, &old, false, out)?,
+                Some(new) if new.slot != old.slot => self.remove_device(block, &old, out),
+                Some(_) => {}
+            }
+        }
+        for (index, (item, mut place)) in wanted.items().iter().zip(places).enumerate() {
+            let prior = slots::find(block, stored, &slots::identity(block, index, item));
+            let toggle = Setting::of(block).toggle.map(|toggle| &item[toggle]);
+            if toggle.is_some_and(|on| on.is_empty()) {
+                if prior != item {
+                    self.remove_device(block, &place, out);
+                }
+                continue;
+            }
+            if slots::is_device(block) {
+                place.new = !slots::is_present(block, self.current, &place.slot);
+                // Removed by hand since the plan, which did not say that it would be made.
+                if place.new && prior == item {
+                    continue;
+                }
+                if place.new {
+                    out.options.remove(&place.slot);
+                }
+            }
+            self.object(&block.fields, prior, item, &place, out)?;
+            let named = matches!(Setting::of(block).slot, Some(Slot::Named { .. }));
+            if slots::is_device(block)
+                && place.new
+                && (named || out.options.get(&place.slot).is_some() || !item.is_known())
+            {
+                out.changes.push(self.change(&place, &Value::Null, item));
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_device(&self, block: &Attr, place: &Place, out: &mut Encoded) {
+        if !slots::is_present(block, self.current, &place.slot)
+            || out.options.remove(&place.slot).is_none()
+        {
+            return;
+        }
+        let mut change = self.change(place, &Value::Null, &Value::Null);
+        change.needs_root = Setting::of(block).root_when.is_some()
+            || block.fields.iter().any(|field| {
+                let value = binding::read(field, self.current, &place.slot).unwrap_or_default();
+                !value.is_empty()
+                    && Setting::of(field)
+                        .root_when
+                        .is_some_and(|when| when(&value))
+            });
+        out.changes.push(change);
+    }
+
+    /// A device goes with all its settings. Of any other block, only what was declared is reset.
+    fn remove(
+        &self,
+        block: &Attr,
+        stored: &Value,
+        place: &Place,
+        whole: bool,
+        out: &mut Encoded,
+    ) -> Result<(), Diagnostic> {
+        let whole = whole || slots::is_device(block);
+        let owns_slot = Setting::of(block).slot.is_some();
+        if slots::is_device(block) {
+            self.remove_device(block, place, out);
+        }
+        for field in &block.fields {
+            let place = Place {
+                path: place.path.clone(),
+                ..place.within(field)
+            };
+            if slots::describes_guest(field) {
+                let everything = super::observe(
+                    std::slice::from_ref(field),
+                    self.current,
+                    &Value::Null,
+                    true,
+                );
+                let items = if whole {
+                    &everything[field.name]
+                } else {
+                    &stored[field.name]
+                };
+                for (index, item) in items.items().iter().enumerate() {
+                    let place = Place {
+                        path: place.path.clone(),
+                        ..place.item(field, index, item, self.current)
+                    };
+                    self.remove(field, item, &place, whole, out)?;
+                }
+                continue;
+            }
+            let gone_with_device =
+                !slots::has_own_key(field) && out.options.get(&place.slot).is_none();
+            let in_parents_option = !owns_slot && !slots::has_own_key(field);
+            let sticky = Setting::of(field).sticky.unwrap_or(field.computed);
+            let ours =
+                whole || in_parents_option || (self.declared.contains(&place.name) && !sticky);
+            if !ours || gone_with_device || !slots::is_bound(field, &place.slot) {
+                continue;
+            }
+            let from = binding::read(field, self.current, &place.slot).unwrap_or_default();
+            if whole || !field.same(&from, &Value::Null, true) {
+                let before = out.options.clone();
+                binding::clear(field, &mut out.options, &place.slot)
+                    .map_err(|error| invalid(&place, &error))?;
+                if out.options != before {
+                    out.changes.push(self.change(&place, &from, &field.default));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn change(&self, place: &Place, from: &Value, to: &Value) -> Change {
+        let setting = place.inherited;
+        let edit = Edit {
+            options: self.current,
+            slot: &place.slot,
+            from,
+            to,
+        };
+        let is_roots = |value: &Value| {
+            !value.is_empty()
+                && value.is_known()
+                && setting.root_when.is_some_and(|when| when(value))
+        };
+        Change {
+            path: place.path.clone(),
+            name: place.name.clone(),
+            restarts: setting.restarts.is_some_and(|restarts| restarts(&edit)),
+            privileges: setting.privileges.unwrap_or_default(),
+            needs_root: is_roots(from) || is_roots(to),
+        }
+    }
+}
+
+fn invalid(place: &Place, error: &impl std::fmt::Display) -> Diagnostic {
+    Diagnostic::error(format!("Invalid {}", place.name), error.to_string()).at(&place.path)
+}

@@ -1,0 +1,191 @@
+//! The planned state of a guest: the configuration, over what the guest has.
+
+use super::Record;
+use super::declare::{Setting, Slot};
+use super::slots;
+use crate::framework::{Attr, Kind, Value, join_path, plan_attribute};
+use crate::proxmox::binding;
+
+/// Where the values come from that the configuration leaves out.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Defaults,
+    /// A clone that is yet to be made: they are unknown.
+    Template,
+    /// The options in the record.
+    Guest,
+}
+
+pub fn merge(
+    attributes: &[Attr],
+    config: &Value,
+    prior: &Value,
+    record: &Record,
+    origin: Origin,
+) -> Value {
+    let top = Place {
+        path: String::new(),
+        slot: String::new(),
+        exists: true,
+    };
+    Merger { record, origin }.object(attributes, config, prior, &top)
+}
+
+struct Merger<'a> {
+    record: &'a Record,
+    origin: Origin,
+}
+
+struct Place {
+    path: String,
+    slot: String,
+    /// Whether the enclosing device is on the guest.
+    exists: bool,
+}
+
+impl Merger<'_> {
+    fn object(&self, attributes: &[Attr], config: &Value, prior: &Value, place: &Place) -> Value {
+        Value::object(attributes.iter().map(|attribute| {
+            let setting = Setting::of(attribute);
+            let stored = &prior[attribute.name];
+            let value = if setting.creation_only && !prior.is_null() && stored.is_empty() {
+                stored.clone()
+            } else if slots::describes_guest(attribute) {
+                self.block(attribute, &config[attribute.name], prior, place)
+            } else if slots::is_bound(attribute, &place.slot) || setting.observed {
+                self.scalar(attribute, config, prior, place)
+            } else {
+                plan_attribute(attribute, config, prior, true)
+            };
+            (attribute.name, value)
+        }))
+    }
+
+    fn scalar(&self, attribute: &Attr, config: &Value, prior: &Value, place: &Place) -> Value {
+        let setting = Setting::of(attribute);
+        let (written, stored) = (&config[attribute.name], &prior[attribute.name]);
+        let sticky = setting.sticky.unwrap_or(attribute.computed);
+        let omitted = written.is_null() || (attribute.computed && written.as_str() == Some(""));
+        let dropped = !sticky
+            && self
+                .record
+                .declared
+                .contains(&join_path(&place.path, attribute.name));
+        let enforced = setting.enforced_when.is_some_and(|when| when(config));
+        if !omitted {
+            return plan_attribute(attribute, config, prior, true);
+        }
+        if dropped || enforced {
+            let unchanged = !prior.is_null() && attribute.same(stored, &Value::Null, true);
+            return if unchanged {
+                stored.clone()
+            } else {
+                attribute.default.clone()
+            };
+        }
+        if !prior.is_null() {
+            return stored.clone();
+        }
+        let inherits = !setting.not_inherited;
+        match self.origin {
+            Origin::Template if inherits => Value::Unknown,
+            Origin::Guest if inherits && (place.exists || slots::has_own_key(attribute)) => {
+                binding::read(attribute, &self.record.options, &place.slot)
+                    .unwrap_or_else(|| attribute.default.clone())
+            }
+            _ if attribute.computed && attribute.default.is_null() => Value::Unknown,
+            _ => attribute.default.clone(),
+        }
+    }
+
+    fn block(&self, block: &Attr, written: &Value, parent: &Value, place: &Place) -> Value {
+        let stored = &parent[block.name];
+        let path = join_path(&place.path, block.name);
+        let named_by = match Setting::of(block).slot {
+            Some(Slot::Named { field, .. }) => Some(field),
+            _ => None,
+        };
+        let keyed = named_by.filter(|_| !slots::is_single(block));
+        if written.is_unknown()
+            || written
+                .items()
+                .iter()
+                .any(|item| item.is_unknown() || keyed.is_some_and(|key| item[key].is_unknown()))
+        {
+            return Value::Unknown;
+        }
+        if written.is_null() {
+            return match self.origin {
+                _ if !parent.is_null() => stored.clone(),
+                Origin::Defaults => Value::List(Vec::new()),
+                _ => Value::Unknown,
+            };
+        }
+        let mut objects: Vec<(String, Value)> = Vec::new();
+        for (index, config) in written.items().iter().enumerate() {
+            let identity = slots::identity(block, index, config);
+            let prior = slots::find(block, stored, &identity);
+            let namer = if named_by.is_some_and(|field| config[field].filled().is_none()) {
+                prior
+            } else {
+                config
+            };
+            let slot = slots::slot_of(block, index, namer, &self.record.options, &place.slot);
+            let exists = match slots::is_device(block) {
+                true => slots::is_present(block, &self.record.options, &slot),
+                false => place.exists,
+            };
+            let place = Place {
+                path: join_path(&path, &identity),
+                slot,
+                exists,
+            };
+            let mut object = self.object(&block.fields, config, prior, &place);
+            if let Some(field) = named_by.filter(|field| !config[*field].is_unknown()) {
+                let found_later =
+                    self.origin == Origin::Template && config[field].filled().is_none();
+                object.set(
+                    field,
+                    if found_later {
+                        Value::Unknown
+                    } else {
+                        place.slot.into()
+                    },
+                );
+            }
+            objects.push((identity, object));
+        }
+        // A list that is an attribute is the whole truth. Of blocks, only declared ones are removed.
+        if matches!(block.kind, Kind::Block { .. }) {
+            for (index, item) in stored.items().iter().enumerate() {
+                let identity = slots::identity(block, index, item);
+                let in_place = keyed.is_some() || index == objects.len();
+                let written = objects.iter().any(|(other, _)| *other == identity);
+                if in_place
+                    && !written
+                    && !self.record.declared.contains(&join_path(&path, &identity))
+                {
+                    objects.push((identity, item.clone()));
+                }
+            }
+        }
+        // The same devices in another order are no change.
+        let position = |identity: &str| {
+            stored
+                .items()
+                .iter()
+                .position(|item| keyed.is_some_and(|key| item[key].text() == identity))
+        };
+        if objects.len() == stored.items().len()
+            && objects
+                .iter()
+                .all(|(identity, _)| position(identity).is_some())
+        {
+            objects.sort_by_key(|(identity, _)| position(identity));
+        }
+        if objects.is_empty() && stored.is_empty() && !parent.is_null() {
+            return stored.clone();
+        }
+        Value::list(objects.into_iter().map(|(_, object)| object))
+    }
+}

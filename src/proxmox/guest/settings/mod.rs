@@ -1,0 +1,17 @@
+//! A guest's settings, between Terraform's objects and Proxmox's options. All pure.
+//!
+//! One rule runs through it: an attribute that the configuration sets is managed; one that it
+//! stops setting is reset; one that it never set keeps whatever the guest has.
+
+mod declare;
+mod encode;
+mod merge;
+mod observe;
+mod record;
+mod slots;
+
+pub use declare::{Declare, Edit, Setting, Slot};
+pub use encode::{Change, Encoder};
+pub use merge::{Origin, merge};
+pub use observe::observe;
+pub use record::Record;

@@ -1,0 +1,150 @@
+//! What the provider remembers about a guest beside its state.
+//!
+//! Stored under `guest` in the private state. Every field has a default, so fields may be added.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::declare::Setting;
+use super::slots;
+use crate::framework::{Attr, Private, Value, join_path};
+use crate::proxmox::api::Options;
+
+const KEY: &str = "guest";
+
+/// Paths here name a block's objects by identity, as in `disk.scsi0.size`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    /// The attributes and blocks that the last applied configuration set.
+    pub declared: BTreeSet<String>,
+    /// The last applied value of each tracked attribute.
+    baseline: BTreeMap<String, serde_json::Value>,
+    /// Attributes whose stored value stands although the guest's differs: bpg never read them.
+    pub unread: BTreeSet<String>,
+    /// A digest of the last applied configuration; empty before the first apply.
+    applied: String,
+    /// The options at the last look, so that a plan needs no request of its own.
+    pub options: Options,
+    pub running: bool,
+    /// The nodes that the guest has been found on since it was last placed.
+    pub nodes: BTreeSet<String>,
+    /// An apply failed after writing changes that need a restart.
+    pub restart_owed: bool,
+    /// It was imported, and no configuration has been applied to it since.
+    pub imported: bool,
+}
+
+/// Calls `visit` with the path, declaration and value of each scalar, and of each block's objects.
+fn walk(
+    attributes: &[Attr],
+    object: &Value,
+    parent: &str,
+    visit: &mut impl FnMut(&str, &Attr, &Value),
+) {
+    for attribute in attributes {
+        let (path, value) = (join_path(parent, attribute.name), &object[attribute.name]);
+        if attribute.fields.is_empty() {
+            visit(&path, attribute, value);
+            continue;
+        }
+        for (index, item) in value.items().iter().enumerate() {
+            let path = join_path(&path, slots::identity(attribute, index, item));
+            visit(&path, attribute, item);
+            walk(&attribute.fields, item, &path, visit);
+        }
+    }
+}
+
+fn digest(attributes: &[Attr], config: &Value) -> String {
+    let mut hasher = Sha256::new();
+    walk(attributes, config, "", &mut |path, attribute, value| {
+        if attribute.fields.is_empty() && !attribute.sensitive && !value.is_null() {
+            hasher.update(format!("{path}={value}\0"));
+        }
+    });
+    hex::encode(hasher.finalize()).chars().take(16).collect()
+}
+
+impl Record {
+    pub fn load(private: &Private) -> Option<Self> {
+        private.get(KEY)
+    }
+
+    pub fn store(&self, private: &mut Private) {
+        private.set(KEY, self);
+    }
+
+    /// For a state that was just imported: nothing in it is declared.
+    pub fn of_import(attributes: &[Attr], state: &Value) -> Self {
+        let mut record = Self {
+            imported: true,
+            ..Self::default()
+        };
+        record.note_baseline(attributes, state);
+        record
+    }
+
+    /// For a state that bpg wrote. It resets whatever the configuration leaves out, so a value
+    /// other than the default must have been declared, unless it is computed.
+    pub fn of_peer(attributes: &[Attr], state: &Value) -> Self {
+        let mut record = Self::default();
+        walk(attributes, state, "", &mut |path, attribute, value| {
+            let is_object = !attribute.fields.is_empty();
+            if is_object || !(attribute.computed || attribute.same(value, &Value::Null, true)) {
+                record.declared.insert(path.to_owned());
+            }
+        });
+        record.declared.insert("started".into());
+        // bpg stores the pool that it finds, whoever put the guest there.
+        record.declared.remove("pool_id");
+        record.note_baseline(attributes, state);
+        record
+    }
+
+    fn note_baseline(&mut self, attributes: &[Attr], object: &Value) {
+        walk(attributes, object, "", &mut |path, attribute, value| {
+            if Setting::of(attribute).tracked
+                && value.is_known()
+                && !value.is_null()
+                && value.as_str() != Some("")
+            {
+                self.baseline.insert(path.to_owned(), value.to_json());
+            }
+        });
+    }
+
+    /// Call before the first write, so that what a failed apply made counts as declared too.
+    pub fn declare(&mut self, attributes: &[Attr], config: &Value) {
+        walk(attributes, config, "", &mut |path, attribute, value| {
+            let blank_is_omitted =
+                attribute.computed || Setting::of(attribute).sticky == Some(true);
+            if !(value.is_null() || blank_is_omitted && value.as_str() == Some("")) {
+                self.declared.insert(path.to_owned());
+            }
+        });
+    }
+
+    /// Call when an apply has succeeded.
+    pub fn applied(&mut self, attributes: &[Attr], config: &Value, state: &Value) {
+        // Once managed, power stays managed: omitting `started` means true.
+        self.declared.retain(|path| path == "started");
+        self.declare(attributes, config);
+        self.baseline.clear();
+        self.note_baseline(attributes, state);
+        self.note_baseline(attributes, config);
+        self.applied = digest(attributes, config);
+        (self.restart_owed, self.imported) = (false, false);
+    }
+
+    pub fn baseline(&self, path: &str) -> Value {
+        self.baseline.get(path).map(Value::from).unwrap_or_default()
+    }
+
+    /// Whether this is the configuration that was last applied, so that any difference is drift.
+    pub fn is_applied(&self, attributes: &[Attr], config: &Value) -> bool {
+        self.applied == digest(attributes, config)
+    }
+}

@@ -1,0 +1,76 @@
+//! Choosing an id. Proxmox suggests one but reserves nothing.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::{Result, bail};
+
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Request};
+
+const MOST_CANDIDATES: usize = 2000;
+
+/// The ids that this process has handed out, found taken, or seen in a plan.
+#[derive(Default)]
+pub struct Reservations(Mutex<HashSet<u32>>);
+
+impl Reservations {
+    /// Whether the id was still to be had.
+    pub fn take(&self, vmid: u32) -> bool {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(vmid)
+    }
+}
+
+impl Proxmox {
+    /// Needs no privilege, and sees guests that the caller cannot.
+    pub async fn is_vmid_free(&self, vmid: u32) -> api::Result<bool> {
+        match self
+            .api
+            .send(Request::get(["cluster", "nextid"]).param("vmid", vmid))
+            .await
+        {
+            Ok(_) => Ok(true),
+            Err(error) if error.says("already exists") => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// An id that was free just now, and that no other resource in this process will get.
+    pub(super) async fn reserve_vmid(&self) -> Result<u32> {
+        if let Some(range) = &self.random_vm_ids {
+            for _ in 0..MOST_CANDIDATES {
+                let vmid = rand::random_range(range.clone());
+                if self.reservations.take(vmid) && self.is_vmid_free(vmid).await? {
+                    return Ok(vmid);
+                }
+            }
+            bail!(
+                "found no free id between {} and {}",
+                range.start(),
+                range.end()
+            );
+        }
+        let reply = self.api.send(Request::get(["cluster", "nextid"])).await?;
+        let Ok(first) = crate::framework::Value::from(reply)
+            .to_string()
+            .parse::<u32>()
+        else {
+            bail!("Proxmox suggested no id");
+        };
+        for vmid in (first..=u32::MAX).take(MOST_CANDIDATES) {
+            if !self.reservations.take(vmid) {
+                continue;
+            }
+            if vmid == first
+                || (!self.cluster.guests().await?.contains_key(&vmid)
+                    && self.is_vmid_free(vmid).await?)
+            {
+                return Ok(vmid);
+            }
+        }
+        bail!("found no free id from {first} on")
+    }
+}

@@ -1,0 +1,199 @@
+//! The addresses that the guest agent reports.
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use serde_json::Value as Json;
+
+use crate::framework::{Diagnostics, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Fields, Request};
+use crate::proxmox::guest::Found;
+
+pub const ADDRESS_ATTRIBUTES: [&str; 4] = [
+    "ipv4_addresses",
+    "ipv6_addresses",
+    "network_interface_names",
+    "mac_addresses",
+];
+
+/// A silent agent keeps Proxmox busy for 3 s; one that runs answers at once.
+const REFRESH_PATIENCE: Duration = Duration::from_secs(2);
+
+pub fn has_agent(found: &Found) -> bool {
+    matches!(
+        found.options.properties("agent").head("enabled"),
+        Some("1" | "on" | "yes" | "true")
+    )
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    Stopped,
+    Running,
+    JustStarted,
+}
+
+/// Fills in the four parallel lists. A running guest that does not answer keeps those in `state`.
+pub async fn read(
+    pve: &Proxmox,
+    found: &Found,
+    moment: Moment,
+    state: &mut Value,
+    diagnostics: &mut Diagnostics,
+) {
+    let agent = state["agent"][0].clone();
+    let wait = &agent["wait_for_ip"][0];
+    let asks = moment != Moment::Stopped && has_agent(found) && !wait["disabled"].is_true();
+    let patience = match moment {
+        Moment::JustStarted => {
+            humantime::parse_duration(agent["timeout"].filled().unwrap_or("15m"))
+                .unwrap_or_default()
+        }
+        _ => Duration::ZERO,
+    };
+    let outcome = if asks {
+        Some(ask(pve, found, wait, patience).await)
+    } else {
+        None
+    };
+    let knows_some =
+        moment == Moment::Running && !state["network_interface_names"].items().is_empty();
+    match &outcome {
+        Some(Ok(interfaces)) if is_ready(interfaces, wait) || !knows_some => {
+            store(interfaces, state)
+        }
+        Some(_) if knows_some => {}
+        _ => {
+            ADDRESS_ATTRIBUTES
+                .iter()
+                .for_each(|name| state.set(name, Value::List(Vec::new())));
+            let devices = state["network_device"]
+                .items()
+                .iter()
+                .map(|device| device["mac_address"].text().to_uppercase());
+            state.set("mac_addresses", Value::list(devices.collect::<Vec<_>>()));
+        }
+    }
+    let guest = &found.guest;
+    match outcome {
+        Some(Err(error)) if error.is_forbidden() => {
+            let privilege = if error.says("VM.Monitor") {
+                "VM.Monitor"
+            } else {
+                "VM.GuestAgent.Audit"
+            };
+            let advice = pve
+                .cluster
+                .how_to_grant(&format!("/vms/{}", guest.vmid), &[privilege])
+                .await;
+            diagnostics.warn(
+                "agent",
+                "The guest agent may not be asked",
+                format!("The addresses of {guest} need {privilege}. {advice}"),
+            );
+        }
+        Some(outcome)
+            if moment == Moment::JustStarted
+                && !outcome
+                    .as_ref()
+                    .is_ok_and(|interfaces| is_ready(interfaces, wait)) =>
+        {
+            let cause = outcome.map_or_else(
+                |error| error.to_string(),
+                |_| "it answers, but without such an address".into(),
+            );
+            let detail = format!(
+                "{guest} runs, but its guest agent reported no address within `agent.timeout` ({}): {cause}.\n\n\
+                 Install and start qemu-guest-agent in the guest, or set `agent.enabled = false`.",
+                humantime::format_duration(patience)
+            );
+            diagnostics.warn("agent", "No address from the guest agent", detail);
+        }
+        _ => {}
+    }
+}
+
+/// The first answer that has the wanted addresses, or else the last one.
+async fn ask(pve: &Proxmox, found: &Found, wait: &Value, patience: Duration) -> api::Result<Json> {
+    let started = Instant::now();
+    loop {
+        let limit = patience
+            .saturating_sub(started.elapsed())
+            .clamp(REFRESH_PATIENCE, Duration::from_secs(10));
+        let request = Request::get(found.guest.path(&["agent", "network-get-interfaces"]))
+            .once()
+            .timeout(limit);
+        let outcome = pve
+            .api
+            .send(request)
+            .await
+            .and_then(|reply| match &reply["result"] {
+                Json::Array(_) => Ok(reply["result"].clone()),
+                _ => Err(api::Error::Unusable(
+                    "the agent listed no interfaces".into(),
+                )),
+            });
+        let settled = match &outcome {
+            Ok(interfaces) => is_ready(interfaces, wait),
+            Err(error) => error.is_forbidden(),
+        };
+        // Ctrl-C ends the wait and no more: the VM itself is complete.
+        if settled || started.elapsed() >= patience || pve.api.pause_since(started).await.is_err() {
+            return outcome;
+        }
+    }
+}
+
+fn addresses<'a>(interface: &'a Json, family: &'a str) -> impl Iterator<Item = String> + 'a {
+    let all = interface["ip-addresses"].rows().iter();
+    all.filter(move |address| address.text("ip-address-type") == family)
+        .map(|address| address.text("ip-address"))
+}
+
+fn is_routable(address: &str) -> bool {
+    match address.parse::<IpAddr>() {
+        Ok(address)
+            if address.is_loopback() || address.is_unspecified() || address.is_multicast() =>
+        {
+            false
+        }
+        Ok(IpAddr::V4(address)) => !address.is_link_local(),
+        Ok(IpAddr::V6(address)) => !address.is_unicast_link_local(),
+        Err(_) => false,
+    }
+}
+
+fn is_ready(interfaces: &Json, wait: &Value) -> bool {
+    let has = |family| {
+        interfaces
+            .rows()
+            .iter()
+            .flat_map(|interface| addresses(interface, family))
+            .any(|address| is_routable(&address))
+    };
+    (has("ipv4") || has("ipv6"))
+        && ["ipv4", "ipv6"]
+            .into_iter()
+            .all(|family| !wait[family].is_true() || has(family))
+}
+
+fn store(interfaces: &Json, state: &mut Value) {
+    let each = |read: fn(&Json) -> Value| Value::list(interfaces.rows().iter().map(read));
+    state.set(
+        "ipv4_addresses",
+        each(|interface| Value::list(addresses(interface, "ipv4"))),
+    );
+    state.set(
+        "ipv6_addresses",
+        each(|interface| Value::list(addresses(interface, "ipv6"))),
+    );
+    state.set(
+        "mac_addresses",
+        each(|interface| interface.text("hardware-address").to_uppercase().into()),
+    );
+    state.set(
+        "network_interface_names",
+        each(|interface| interface.text("name").into()),
+    );
+}

@@ -1,0 +1,249 @@
+//! Making a VM, from nothing or as a clone. From the moment it may exist, it is in the state.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, anyhow};
+
+use super::addresses::Moment;
+use super::blocks::ATTRIBUTES;
+use super::job::Job;
+use super::steps::{Situation, Step, Work, decide};
+use super::volumes::DEFAULT_GIBIBYTES;
+use super::{clone, password, update};
+use crate::framework::{Apply, Diagnostic, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{Options, Request};
+use crate::proxmox::guest::settings::{Origin, Record, merge, observe};
+use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Remains, timeout};
+
+pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+    let mut record = Record::default();
+    record.declare(&ATTRIBUTES, &apply.config);
+    record.declared.insert("started".into());
+    record.store(&mut apply.private);
+
+    let source = clone::source(pve, &apply.planned).await?;
+    let marker = match (&source, apply.planned.at("smbios.0.uuid").filled()) {
+        // The marker would take the place of a description that cannot be read back.
+        (Some(source), _) if source.options.is_none() && apply.config["description"].is_null() => {
+            None
+        }
+        (None, Some(uuid)) => Some(Marker(uuid.to_owned())),
+        _ => Some(Marker::random()),
+    };
+    let made = match (&source, &marker) {
+        (None, Some(marker)) => from_nothing(pve, apply, marker).await,
+        (Some(source), _) => clone::make(pve, apply, source, marker.as_ref()).await,
+        (None, None) => Err(anyhow!("a new VM has no marker").into()),
+    };
+    let (guest, failure) = match made {
+        Ok(guest) => (guest, None),
+        Err(Remains {
+            error,
+            guest: Some(guest),
+        }) => (guest, Some(error)),
+        Err(Remains { error, guest: None }) => return Err(error),
+    };
+    apply.state = (apply.planned.clone())
+        .with("id", guest.vmid.to_string())
+        .with("vm_id", guest.vmid)
+        .with("node_name", &guest.node)
+        .with("smbios_uuid", marker.as_ref().map(Marker::as_identity));
+    if let Some(error) = failure {
+        return Err(error);
+    }
+
+    let found = pve.read_guest(&guest).await?;
+    let mut done = BTreeSet::new();
+    let base = match &source {
+        Some(source) => {
+            record.options = source.inheritance(&found.options);
+            clone::warn_of_unused_images(&apply.config, &found.options, &mut apply.diagnostics);
+            merge(
+                &ATTRIBUTES,
+                &apply.config,
+                &Value::Null,
+                &record,
+                Origin::Guest,
+            )
+        }
+        None => {
+            done.insert(
+                Step::Configure {
+                    set: Options::default(),
+                    delete: Vec::new(),
+                }
+                .name(),
+            );
+            apply.planned.clone()
+        }
+    };
+    let mut wanted = password::with_secret(&base, &Value::Null, &apply.config);
+    size_new_disks(
+        &mut wanted,
+        source
+            .as_ref()
+            .map_or(&Options::default(), |_| &found.options),
+    );
+    match &source {
+        // New drives may join an inherited order, as they do by hand.
+        Some(_) if apply.config["boot_order"].is_null() => wanted.set("boot_order", Value::Unknown),
+        Some(_) => {}
+        None => wanted.set("boot_order", boot_order(&apply.planned)),
+    }
+    let mut job = Job {
+        pve,
+        found,
+        record,
+        prior: Value::Null,
+        wanted,
+        done,
+    };
+    match complete(&mut job).await {
+        Ok(moment) => {
+            job.finish(apply, &base, moment).await;
+            Ok(())
+        }
+        Err(error) => {
+            job.store_failure(apply, &base.without_unknowns());
+            Err(error)
+        }
+    }
+}
+
+async fn complete(job: &mut Job<'_>) -> Result<Moment> {
+    if job.wanted["node_name"].text() != job.found.guest.node {
+        let storage = job.wanted.at("clone.0.datastore_id").clone();
+        update::migrate(job, false, storage.filled()).await?;
+    }
+    job.run_while(|_| true).await?;
+    if !job.wanted["started"].is_true() || job.wanted["template"].is_true() {
+        return Ok(Moment::Stopped);
+    }
+    job.start().await?;
+    if job.wanted["reboot"].is_true() {
+        job.shut_down("timeout_reboot").await?;
+        job.start().await?;
+    }
+    Ok(Moment::JustStarted)
+}
+
+/// An image that is imported without a `size` grows to the default one, if it is smaller.
+pub fn size_new_disks(wanted: &mut Value, options: &Options) {
+    let sized = wanted["disk"].items().iter().map(|disk| {
+        let is_new = options.get(disk["interface"].text()).is_none()
+            && disk["path_in_datastore"].filled().is_none();
+        if is_new && disk["size"].is_unknown() {
+            disk.clone().with("size", DEFAULT_GIBIBYTES)
+        } else {
+            disk.clone()
+        }
+    });
+    if !wanted["disk"].is_unknown() {
+        wanted.set("disk", sized.collect::<Vec<_>>());
+    }
+}
+
+/// As configured, or else bpg's: the CD-ROM, the first disk of each bus, the first network device.
+fn boot_order(planned: &Value) -> Value {
+    if planned["boot_order"].strings().next().is_some() {
+        return planned["boot_order"].clone();
+    }
+    let disks = ["ide0", "sata0", "scsi0", "virtio0"]
+        .into_iter()
+        .filter(|slot| !super::volumes::disk_at(planned, slot).is_null());
+    let network = planned
+        .at("network_device.0.enabled")
+        .is_true()
+        .then_some("net0");
+    Value::list(
+        planned
+            .at("cdrom.0.interface")
+            .filled()
+            .into_iter()
+            .chain(disks)
+            .chain(network),
+    )
+}
+
+/// What making the planned VM from nothing takes. Its `Configure` step is the create request.
+pub fn first_work(
+    planned: &Value,
+    config: &Value,
+    vmid: u32,
+    planning: bool,
+) -> Result<Work, Diagnostic> {
+    let mut wanted = password::with_secret(planned, &Value::Null, config)
+        .with("boot_order", boot_order(planned));
+    // bpg sends these blocks' defaults even when they are omitted, and some differ from Proxmox's.
+    let blocks = ["agent", "cpu", "memory", "operating_system"];
+    let omitted = Value::object(blocks.map(|name| (name, vec![Value::Null].into())));
+    let defaults = observe(&ATTRIBUTES, &Options::default(), &omitted, false);
+    for name in blocks.into_iter().filter(|name| planned[*name].is_empty()) {
+        wanted.set(name, &defaults[name]);
+    }
+    let situation = Situation {
+        options: &Options::default(),
+        vmid,
+        declared: &BTreeSet::new(),
+        creating: true,
+        planning,
+    };
+    decide(&situation, &Value::Null, &wanted)
+}
+
+/// How to claim the planned id, or any, on `node`.
+pub fn claim<'a>(
+    planned: &Value,
+    node: &str,
+    marker: Option<&'a Marker>,
+    limit: &str,
+) -> Claim<'a> {
+    let vmid = planned["vm_id"]
+        .as_int()
+        .and_then(|vmid| u32::try_from(vmid).ok());
+    Claim {
+        guest: Guest {
+            kind: Kind::Qemu,
+            vmid: vmid.unwrap_or(0),
+            node: node.to_owned(),
+        },
+        fixed_id: vmid.is_some(),
+        marker,
+        timeout: timeout(planned, limit, 1800),
+        tries: planned
+            .at("clone.0.retries")
+            .as_int()
+            .and_then(|tries| u32::try_from(tries).ok())
+            .unwrap_or(1),
+    }
+}
+
+async fn from_nothing(pve: &Proxmox, apply: &Apply, marker: &Marker) -> Result<Guest, Remains> {
+    let planned = &apply.planned;
+    let node = planned["node_name"].text();
+    if let Some(refusal) = first_work(planned, &apply.config, 0, false)?.refusals.pop() {
+        return Err(refusal.into());
+    }
+    let request = |vmid| {
+        let steps = first_work(planned, &apply.config, vmid, false)
+            .map(|work| work.steps)
+            .unwrap_or_default();
+        let options = steps.into_iter().find_map(|step| match step {
+            Step::Configure { set, .. } => Some(set),
+            _ => None,
+        });
+        let mut options = options.unwrap_or_default();
+        // The marker is a UUID, which cannot break the property string.
+        let _ = options.edit("smbios1", |smbios| smbios.set("uuid", Some(&marker.0)));
+        Request::post(["nodes", node, "qemu"])
+            .param("vmid", vmid)
+            .params(options.iter())
+            .maybe("pool", planned["pool_id"].filled())
+    };
+    pve.claim(
+        claim(planned, node, Some(marker), "timeout_create"),
+        request,
+    )
+    .await
+}

@@ -1,0 +1,273 @@
+//! Runs the decided steps against a VM, deciding afresh after each.
+//!
+//! Each write carries the digest of the options that it was decided on. So when a reply is lost,
+//! reading again shows whether the step happened, and repeating it cannot do it twice.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::addresses::{self, Moment, has_agent};
+use super::blocks::ATTRIBUTES;
+use super::steps::{Situation, Step, Work, decide};
+use super::{drive, read};
+use crate::framework::{Apply, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Fields, Request};
+use crate::proxmox::guest::settings::Record;
+use crate::proxmox::guest::{Found, Stop, timeout};
+
+const MOST_SETBACKS: u32 = 4;
+/// Without an agent nothing says that the guest heard the power button.
+const AGENTLESS_GRACE: Duration = Duration::from_secs(60);
+
+pub struct Job<'a> {
+    pub pve: &'a Proxmox,
+    pub found: Found,
+    pub record: Record,
+    pub prior: Value,
+    /// May hold the write-only password.
+    pub wanted: Value,
+    /// The names of the steps that have been run.
+    pub done: BTreeSet<String>,
+}
+
+impl Job<'_> {
+    pub fn decide(&self) -> Result<Work> {
+        let situation = Situation {
+            options: &self.found.options,
+            vmid: self.found.guest.vmid,
+            declared: &self.record.declared,
+            creating: false,
+            planning: false,
+        };
+        let mut work = decide(&situation, &self.prior, &self.wanted)?;
+        work.steps.retain(|step| !self.done.contains(&step.name()));
+        match work.refusals.pop() {
+            Some(refusal) => Err(refusal.into()),
+            None => Ok(work),
+        }
+    }
+
+    pub async fn reload(&mut self) -> Result<()> {
+        self.found = self.pve.read_guest(&self.found.guest).await?;
+        Ok(())
+    }
+
+    /// Runs steps for as long as the next one satisfies `go_on`.
+    pub async fn run_while(&mut self, go_on: impl Fn(&Step) -> bool + Send) -> Result<()> {
+        let started = Instant::now();
+        let mut setbacks = 0;
+        while let Some(step) = self.decide()?.steps.into_iter().next().filter(&go_on) {
+            self.pve.api.ensure_running()?;
+            tracing::info!("{}: {}", self.found.guest, step.name());
+            match self.run(&step).await {
+                Ok(()) => drop(self.done.insert(step.name())),
+                Err(error)
+                    if setbacks < MOST_SETBACKS
+                        && error
+                            .downcast_ref()
+                            .is_some_and(|e: &api::Error| e.is_stale() || e.is_uncertain()) =>
+                {
+                    tracing::warn!("{error:#}; looking again");
+                    setbacks += 1;
+                    self.pve.api.pause_since(started).await?;
+                }
+                Err(error) => {
+                    return Err(error.context(format!("{}: {}", self.found.guest, step.name())));
+                }
+            }
+            self.reload().await?;
+        }
+        Ok(())
+    }
+
+    async fn run(&self, step: &Step) -> Result<()> {
+        let guest = &self.found.guest;
+        let config = guest.path(&["config"]);
+        let mut limit = timeout(&self.wanted, "timeout_create", 1800);
+        let request = match step {
+            Step::Unprotect => Request::put(config).param("delete", "protection"),
+            Step::Reorder(order) => {
+                Request::put(config).param("boot", format!("order={}", order.join(";")))
+            }
+            Step::Detach(slots) => Request::post(config).param("delete", slots.join(",")),
+            Step::Configure { set, delete } => {
+                // Work on disks may outlast a request, so it goes into a task.
+                let slow = set
+                    .iter()
+                    .any(|(key, value)| drive::holds(key, value).is_some());
+                let request = if slow {
+                    Request::post(config)
+                } else {
+                    Request::put(config)
+                };
+                request.params(set.iter()).maybe(
+                    "delete",
+                    Some(delete.join(",")).filter(|names| !names.is_empty()),
+                )
+            }
+            Step::Move {
+                slot,
+                storage,
+                format,
+            } => {
+                limit = timeout(&self.wanted, "timeout_move_disk", 1800);
+                let request = Request::post(guest.path(&["move_disk"]))
+                    .param("disk", slot)
+                    .param("storage", storage);
+                request
+                    .maybe("format", format.as_ref())
+                    .flag("delete", true)
+            }
+            Step::Grow { slot, gibibytes } => Request::put(guest.path(&["resize"]))
+                .param("disk", slot)
+                .param("size", format!("{gibibytes}G")),
+            Step::Import { slot, image, drive } if self.pve.api.is_root() => {
+                let storage = image.split(':').next().unwrap_or_default();
+                let volume = self
+                    .pve
+                    .api
+                    .send(Request::get([
+                        "nodes",
+                        &guest.node,
+                        "storage",
+                        storage,
+                        "content",
+                        image,
+                    ]))
+                    .await?;
+                Request::post(config)
+                    .param(slot, format!("{drive},import-from={}", volume.text("path")))
+            }
+            Step::Import { slot, image, drive } => {
+                return self.import_over_ssh(slot, image, drive, limit).await;
+            }
+            Step::MakeTemplate => {
+                return Ok(self
+                    .pve
+                    .api
+                    .run(Request::post(guest.path(&["template"])), limit)
+                    .await?);
+            }
+        };
+        Ok(self
+            .pve
+            .api
+            .run(request.maybe("digest", self.found.digest.as_ref()), limit)
+            .await?)
+    }
+
+    /// Importing from a path is for root alone, which `qm` on the node is.
+    async fn import_over_ssh(
+        &self,
+        slot: &str,
+        image: &str,
+        drive: &str,
+        limit: Duration,
+    ) -> Result<()> {
+        let (ssh, guest) = (&self.pve.ssh, &self.found.guest);
+        let import = async {
+            let path = ssh.run(&guest.node, &[PVESM, "path", image]).await?;
+            let drive = format!("{drive},import-from={}", path.trim());
+            ssh.run(
+                &guest.node,
+                &[
+                    QM,
+                    "set",
+                    &guest.vmid.to_string(),
+                    &format!("--{slot}"),
+                    &drive,
+                ],
+            )
+            .await
+        };
+        let outcome = self
+            .pve
+            .api
+            .stop_signal()
+            .run_until_cancelled(tokio::time::timeout(limit, import))
+            .await;
+        outcome
+            .ok_or(api::Error::Interrupted)?
+            .context("`timeout_create` ran out")??;
+        Ok(())
+    }
+
+    /// Shuts down cleanly if the guest lets it; `limit` names the timeout.
+    pub async fn shut_down(&mut self, limit: &str) -> Result<()> {
+        let grace = timeout(&self.wanted, limit, 1800).min(timeout(
+            &self.wanted,
+            "timeout_shutdown_vm",
+            1800,
+        ));
+        let grace = if has_agent(&self.found) {
+            grace
+        } else {
+            grace.min(AGENTLESS_GRACE)
+        };
+        self.pve
+            .stop(&self.found.guest, Stop::Graceful(grace))
+            .await?;
+        self.reload().await
+    }
+
+    pub async fn start(&mut self) -> Result<()> {
+        self.pve
+            .start(
+                &self.found.guest,
+                timeout(&self.wanted, "timeout_start_vm", 1800),
+            )
+            .await?;
+        // Starting applies what was pending.
+        self.reload().await
+    }
+
+    /// Stores what the VM is after a failure. `base` says which blocks belong in the state.
+    pub fn store_failure(mut self, apply: &mut Apply, base: &Value) {
+        apply.state = read::describe(&self.found, base, false);
+        self.record
+            .unread
+            .iter()
+            .for_each(|name| apply.state.set(name, &base[name.as_str()]));
+        self.record.options = self.found.options;
+        self.record.store(&mut apply.private);
+    }
+
+    /// Stores what the VM is after a success.
+    pub async fn finish(mut self, apply: &mut Apply, base: &Value, moment: Moment) {
+        let mut state = read::describe(&self.found, &base.without_unknowns(), false);
+        if addresses::ADDRESS_ATTRIBUTES
+            .iter()
+            .any(|name| apply.planned[*name].is_unknown())
+        {
+            addresses::ADDRESS_ATTRIBUTES
+                .iter()
+                .for_each(|name| state.set(name, &apply.prior[*name]));
+            addresses::read(
+                self.pve,
+                &self.found,
+                moment,
+                &mut state,
+                &mut apply.diagnostics,
+            )
+            .await;
+        }
+        self.record.applied(&ATTRIBUTES, &apply.config, &state);
+        self.record
+            .unread
+            .retain(|name| apply.planned[name.as_str()] == apply.prior[name.as_str()]);
+        if apply.planned["node_name"] != apply.prior["node_name"] {
+            self.record.nodes = BTreeSet::from([self.found.guest.node]);
+        }
+        (self.record.options, self.record.running) =
+            (self.found.options, moment != Moment::Stopped);
+        self.record.store(&mut apply.private);
+        apply.state = state;
+    }
+}
+
+/// As a sudoers entry for bpg names them.
+pub const QM: &str = "/usr/sbin/qm";
+pub const PVESM: &str = "/usr/sbin/pvesm";

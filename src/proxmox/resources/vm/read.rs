@@ -1,0 +1,172 @@
+//! Finding the VM that a state means, and describing it.
+
+use anyhow::Result;
+
+use super::addresses::{self, Moment};
+use super::blocks::ATTRIBUTES;
+use super::{drive, password};
+use crate::framework::{Refresh, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::binding::Binding;
+use crate::proxmox::guest::settings::{Record, observe};
+use crate::proxmox::guest::{Found, Guest, Kind, Lookup, Marker};
+
+fn uuid(found: &Found) -> String {
+    found
+        .options
+        .properties("smbios1")
+        .get("uuid")
+        .unwrap_or_default()
+        .to_lowercase()
+}
+
+/// The VM of this state, wherever it is. `None` on proof that it is gone; an error if another
+/// guest has its id.
+pub async fn find(pve: &Proxmox, state: &Value, record: Option<&Record>) -> Result<Option<Found>> {
+    let guest = Guest::of_state(Kind::Qemu, state)?;
+    let recorded = state["smbios_uuid"].text();
+    let marker = Marker::from_identity(recorded);
+    let found = match (pve.find_guest(&guest).await?, &marker) {
+        (Lookup::Here(found), _) => found,
+        (Lookup::OtherKind(other), None) => {
+            return Err(other
+                .replaced_by_stranger(&format!("{guest} is gone, and there is a {other}."))
+                .into());
+        }
+        _ => return Ok(None),
+    };
+    if let Some(marker) = marker {
+        return match &found.lock {
+            _ if marker.is_on(&found.options) => Ok(Some(found)),
+            Some(lock) => anyhow::bail!(
+                "{guest} is locked ({lock}), so it is not yet known whether this resource made it; try again when its task has ended"
+            ),
+            None => Ok(None),
+        };
+    }
+    // A clone gets a new generation id too, so an equal one means that only the UUID was edited.
+    let generation = record
+        .and_then(|record| record.options.get("vmgenid"))
+        .filter(|id| id.len() > 1);
+    if recorded.is_empty()
+        || recorded == uuid(&found)
+        || (generation.is_some() && generation == found.options.get("vmgenid"))
+    {
+        return Ok(Some(found));
+    }
+    let evidence = format!(
+        "The state is of a VM with SMBIOS UUID {recorded}, but {guest} (named {:?}) has the UUID {:?}.",
+        found.options.get("name").unwrap_or_default(),
+        uuid(&found)
+    );
+    Err(found.guest.replaced_by_stranger(&evidence).into())
+}
+
+/// `prior` as the VM's options have it now.
+pub fn describe(found: &Found, prior: &Value, everything: bool) -> Value {
+    let mut state = observe(&ATTRIBUTES, &found.options, prior, everything)
+        .with("id", found.guest.vmid.to_string())
+        .with("vm_id", found.guest.vmid)
+        .with("node_name", &found.guest.node)
+        .with("smbios_uuid", uuid(found))
+        .with(
+            "volumes",
+            drive::owned_volumes(&found.options, found.guest.vmid),
+        );
+    password::keep_stored(&mut state, prior);
+    let windows = found
+        .options
+        .get("ostype")
+        .is_some_and(|system| system.starts_with('w'));
+    if windows
+        && prior["machine"]
+            .filled()
+            .is_some_and(|asked| is_pinned_form(state["machine"].text(), asked))
+    {
+        state.set("machine", &prior["machine"]);
+    }
+    state
+}
+
+/// For Windows, Proxmox turns `q35` into the version of the day, such as `pc-q35-9.2+pve1`.
+fn is_pinned_form(actual: &str, asked: &str) -> bool {
+    let (actual, actual_rest) = actual.split_once(',').unwrap_or((actual, ""));
+    let (asked, asked_rest) = asked.split_once(',').unwrap_or((asked, ""));
+    actual_rest == asked_rest
+        && matches!(
+            (asked, actual.rsplit_once('-')),
+            ("q35", Some(("pc-q35", _))) | ("pc", Some(("pc-i440fx", _)))
+        )
+}
+
+/// The record for a state that bpg wrote, in which the stored values stand.
+pub fn adopt(state: &Value, found: &Found) -> Record {
+    let mut record = Record::of_peer(&ATTRIBUTES, state);
+    record.options = found.options.clone();
+    record.running = state["started"].is_true();
+    let is_clone = !state["clone"].is_empty();
+    if is_clone {
+        // bpg stores these for a clone even when they are the template's.
+        record
+            .declared
+            .retain(|path| !path.starts_with("vga.") && !path.starts_with("watchdog."));
+    }
+    // bpg neither sends nor reads a clone's options while they are at their default.
+    let fresh = describe(found, state, false);
+    for attribute in ATTRIBUTES.iter().filter(|attribute| !attribute.computed) {
+        let Some(key) = attribute
+            .extension::<Binding>()
+            .and_then(|binding| binding.key)
+        else {
+            continue;
+        };
+        let stored = &state[attribute.name];
+        let skipped = (is_clone && attribute.same(stored, &Value::Null, true) && key != "onboot")
+            || (key == "scsihw" && found.options.get(key).is_none());
+        if skipped && !attribute.same(stored, &fresh[attribute.name], true) {
+            record.unread.insert(attribute.name.to_owned());
+        }
+    }
+    record
+}
+
+pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+    let prior = &refresh.prior;
+    let record = Record::load(&refresh.private);
+    let Some(found) = find(pve, prior, record.as_ref()).await? else {
+        return Ok(None);
+    };
+    let mut state = describe(&found, prior, refresh.imported);
+    let mut record = match record {
+        _ if refresh.imported => Record::of_import(&ATTRIBUTES, &state),
+        Some(record) => record,
+        None => adopt(prior, &found),
+    };
+    record
+        .unread
+        .iter()
+        .for_each(|name| state.set(name, &prior[name.as_str()]));
+
+    let is_template = found.options.get("template") == Some("1");
+    let running = !is_template && pve.is_running(&found.guest).await?;
+    if !is_template || refresh.imported {
+        state.set("started", running);
+    }
+    state.set(
+        "pool_id",
+        pve.read_pool_id(&found.guest, &prior["pool_id"], &mut refresh.diagnostics)
+            .await?,
+    );
+    let moment = if running {
+        Moment::Running
+    } else {
+        Moment::Stopped
+    };
+    addresses::read(pve, &found, moment, &mut state, &mut refresh.diagnostics).await;
+
+    record.nodes.insert(found.guest.node);
+    record.restart_owed &= running;
+    (record.options, record.running) = (found.options, running);
+    record.store(&mut refresh.private);
+    Ok(Some(state))
+}

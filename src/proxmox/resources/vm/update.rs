@@ -1,0 +1,209 @@
+//! Changing a VM in place, with a restart only where the plan announced one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+
+use super::addresses::Moment;
+use super::blocks::{ATTRIBUTES, hotplugs};
+use super::drive::Drive;
+use super::job::Job;
+use super::steps::{Step, Work};
+use super::{create, password, read, volumes, warnings};
+use crate::framework::{Apply, Diagnostics, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Fields, Request};
+use crate::proxmox::guest::settings::Record;
+use crate::proxmox::guest::timeout;
+
+pub async fn update(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+    let record = Record::load(&apply.private);
+    let found = read::find(pve, &apply.prior, record.as_ref())
+        .await?
+        .context("the VM was deleted since the plan; plan again")?;
+    let mut record = record.unwrap_or_else(|| read::adopt(&apply.prior, &found));
+    record.declare(&ATTRIBUTES, &apply.config);
+    let mut wanted = password::with_secret(&apply.planned, &apply.prior, &apply.config);
+    create::size_new_disks(&mut wanted, &found.options);
+    let mut job = Job {
+        pve,
+        found,
+        record,
+        prior: apply.prior.clone(),
+        wanted,
+        done: BTreeSet::new(),
+    };
+    match change(&mut job, &mut apply.diagnostics).await {
+        Ok(moment) => {
+            job.finish(apply, &apply.planned.clone(), moment).await;
+            Ok(())
+        }
+        Err(error) => {
+            job.store_failure(apply, &apply.prior.clone());
+            Err(error)
+        }
+    }
+}
+
+async fn change(job: &mut Job<'_>, diagnostics: &mut Diagnostics) -> Result<Moment> {
+    let work = job.decide()?;
+    let was_running = job.pve.power(&job.found.guest).await?.running;
+    let (started, had_started) = (
+        job.wanted["started"].is_true(),
+        job.prior["started"].is_true(),
+    );
+    // Power that the plan leaves alone stays as it is found, even if that has changed since.
+    let should_run = !job.wanted["template"].is_true()
+        && if started == had_started {
+            was_running
+        } else {
+            started
+        };
+    let needs_restart =
+        was_running && should_run && (work.restarts().next().is_some() || job.record.restart_owed);
+    let restarts = needs_restart && had_started && job.wanted["reboot_after_update"].is_true();
+    if let Some(refusal) = warnings::needs_to_be_off(&work).filter(|_| needs_restart && !restarts) {
+        return Err(refusal.into());
+    }
+
+    job.pve
+        .change_pool(
+            &job.found.guest,
+            &job.prior["pool_id"],
+            &job.wanted["pool_id"],
+        )
+        .await?;
+    if was_running && !should_run {
+        job.shut_down("timeout_shutdown_vm").await?;
+    }
+    if job.wanted["node_name"] != job.prior["node_name"]
+        && job.wanted["node_name"].text() != job.found.guest.node
+    {
+        migrate(job, was_running && should_run, None).await?;
+    }
+    if restarts {
+        restart_around(job, &work).await?;
+        return Ok(Moment::JustStarted);
+    }
+    let outcome = job.run_while(|_| true).await;
+    // Proxmox leaves what it failed to plug in pending, and the next plan would not see that.
+    job.record.restart_owed |= outcome.as_ref().is_err_and(|e| {
+        e.downcast_ref()
+            .is_some_and(|e: &api::Error| e.says("hotplug problem"))
+    });
+    outcome?;
+    match (was_running, should_run) {
+        (_, false) => Ok(Moment::Stopped),
+        (false, true) => job.start().await.map(|()| Moment::JustStarted),
+        (true, true) => {
+            let mut pending = if needs_restart {
+                warnings::names(work.restarts())
+            } else {
+                String::new()
+            };
+            if pending.is_empty() && !job.done.is_empty() {
+                pending = pending_options(job, &work).await?.join(", ");
+            }
+            if !pending.is_empty() {
+                let detail = format!(
+                    "{} keeps running. The change to {pending} is pending until it is shut down and started.",
+                    job.found.guest
+                );
+                diagnostics.warn("", "A change is pending", detail);
+            }
+            Ok(Moment::Running)
+        }
+    }
+}
+
+/// Does as much as it can before the shutdown, so that a refusal costs no downtime.
+async fn restart_around(job: &mut Job<'_>, work: &Work) -> Result<()> {
+    // Should this fail half way, the next apply still has to restart the VM, or to start it.
+    job.record.restart_owed = true;
+    job.record.declared.insert("started".into());
+    let options = &job.found.options;
+    let plugs = !work.allocations.is_empty()
+        || !work.offline.is_empty()
+        || hotplugs(options, "memory")
+        || hotplugs(options, "cpu");
+    let written_live = !plugs
+        && !work
+            .steps
+            .iter()
+            .any(|step| matches!(step, Step::Detach(_)));
+    job.run_while(|step| match step {
+        Step::Move { slot, .. } => slot != "tpmstate0",
+        Step::Configure { .. } | Step::Reorder(_) => written_live,
+        _ => false,
+    })
+    .await?;
+    job.shut_down("timeout_reboot").await?;
+    let outcome = job.run_while(|_| true).await;
+    // A VM that was running is started again whether or not its change went through.
+    let started = job.start().await;
+    outcome.and(started)
+}
+
+/// The options just written that Proxmox has not applied to the running VM after all.
+async fn pending_options(job: &Job<'_>, work: &Work) -> Result<Vec<String>> {
+    let written = |key: &str| {
+        work.steps.iter().any(|step| match step {
+            Step::Configure { set, delete } => {
+                set.get(key).is_some() || delete.iter().any(|name| name == key)
+            }
+            Step::Detach(slots) => slots.iter().any(|slot| slot == key),
+            _ => false,
+        })
+    };
+    let rows = job
+        .pve
+        .api
+        .send(Request::get(job.found.guest.path(&["pending"])))
+        .await?;
+    let pending = rows
+        .rows()
+        .iter()
+        .filter(|row| row.get("pending").is_some() || row.flag("delete"));
+    Ok(pending
+        .map(|row| row.text("key"))
+        .filter(|key| written(key))
+        .collect())
+}
+
+/// Moves the VM to its wanted node. Local disks go to `storage`, or else straight to the storage
+/// that they are wanted on, which the old node may not have.
+pub async fn migrate(job: &mut Job<'_>, online: bool, storage: Option<&str>) -> Result<()> {
+    let mut targets: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for wanted in volumes::wanted(&Value::Null, &job.wanted) {
+        if let (Some(present), Some(to)) = (
+            Drive::at(&job.found.options, wanted.slot),
+            wanted.block["datastore_id"].filled(),
+        ) {
+            targets
+                .entry(present.storage().to_owned())
+                .or_default()
+                .insert(to.to_owned());
+        }
+    }
+    let pairs = targets
+        .iter()
+        .filter(|(from, to)| !from.is_empty() && !to.contains(*from))
+        .filter_map(|(from, to)| Some(format!("{from}:{}", to.first()?)));
+    let mapping = storage.map_or_else(|| pairs.collect::<Vec<_>>().join(","), str::to_owned);
+    let mut options = vec![
+        ("online", u8::from(online).to_string()),
+        ("with-local-disks", "1".to_owned()),
+    ];
+    options.extend((!mapping.is_empty()).then_some(("targetstorage", mapping)));
+    let limit = timeout(&job.wanted, "timeout_migrate", 1800);
+    job.found.guest = job
+        .pve
+        .migrate(
+            &job.found.guest,
+            job.wanted["node_name"].text(),
+            &options,
+            limit,
+        )
+        .await?;
+    job.reload().await
+}
