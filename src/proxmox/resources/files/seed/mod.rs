@@ -210,7 +210,10 @@ mod tests {
     fn the_image_of_given_documents_never_changes() {
         let hash = |seed: serde_json::Value| sha256(&image(&seed.into()).unwrap());
         let plain = hash(json!({"user_data": "#cloud-config\n"}));
-        assert_eq!(plain, "PINNED");
+        assert_eq!(
+            plain,
+            "72cad669050b4214ebe7ab4fa860956c1f5ee45e20483b1e9438d910835c5f04"
+        );
         assert_eq!(
             plain,
             hash(json!({"user_data": "\u{feff}#cloud-config\n", "vendor_data": ""}))
