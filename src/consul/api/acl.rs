@@ -7,8 +7,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
-use super::client::{Client, Reply, Request};
+use super::client::Client;
 use super::error::{Error, Need, Result};
+use super::message::{Reply, Request};
 use super::null_as_default;
 
 /// A kind of ACL object, served under `/v1/acl/<KIND>`.

@@ -7,8 +7,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::client::{Client, Request};
+use super::client::Client;
 use super::error::{Need, Result};
+use super::message::Request;
 use super::null_as_default;
 use super::txn::Outcome;
 

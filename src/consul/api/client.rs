@@ -1,24 +1,20 @@
-//! One request to Consul: scope, retries, cancellation, and the wording of a refusal.
+//! Sending a request: its scope, retries and cancellation, and what is learnt of the agent once.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 use tokio::sync::{Mutex, MutexGuard, OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::error::{Error, Need, Result};
+use super::error::{Error, Result};
+use super::message::{Reply, Request};
 use super::settings::{Settings, SettingsError};
 use super::transport::{Transport, root_cause, secret_header};
 
-const MAX_REPLY_BYTES: usize = 128 << 20;
 /// An agent accepts 100 or 200 connections from one address, depending on its version.
 const MAX_IN_FLIGHT: usize = 16;
 /// How long an interrupted write may take to report what it did.
@@ -53,133 +49,6 @@ struct Shared {
     agent: OnceCell<Option<Json>>,
     own_datacenter: OnceCell<Option<String>>,
     enterprise: OnceCell<bool>,
-}
-
-pub(super) struct Request {
-    method: Method,
-    path: String,
-    query: Vec<(&'static str, String)>,
-    body: Option<Bytes>,
-    read_only: bool,
-    scoped: bool,
-    reply_limit: usize,
-}
-
-impl Request {
-    /// `path` is below `/v1/`, unescaped.
-    pub fn new(method: Method, path: impl Into<String>) -> Self {
-        Self {
-            read_only: method == Method::GET,
-            method,
-            path: path.into(),
-            query: Vec::new(),
-            body: None,
-            scoped: true,
-            reply_limit: MAX_REPLY_BYTES,
-        }
-    }
-
-    pub fn get(path: impl Into<String>) -> Self {
-        Self::new(Method::GET, path)
-    }
-
-    pub fn query(mut self, name: &'static str, value: impl ToString) -> Self {
-        self.query.push((name, value.to_string()));
-        self
-    }
-
-    pub fn body(mut self, body: impl Into<Bytes>) -> Self {
-        self.body = Some(body.into());
-        self
-    }
-
-    pub fn json(self, body: &impl Serialize) -> Result<Self> {
-        let encoded =
-            serde_json::to_vec(body).map_err(|error| Error::Invalid(error.to_string()))?;
-        Ok(self.body(encoded))
-    }
-
-    /// Changes nothing although it is no GET, so it may be repeated or abandoned.
-    pub fn read_only(mut self, read_only: bool) -> Self {
-        self.read_only = read_only;
-        self
-    }
-
-    /// About the agent itself rather than a datacenter or namespace.
-    pub fn unscoped(mut self) -> Self {
-        self.scoped = false;
-        self
-    }
-
-    pub fn reply_limit(mut self, bytes: usize) -> Self {
-        self.reply_limit = bytes;
-        self
-    }
-
-    fn label(&self) -> String {
-        format!("{} /v1/{}", self.method, self.path)
-    }
-}
-
-pub(super) struct Reply {
-    pub status: u16,
-    /// Consul 1.11 and later admit to an authenticated caller that ACLs removed part of a list.
-    pub filtered: bool,
-    request: String,
-    body: Vec<u8>,
-}
-
-impl Reply {
-    pub fn says(&self, phrase: &str) -> bool {
-        self.message().contains(phrase)
-    }
-
-    pub fn message(&self) -> String {
-        String::from_utf8_lossy(&self.body)
-            .trim()
-            .chars()
-            .take(600)
-            .collect()
-    }
-
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        // serde's own message may quote the reply, which may hold a secret.
-        serde_json::from_slice(&self.body).map_err(|error| {
-            self.malformed(&format!(
-                "{:?} error at byte {}",
-                error.classify(),
-                error.column()
-            ))
-        })
-    }
-
-    pub fn malformed(&self, problem: &str) -> Error {
-        Error::Malformed {
-            request: self.request.clone(),
-            problem: problem.to_owned(),
-        }
-    }
-
-    /// The body of a success, or the error that the status stands for.
-    pub fn success<T: DeserializeOwned>(&self, need: Option<Need>) -> Result<T> {
-        if self.status == 200 {
-            self.parse()
-        } else {
-            Err(self.error(need))
-        }
-    }
-
-    pub fn error(&self, need: Option<Need>) -> Error {
-        match need {
-            _ if self.status == 403 && self.says("ACL not found") => Error::UnknownToken,
-            Some(need) if self.status == 403 && self.says("Permission denied") => need.denied(),
-            _ => Error::Refused {
-                request: self.request.clone(),
-                status: self.status,
-                message: self.message(),
-            },
-        }
-    }
 }
 
 impl Client {

@@ -7,8 +7,9 @@ use futures::future::try_join_all;
 use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
-use super::client::{Client, Request};
+use super::client::Client;
 use super::error::{Error, Need, Result};
+use super::message::Request;
 use super::null_as_default;
 use super::txn::{MAX_OPERATIONS, Outcome};
 

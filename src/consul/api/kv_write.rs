@@ -9,8 +9,9 @@ use reqwest::Method;
 use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
 
-use super::client::{Client, Request};
+use super::client::Client;
 use super::error::{Error, Need, Result};
+use super::message::Request;
 use super::txn::{MAX_OPERATIONS, Outcome};
 
 /// The default of both `kv_max_value_size` and `txn_max_req_len`.

@@ -9,6 +9,7 @@ mod client;
 mod error;
 pub mod kv;
 mod kv_write;
+mod message;
 #[cfg(test)]
 mod scripted_tests;
 mod settings;

@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::acl::{Policy, Token};
-use super::client::Request;
+use super::message::Request;
 use super::{Change, Client, Error, Scope, Settings};
 
 const ID: &str = "11111111-2222-3333-4444-555555555555";

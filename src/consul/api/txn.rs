@@ -5,8 +5,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::client::{Client, Request};
+use super::client::Client;
 use super::error::{Error, Result};
+use super::message::Request;
 use super::null_as_default;
 
 /// Recent versions take 128.
