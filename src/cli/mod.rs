@@ -1,6 +1,9 @@
 //! The subcommands for people.
 
+mod connection;
+mod discover;
 mod docs;
+mod doctor;
 mod enc;
 mod fleet;
 mod install;
@@ -24,6 +27,10 @@ struct Arguments {
 enum Command {
     /// Install the proxmox and consul providers where Terraform and OpenTofu find them
     Install(install::Install),
+    /// Check the connection, privileges, storages and SSH of a whole cluster, changing nothing on it
+    Doctor(doctor::Args),
+    /// Print import blocks for a cluster's pools, VMs and containers
+    Discover(discover::Args),
     /// Print the hosts kept in Consul, as an Ansible dynamic inventory
     Inventory(inventory::Args),
     /// Print a host kept in Consul, as a Puppet external node classifier
@@ -40,6 +47,8 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     };
     match command {
         Command::Install(install) => install.run()?,
+        Command::Doctor(args) => return doctor::run(args).await,
+        Command::Discover(args) => discover::run(args).await?,
         Command::Inventory(args) => inventory::run(args).await?,
         Command::Enc(args) => enc::run(args).await?,
         Command::Docs(docs) => docs.run()?,

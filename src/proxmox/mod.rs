@@ -6,7 +6,7 @@ pub mod checks;
 pub mod cluster;
 pub mod config;
 pub mod guest;
-mod resources;
+pub mod resources;
 pub mod ssh;
 
 use crate::framework::Provider;

@@ -83,6 +83,10 @@ impl Client {
         &self.0.settings.endpoints
     }
 
+    pub fn trust(&self) -> &Trust {
+        &self.0.settings.trust
+    }
+
     /// Fires on Ctrl-C.
     pub fn stop_signal(&self) -> &CancellationToken {
         &self.0.stop

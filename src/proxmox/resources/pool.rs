@@ -37,7 +37,9 @@ pub fn members_attribute() -> Attr {
 
 /// The attributes that the resource and the data source share.
 pub fn describe(id: &str, pool: &Json) -> Value {
-    let members = pool["members"].rows().iter().map(|member| {
+    let mut members: Vec<_> = pool["members"].rows().iter().collect();
+    members.sort_by_cached_key(|member| member.text("id"));
+    let members = members.into_iter().map(|member| {
         Value::object([
             ("datastore_id", member.text("storage").into()),
             ("id", member.text("id").into()),

@@ -27,6 +27,7 @@ pub use command::quote;
 use connection::Connection;
 pub use error::Error;
 pub use keys::{KeyError, parse_private_key};
+pub use probe::WriteAccess;
 pub use upload::{Content, Destination};
 
 /// How long a failed login answers for later callers. Fifty resources must not make fifty

@@ -71,6 +71,13 @@ impl Listener {
         if let Some(accepting) = self.accepting.take() {
             accepting.abort();
             let _cancelled = accepting.await;
+            // A child that another thread has just forked holds the listener until it execs.
+            for _ in 0..500 {
+                if reserve(self.address).is_ok() {
+                    break;
+                }
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
             self.parked = Some(reserve(self.address)?);
         }
         Ok(())

@@ -13,6 +13,7 @@ mod upload;
 mod volume;
 
 pub use store::Ledger;
+pub use volume::Volume;
 
 use crate::framework::Provider;
 use crate::proxmox::Proxmox;

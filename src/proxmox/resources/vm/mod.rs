@@ -23,6 +23,8 @@ mod warnings;
 use anyhow::Result;
 use async_trait::async_trait;
 
+pub use job::{PVESM, QM};
+
 use crate::framework::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::{Guest, Kind};

@@ -1,0 +1,4 @@
+resource "proxmox_pool_membership" "web" {
+  pool_id = "production"
+  vm_id   = 100
+}

@@ -1,0 +1,184 @@
+//! The version and the nodes.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::Value as Json;
+
+use crate::framework::{Attr, DataSource, Query, Schema, Type, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{Fields, Request};
+
+pub struct Version;
+
+#[async_trait]
+impl DataSource<Proxmox> for Version {
+    fn schema(&self) -> Schema {
+        let attributes = [
+            Attr::string("id", "Always `version`."),
+            Attr::string("release", "The release, such as `9.1`."),
+            Attr::string("repository_id", "The commit that it was built from."),
+            Attr::string("version", "The full version, such as `9.1.3`."),
+        ];
+        Schema::new(
+            "The version of Proxmox VE on the node that answers.",
+            attributes.map(Attr::read_only).into(),
+        )
+    }
+
+    async fn read(&self, pve: &Proxmox, _: &mut Query) -> Result<Value> {
+        let reply = pve.cluster.version().await?;
+        Ok(Value::object([
+            ("id", "version".into()),
+            ("release", reply.text("release").into()),
+            ("repository_id", reply.text("repoid").into()),
+            ("version", reply.text("version").into()),
+        ]))
+    }
+}
+
+/// Takes an attribute's value from a reply.
+struct Source(fn(&Json) -> Value);
+
+fn from(attribute: Attr, read: fn(&Json) -> Value) -> Attr {
+    attribute.read_only().extend(Source(read))
+}
+
+fn gather(schema: &Schema, value: impl Fn(&Source) -> Value) -> Value {
+    Value::object(
+        schema
+            .attributes
+            .iter()
+            .filter_map(|a| Some((a.name, value(a.extension()?)))),
+    )
+}
+
+fn utilization(node: &Json) -> Value {
+    ((node.float("cpu").unwrap_or(0.0) * 100.0).round() / 100.0).into()
+}
+
+fn number(object: &Json, key: &str, absent: i64) -> Value {
+    object.int(key).unwrap_or(absent).into()
+}
+
+pub struct Node;
+
+#[async_trait]
+impl DataSource<Proxmox> for Node {
+    fn schema(&self) -> Schema {
+        let attributes = vec![
+            Attr::legacy_id("The node's name."),
+            Attr::string("node_name", "The node.").required(),
+            from(Attr::int("cpu_cores", "The number of cores."), |node| {
+                number(&node["cpuinfo"], "cores", 1)
+            }),
+            from(
+                Attr::int("cpu_count", "The number of logical CPUs."),
+                |node| number(&node["cpuinfo"], "cpus", 1),
+            ),
+            from(Attr::int("cpu_sockets", "The number of sockets."), |node| {
+                number(&node["cpuinfo"], "sockets", 1)
+            }),
+            from(Attr::string("cpu_model", "The CPU's model."), |node| {
+                node["cpuinfo"].text("model").into()
+            }),
+            from(
+                Attr::float("cpu_utilization", "The CPU load, from 0 to 1."),
+                utilization,
+            ),
+            from(
+                Attr::int("memory_available", "Free memory, in bytes."),
+                |node| number(&node["memory"], "free", 0),
+            ),
+            from(
+                Attr::int("memory_used", "Memory in use, in bytes."),
+                |node| number(&node["memory"], "used", 0),
+            ),
+            from(Attr::int("memory_total", "All memory, in bytes."), |node| {
+                number(&node["memory"], "total", 0)
+            }),
+            from(Attr::int("uptime", "Seconds since it booted."), |node| {
+                number(node, "uptime", 0)
+            }),
+        ];
+        Schema::new("A node's hardware and load.", attributes).legacy()
+    }
+
+    async fn read(&self, pve: &Proxmox, query: &mut Query) -> Result<Value> {
+        let name = query.config["node_name"].text();
+        let status = pve
+            .api
+            .send(Request::get(["nodes", name, "status"]))
+            .await?;
+        Ok(gather(&self.schema(), |source| source.0(&status)).with("id", name))
+    }
+}
+
+pub struct Nodes;
+
+#[async_trait]
+impl DataSource<Proxmox> for Nodes {
+    fn schema(&self) -> Schema {
+        let numbers = |name, doc| Attr::typed(name, Type::Number.list(), doc);
+        let attributes = vec![
+            Attr::legacy_id("Always `nodes`."),
+            from(
+                Attr::strings(
+                    "names",
+                    "The nodes' names, sorted. The other lists are in this order.",
+                ),
+                |node| node.text("node").into(),
+            ),
+            from(
+                Attr::typed("online", Type::Bool.list(), "Whether each is online."),
+                |node| (node.text("status") == "online").into(),
+            ),
+            from(
+                numbers("cpu_count", "The number of logical CPUs of each."),
+                |node| number(node, "maxcpu", 1),
+            ),
+            from(
+                numbers("cpu_utilization", "The CPU load of each, from 0 to 1."),
+                utilization,
+            ),
+            from(
+                numbers(
+                    "memory_available",
+                    "All memory of each, used or not, in bytes.",
+                ),
+                |node| number(node, "maxmem", 0),
+            ),
+            from(
+                numbers("memory_used", "The memory in use on each, in bytes."),
+                |node| number(node, "mem", 0),
+            ),
+            from(
+                Attr::strings(
+                    "ssl_fingerprints",
+                    "The SHA-256 fingerprint of each one's certificate.",
+                ),
+                |node| node.text("ssl_fingerprint").into(),
+            ),
+            from(
+                Attr::strings("support_levels", "The subscription level of each."),
+                |node| node.text("level").into(),
+            ),
+            from(numbers("uptime", "Seconds since each booted."), |node| {
+                number(node, "uptime", 0)
+            }),
+        ];
+        Schema::new(
+            "The cluster's nodes. Their figures need Sys.Audit.",
+            attributes,
+        )
+        .legacy()
+    }
+
+    async fn read(&self, pve: &Proxmox, _: &mut Query) -> Result<Value> {
+        let mut nodes = pve.cluster.nodes().await?.rows().to_vec();
+        nodes.sort_by_cached_key(|node| node.text("node"));
+        Ok(gather(&self.schema(), |source| {
+            Value::list(nodes.iter().map(source.0))
+        })
+        .with("id", "nodes"))
+    }
+}

@@ -1,0 +1,144 @@
+//! `proxmox_virtual_environment_cluster_firewall_security_group`
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::rule::{self, Owner, blocks_from, rules_in};
+use super::rule_list::RuleList;
+use super::scope::Scope;
+use super::{
+    LOCK_PATIENCE, comment_attribute, in_the_way, lower_case, name_attribute, plan_id_from_name,
+};
+use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Fields, Request};
+use crate::proxmox::binding::trimmed_text;
+use crate::proxmox::checks::Needs;
+
+const NO_EFFECT: &str = "Has no effect: a security group belongs to the cluster.";
+
+pub struct SecurityGroup;
+
+fn path(group: &Value) -> Vec<String> {
+    Scope::Cluster.path(&["groups", lower_case(&group["name"]).text()])
+}
+
+fn describe(group: &Value) -> Request {
+    Request::post(Scope::Cluster.path(&["groups"]))
+        .param("group", lower_case(&group["name"]))
+        .param("comment", trimmed_text(&group["comment"]))
+}
+
+async fn rules(pve: &Proxmox, group: &Value) -> api::Result<Option<RuleList>> {
+    match RuleList::fetch(pve, path(group)).await {
+        Err(error) if error.says("no such security group") => Ok(None),
+        list => list.map(Some),
+    }
+}
+
+#[async_trait]
+impl Resource<Proxmox> for SecurityGroup {
+    fn schema(&self) -> Schema {
+        let attributes = vec![
+            Attr::legacy_id("The group's name."),
+            name_attribute(
+                "The group's name. Renaming it updates the rules that use it.",
+                18,
+            ),
+            comment_attribute("A note on the group."),
+            rule::blocks(),
+            Attr::string("node_name", NO_EFFECT),
+            Attr::int("vm_id", NO_EFFECT),
+            Attr::int("container_id", NO_EFFECT),
+        ];
+        Schema::new("A named list of firewall rules, which the rules of the cluster, nodes and guests can include.", attributes)
+            .legacy()
+            .import_id("`<name>`")
+    }
+
+    fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
+        for name in ["node_name", "vm_id", "container_id"] {
+            if !config[name].is_empty() && config[name].is_known() {
+                let detail = "A security group belongs to the cluster. To apply it to a node or a guest, name it as `security_group` in their firewall rules.";
+                diagnostics.warn(name, format!("{name} has no effect"), detail);
+            }
+        }
+    }
+
+    async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+        plan_id_from_name(plan);
+        rule::plan(plan, Owner::Group);
+        if let Some(pve) = pve.filter(|_| plan.writes()) {
+            let mut needs = Needs::default();
+            Scope::Cluster.needs(&mut needs);
+            pve.check(needs, &mut plan.diagnostics).await;
+        }
+        Ok(())
+    }
+
+    async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        let (planned, name) = (&apply.planned, apply.planned["name"].text());
+        let mut request = describe(planned);
+        if let Some(list) = rules(pve, planned).await? {
+            if !list.besides(&planned["rule"]).is_empty() {
+                let what = format!(
+                    "Security group {name} exists, with rules that this resource does not list."
+                );
+                return Err(in_the_way(&what, name).into());
+            }
+            request = request.param("rename", lower_case(&planned["name"]));
+        }
+        pve.api.run(request, LOCK_PATIENCE).await?;
+        apply.state = planned.clone();
+        let list = RuleList::fetch(pve, path(planned)).await?;
+        list.turn_into(pve, &rules_in(&planned["rule"])).await
+    }
+
+    async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+        let name = lower_case(&refresh.prior["name"]);
+        let groups = pve
+            .api
+            .send(Request::get(Scope::Cluster.path(&["groups"])))
+            .await?;
+        let Some(group) = groups
+            .rows()
+            .iter()
+            .find(|group| group.text("group") == name.text())
+        else {
+            return Ok(None);
+        };
+        let rows = pve.api.send(Request::get(path(&refresh.prior))).await?;
+        Ok(Some(
+            refresh
+                .prior
+                .clone()
+                .with("comment", group.text("comment"))
+                .with("rule", blocks_from(&rows)),
+        ))
+    }
+
+    async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        let (prior, planned) = (&apply.prior, &apply.planned);
+        if prior["name"] != planned["name"] || prior["comment"] != planned["comment"] {
+            let request = describe(planned).param("rename", lower_case(&prior["name"]));
+            pve.api.run(request, LOCK_PATIENCE).await?;
+            apply.state = planned.clone().with("rule", &prior["rule"]);
+        }
+        let list = RuleList::fetch(pve, path(planned)).await?;
+        list.turn_into(pve, &rules_in(&planned["rule"])).await
+    }
+
+    async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        if let Some(list) = rules(pve, &apply.prior).await? {
+            list.turn_into(pve, &[]).await?;
+            pve.api
+                .run(Request::delete(path(&apply.prior)), LOCK_PATIENCE)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
+        Ok(Value::object([("id", id.into()), ("name", id.into())]))
+    }
+}

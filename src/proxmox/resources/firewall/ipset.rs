@@ -1,0 +1,241 @@
+//! `proxmox_virtual_environment_firewall_ipset`
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+
+use super::alias::network;
+use super::scope::{self, Scope};
+use super::{
+    LOCK_PATIENCE, comment_attribute, in_the_way, lower_case, name_attribute, plan_id_from_name,
+};
+use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Fields, Request};
+use crate::proxmox::binding::trimmed_text;
+
+pub struct IpSet;
+
+/// What identifies an entry: Proxmox clears a network's host bits.
+fn identity(name: &Value) -> Value {
+    network(name.text()).map_or_else(
+        || lower_case(name),
+        |network| network.trunc().to_string().into(),
+    )
+}
+
+fn key(entry: &Value) -> String {
+    identity(&entry["name"]).to_string()
+}
+
+fn by_key(set: &Value) -> BTreeMap<String, &Value> {
+    set["cidr"]
+        .items()
+        .iter()
+        .map(|entry| (key(entry), entry))
+        .collect()
+}
+
+fn entries_attribute() -> Attr {
+    let fields = vec![
+        Attr::string("name", "An address, a network or an alias.")
+            .required()
+            .normalized(identity),
+        Attr::bool(
+            "nomatch",
+            "Whether it is an exception to the other entries.",
+        )
+        .default(false),
+        comment_attribute("A note on the entry."),
+    ];
+    Attr::blocks(
+        "cidr",
+        "The entries, in any order. They change in place.",
+        fields,
+    )
+    .normalized(|entries| {
+        let mut entries = entries.items().to_vec();
+        entries.sort_by_cached_key(key);
+        entries.into()
+    })
+}
+
+fn path(set: &Value) -> Vec<String> {
+    Scope::of(set).path(&["ipset", lower_case(&set["name"]).text()])
+}
+
+fn describe(set: &Value) -> Request {
+    Request::post(Scope::of(set).path(&["ipset"]))
+        .param("name", lower_case(&set["name"]))
+        .param("comment", trimmed_text(&set["comment"]))
+}
+
+/// `set` as the server has it, with its entries in the same order as far as it has them.
+async fn fetch(pve: &Proxmox, set: &Value) -> api::Result<Option<Value>> {
+    let all = Scope::of(set)
+        .read(pve, &["ipset"])
+        .await?
+        .unwrap_or_default();
+    let name = lower_case(&set["name"]);
+    let Some(found) = all
+        .rows()
+        .iter()
+        .find(|row| row.text("name") == name.text())
+    else {
+        return Ok(None);
+    };
+    let rows = pve.api.send(Request::get(path(set))).await?;
+    let mut entries: Vec<_> = rows
+        .rows()
+        .iter()
+        .map(|row| {
+            Value::object([
+                ("name", row.text("cidr").into()),
+                ("nomatch", row.flag("nomatch").into()),
+                ("comment", row.text("comment").into()),
+            ])
+        })
+        .collect();
+    let order: BTreeMap<_, _> = set["cidr"].items().iter().map(key).zip(0..).collect();
+    entries.sort_by_cached_key(|entry| {
+        order
+            .get(&key(entry))
+            .map_or(usize::MAX, |position| *position)
+    });
+    Ok(Some(
+        set.clone()
+            .with("comment", found.text("comment"))
+            .with("cidr", entries),
+    ))
+}
+
+/// Entries come before others go, and an exception is in place for as long as what it limits.
+async fn write_entries(pve: &Proxmox, current: &Value, wanted: &Value) -> Result<()> {
+    let (held, planned) = (by_key(current), by_key(wanted));
+    let at = |entry: &Value| path(wanted).into_iter().chain([entry["name"].to_string()]);
+    let contents = |entry: &Value| (entry["nomatch"].is_true(), trimmed_text(&entry["comment"]));
+    let mut steps = Vec::new();
+    for (key, entry) in &planned {
+        let request = match held.get(key) {
+            None => Request::post(path(wanted)).param("cidr", entry["name"].text().trim()),
+            Some(held) if contents(held) != contents(entry) => Request::put(at(held)).repeatable(),
+            Some(_) => continue,
+        };
+        let (exception, comment) = contents(entry);
+        let request = request
+            .maybe("nomatch", exception.then_some(1))
+            .maybe("comment", comment.filled());
+        steps.push((if exception { 0 } else { 1 }, request));
+    }
+    for (_, entry) in held.iter().filter(|(key, _)| !planned.contains_key(*key)) {
+        let turn = if entry["nomatch"].is_true() { 3 } else { 2 };
+        steps.push((turn, Request::delete(at(entry)).repeatable()));
+    }
+    steps.sort_by_key(|(turn, _)| *turn);
+    for (_, request) in steps {
+        pve.api.run(request, LOCK_PATIENCE).await?;
+    }
+    Ok(())
+}
+
+fn refuse_bad_entries(plan: &mut Plan) {
+    let mut seen = HashSet::new();
+    for (index, entry) in plan.config["cidr"].items().iter().enumerate() {
+        let Some(name) = entry["name"].as_str() else {
+            continue;
+        };
+        let problem = match network(name) {
+            Some(network) if network.prefix_len() == 0 => {
+                "is everything, which an IP set cannot hold. List the two halves, such as 0.0.0.0/1 and 128.0.0.0/1"
+            }
+            None if !name.trim().starts_with(char::is_alphabetic) => {
+                "is neither an address, a network nor an alias"
+            }
+            _ if !seen.insert(key(entry)) => "is the same entry as an earlier one",
+            _ => continue,
+        };
+        plan.diagnostics.error(
+            &format!("cidr.{index}.name"),
+            "Invalid IP set entry",
+            format!("{name:?} {problem}."),
+        );
+    }
+}
+
+#[async_trait]
+impl Resource<Proxmox> for IpSet {
+    fn schema(&self) -> Schema {
+        let own = vec![
+            Attr::legacy_id("The set's name."),
+            name_attribute("The name by which rules refer to it, as `+name`.", 64),
+            comment_attribute("A note on the set."),
+            entries_attribute(),
+        ];
+        Schema::new("A set of addresses and networks, in the firewall of the cluster or a guest.", scope::with_selector(own))
+            .legacy()
+            .import_id("`cluster/<name>`, `vm/<node_name>/<vm_id>/<name>` or `container/<node_name>/<container_id>/<name>`")
+    }
+
+    fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
+        scope::validate(config, diagnostics);
+    }
+
+    async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+        plan_id_from_name(plan);
+        if plan.writes() {
+            refuse_bad_entries(plan);
+        }
+        scope::refuse_node(plan, "IP sets");
+        scope::plan(pve, plan).await;
+        Ok(())
+    }
+
+    async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        let (planned, scope) = (&apply.planned, Scope::of(&apply.planned));
+        scope.ensure_exists(pve).await?;
+        let current = fetch(pve, planned).await?.unwrap_or_default();
+        let listed = by_key(planned);
+        if by_key(&current).keys().any(|key| !listed.contains_key(key)) {
+            let name = &planned["name"];
+            let what =
+                format!("IP set {name} exists, with entries that this resource does not list.");
+            return Err(in_the_way(&what, &format!("{scope}/{name}")).into());
+        }
+        let existing = (!current.is_null()).then(|| lower_case(&planned["name"]));
+        pve.api
+            .run(describe(planned).maybe("rename", existing), LOCK_PATIENCE)
+            .await?;
+        apply.state = planned.clone();
+        write_entries(pve, &current, planned).await
+    }
+
+    async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+        Ok(fetch(pve, &refresh.prior).await?)
+    }
+
+    async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        let (prior, planned) = (&apply.prior, &apply.planned);
+        if prior["name"] != planned["name"] || prior["comment"] != planned["comment"] {
+            let request = describe(planned).param("rename", lower_case(&prior["name"]));
+            pve.api.run(request, LOCK_PATIENCE).await?;
+            apply.state = planned.clone().with("cidr", &prior["cidr"]);
+        }
+        let current = fetch(pve, planned)
+            .await?
+            .context("it is not there any more; plan again")?;
+        write_entries(pve, &current, planned).await
+    }
+
+    async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        if fetch(pve, &apply.prior).await?.is_some() {
+            let request = Request::delete(path(&apply.prior)).flag("force", true);
+            pve.api.run(request, LOCK_PATIENCE).await?;
+        }
+        Ok(())
+    }
+
+    async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
+        Scope::import_named(id)
+    }
+}

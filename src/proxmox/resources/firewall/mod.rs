@@ -1,0 +1,109 @@
+//! The firewall of the cluster, of a node and of a guest.
+
+mod alias;
+mod edits;
+mod group;
+mod ipset;
+mod options;
+mod rule;
+mod rule_list;
+mod rules;
+mod scope;
+
+use std::time::Duration;
+
+use crate::framework::{Attr, Diagnostic, Plan, Provider, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::binding::trimmed_text;
+
+/// All of the cluster's firewall is one file, so parallel resources queue for its lock.
+const LOCK_PATIENCE: Duration = Duration::from_secs(60);
+const LOG_LEVELS: &[&str] = &[
+    "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug", "nolog",
+];
+const POLICIES: &[&str] = &["ACCEPT", "REJECT", "DROP"];
+
+pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
+    provider
+        .resource(
+            &["proxmox_virtual_environment_cluster_firewall"],
+            options::cluster(),
+        )
+        .resource(
+            &["proxmox_virtual_environment_cluster_firewall_security_group"],
+            group::SecurityGroup,
+        )
+        .resource(
+            &["proxmox_virtual_environment_firewall_alias"],
+            alias::Alias,
+        )
+        .resource(
+            &["proxmox_virtual_environment_firewall_ipset"],
+            ipset::IpSet,
+        )
+        .resource(
+            &["proxmox_virtual_environment_firewall_options"],
+            options::GuestOptions,
+        )
+        .resource(
+            &["proxmox_virtual_environment_firewall_rules"],
+            rules::Rules,
+        )
+        .resource(
+            &[
+                "proxmox_virtual_environment_node_firewall",
+                "proxmox_node_firewall",
+            ],
+            options::node(),
+        )
+}
+
+fn lower_case(value: &Value) -> Value {
+    value.text().trim().to_lowercase().into()
+}
+
+/// Proxmox folds these names to lower case when it reads its file back.
+fn name_attribute(doc: &'static str, longest: usize) -> Attr {
+    Attr::string("name", doc)
+        .required()
+        .normalized(lower_case)
+        .matching(
+            "[A-Za-z][A-Za-z0-9_-]+",
+            "a letter and then one or more letters, digits, `-` or `_`",
+        )
+        .validate(move |name| match name.text().len() <= longest {
+            true => Ok(()),
+            false => Err(format!("must be at most {longest} characters long")),
+        })
+}
+
+/// A comment ends a line of Proxmox's file, where a second line would read as another entry.
+fn comment_attribute(doc: &'static str) -> Attr {
+    Attr::string("comment", doc)
+        .default("")
+        .normalized(trimmed_text)
+        .validate(
+            |comment| match comment.text().trim().contains(['\n', '\r']) {
+                true => Err("must be a single line".into()),
+                false => Ok(()),
+            },
+        )
+}
+
+/// For a type whose id is its name, and which is renamed in place.
+fn plan_id_from_name(plan: &mut Plan) {
+    if !plan.destroys() && plan.planned["name"] != plan.prior["name"] {
+        plan.planned.set("id", plan.planned["name"].clone());
+    }
+}
+
+/// `what` is a sentence on what a create would overwrite.
+fn in_the_way(what: &str, import_id: &str) -> Diagnostic {
+    Diagnostic::error(
+        "Existing firewall entries are in the way",
+        format!(
+            "{what} To take over what is there, and see in a plan what would change, import it:\n\n  \
+             terraform import <address> {import_id}"
+        ),
+    )
+}
