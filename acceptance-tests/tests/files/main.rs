@@ -5,6 +5,7 @@
 
 mod checks;
 mod downloads;
+mod guests;
 mod logins;
 mod migration;
 mod routes;

@@ -44,7 +44,7 @@ print(json.dumps({'meta': source.metadata, 'user': source.userdata_raw, 'vendor'
     .unwrap()
 }
 
-fn seed(label: &str, body: &str) -> String {
+pub fn seed(label: &str, body: &str) -> String {
     format!(
         "resource \"proxmox_cloud_init_seed\" \"{label}\" {{\nnode_name = \"pve1\"\ndatastore_id = \"local\"\nfile_name = \"{label}.iso\"\n{body}\n}}\n"
     )

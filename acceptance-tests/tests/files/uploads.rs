@@ -125,6 +125,16 @@ fn a_source_that_is_wrong_or_cut_short_leaves_no_file() {
         [
             from("local", "local.iso", &checksum),
             from(
+                "untrusted",
+                &format!("{}api2/json/a.iso", pve.endpoint()),
+                "",
+            ),
+            from(
+                "insecure",
+                &format!("{}api2/json/b.iso", pve.endpoint()),
+                "insecure = true",
+            ),
+            from(
                 "remote",
                 &site.put("remote.iso", vec![1; 1 << 20]),
                 &checksum,
@@ -148,6 +158,8 @@ fn a_source_that_is_wrong_or_cut_short_leaves_no_file() {
         ("remote", SHA256_OF_ABC),
         ("cut", "broke off"),
         ("absent", "404"),
+        ("untrusted", "certificate"),
+        ("insecure", "401"),
     ] {
         assert!(
             !errors
