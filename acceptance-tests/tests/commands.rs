@@ -47,8 +47,10 @@ fn the_demo_runs_the_quickstart_and_ignores_the_users_own_cluster() {
         ] {
             assert!(run.stdout.contains(step), "{step} is not in {run}");
         }
+        // A warning about a resource names it in a line of its own. Only destroying earns one.
+        let (before_destroy, _) = run.stdout.split_once("==> Destroy").unwrap();
         assert!(
-            !run.stdout.contains("Warning: ") || !run.stdout.contains("  with "),
+            !before_destroy.contains("\n  with "),
             "the provider warned: {run}"
         );
         assert_nothing_left(&tf);

@@ -68,7 +68,8 @@ fn a_vm_in_a_pool_is_created_updated_imported_and_destroyed() {
         tf.apply()
             .does(&[(POOL, Action::Update), (VM, Action::Update)]);
         let updated = api.get("/nodes/pve1/qemu/200/config");
-        assert_eq!(updated["cores"], 4);
+        // fakepve gives a value that was pending back as text.
+        assert_eq!(updated["cores"], "4");
         assert_eq!(
             (&updated["scsi0"], &updated["net0"]),
             (&created["scsi0"], &created["net0"])

@@ -86,8 +86,7 @@ fn the_only_provider(document: &Value) -> &Value {
         .1
 }
 
-/// `deliberate` lists the paths that differ on purpose, which docs/guides/differences.md explains.
-fn compare(provider: &str, variable: &str, deliberate: &[&str]) {
+fn compare(provider: &str, variable: &str) {
     let Some(file) = std::env::var_os(variable) else {
         return announce(&format!("{variable} does not name the peer's schema"));
     };
@@ -120,22 +119,17 @@ fn compare(provider: &str, variable: &str, deliberate: &[&str]) {
         }
     }
     assert!(compared > 0, "no type is shared with the peer");
-    for path in deliberate {
-        let before = found.len();
-        found.retain(|difference| !difference.starts_with(&format!("{path}:")));
-        assert!(found.len() < before, "{path} no longer differs");
-    }
     assert!(found.is_empty(), "{}", found.join("\n"));
 }
 
 #[test]
 fn proxmox_types_have_bpgs_shapes() {
-    compare("proxmox", "BPG_SCHEMA", &[]);
+    compare("proxmox", "BPG_SCHEMA");
 }
 
 #[test]
 fn consul_types_have_hashicorps_shapes() {
-    compare("consul", "CONSUL_SCHEMA", &[]);
+    compare("consul", "CONSUL_SCHEMA");
 }
 
 #[test]

@@ -166,7 +166,7 @@ resource "proxmox_virtual_environment_vm" "first" {
   started     = false
   on_boot     = false
 
-  cpu { cores = 1 }
+  cpu { cores = 2 }
   memory { dedicated = 128 }
   disk {
     datastore_id = var.datastore

@@ -39,11 +39,9 @@ impl Display for Page<'_> {
             "## Example Usage\n\n```terraform\n{}\n```\n",
             self.example.trim()
         )?;
-        if let Some(id) = self.schema.import_id {
-            writeln!(
-                f,
-                "## Import\n\n```shell\nterraform import {name}.example '{id}'\n```\n"
-            )?;
+        if let Some(form) = self.schema.import_id {
+            writeln!(f, "## Import\n\nThe id is {}.\n", prose(form))?;
+            writeln!(f, "```shell\nterraform import {name}.example ID\n```\n")?;
         }
         writeln!(f, "## Schema")?;
         write_attributes(f, "", &self.schema.attributes)
@@ -204,7 +202,7 @@ mod tests {
                     .deprecated("use `cpu`."),
             ],
         )
-        .import_id("node/name");
+        .import_id("`<node>/<name>`");
         let page = Page {
             kind: "Resource",
             names: &["p_long", "p_short"],
@@ -216,7 +214,7 @@ mod tests {
             "description: \"A \\\"thing\\\".\"\n",
             "Also named `p_short`.",
             "```terraform\nhcl\n```",
-            "terraform import p_long.example 'node/name'",
+            "The id is `<node>/<name>`.\n\n```shell\nterraform import p_long.example ID",
             "- `names` (list of string, required, a change replaces the resource) Its names. **Deprecated:** use `cpu`.\n\
              - [`cpu`](#cpu) (block) The processor.\n\
              - `id` (string, read-only) As &lt;node>/`<name>`.\n\n\
