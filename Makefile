@@ -1,4 +1,5 @@
 PROVIDER := terraform-provider-proxmox
+BUILT := $(or $(CARGO_TARGET_DIR),target)/debug
 TEST_TOOLS := terraform tofu consul consul-provider sshd fakepve \
 	openssl zip sudo fish zsh puttygen cloud-init bsdtar blkid ansible-playbook puppet
 
@@ -11,7 +12,7 @@ build:
 # The quickstart on a simulated cluster. CLI=terraform or CLI=tofu chooses the CLI.
 demo: build
 	@scripts/with-tools $(or $(CLI),terraform-or-tofu) consul sshd -- \
-		env $(if $(CLI),ACCEPTANCE_CLI=$(CLI)) cargo run --quiet --workspace --bin demo
+		env $(if $(CLI),ACCEPTANCE_CLI=$(CLI)) $(BUILT)/demo
 
 # ARGS narrows the run, as in ARGS='--test pool'.
 test: build
@@ -21,19 +22,19 @@ test: build
 # existing pool POOL and the free ids VMIDS, as in POOL=scratch VMIDS=9000-9009.
 test-cluster: build
 	$(if $(and $(POOL),$(VMIDS)),,$(error give POOL and VMIDS, as in: make test-cluster POOL=scratch VMIDS=9000-9009))
-	cargo run --quiet --workspace --bin test-cluster -- --pool '$(POOL)' --vmids '$(VMIDS)' \
+	$(BUILT)/test-cluster --pool '$(POOL)' --vmids '$(VMIDS)' \
 		$(if $(NODE),--node '$(NODE)') $(if $(DATASTORE),--datastore '$(DATASTORE)') $(if $(BRIDGE),--bridge '$(BRIDGE)')
 
 lint: build
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo run --quiet --workspace --bin $(PROVIDER) -- docs --check
+	$(BUILT)/$(PROVIDER) docs --check
 	scripts/with-tools shellcheck -- shellcheck .ci/run scripts/*
 	scripts/with-tools shellcheck actionlint -- actionlint
 
 # Rewrites the reference pages under docs/ from the schemas and examples/.
 docs: build
-	cargo run --quiet --workspace --bin $(PROVIDER) -- docs
+	$(BUILT)/$(PROVIDER) docs
 
 # PROFILE and TARGET are cargo's; by default, a release build for this machine.
 dist:
