@@ -1,6 +1,6 @@
 //! Runs each of Terraform's calls: what all types share, around what each one implements.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
@@ -39,6 +39,8 @@ pub struct Engine<C> {
     pub provider: Provider<C>,
     client: OnceLock<C>,
     stop: CancellationToken,
+    /// The type and private data of each ephemeral resource that is open.
+    unclosed: Mutex<Vec<(String, Private)>>,
 }
 
 fn find<'a, T: ?Sized>(types: &'a [Registered<T>], name: &str) -> Result<&'a Registered<T>> {
@@ -89,6 +91,7 @@ impl<C: Send + Sync> Engine<C> {
             provider,
             client: OnceLock::new(),
             stop: CancellationToken::new(),
+            unclosed: Mutex::default(),
         }
     }
 
@@ -384,7 +387,11 @@ impl<C: Send + Sync> Engine<C> {
         } = find(&self.provider.ephemerals, name)?;
         let mut query = query(schema, config);
         let computed = match self.client.get() {
-            Some(client) if query.config.is_known() => behaviour.open(client, &mut query).await?,
+            Some(client) if query.config.is_known() => {
+                let opened = behaviour.open(client, &mut query).await;
+                self.unclosed().push((name.into(), query.private.clone()));
+                opened?
+            }
             _ => Value::object(
                 schema
                     .attributes
@@ -398,9 +405,30 @@ impl<C: Send + Sync> Engine<C> {
 
     pub async fn close(&self, name: &str, private: &Private) -> Result<()> {
         let ephemeral = find(&self.provider.ephemerals, name)?;
-        match self.client.get() {
-            Some(client) => ephemeral.behaviour.close(client, private).await,
-            None => Ok(()),
+        if let Some(client) = self.client.get() {
+            ephemeral.behaviour.close(client, private).await?;
+        }
+        self.unclosed()
+            .retain(|(kind, held)| kind != name || held != private);
+        Ok(())
+    }
+
+    fn unclosed(&self) -> MutexGuard<'_, Vec<(String, Private)>> {
+        self.unclosed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// After an error Terraform stops its plugins without closing what it opened.
+    pub async fn close_all(&self) {
+        let unclosed = self.unclosed().clone();
+        let closing = unclosed
+            .iter()
+            .map(|(name, private)| self.close(name, private));
+        for error in futures::future::join_all(closing)
+            .await
+            .into_iter()
+            .filter_map(Result::err)
+        {
+            tracing::warn!("an ephemeral resource stays open: {error:#}");
         }
     }
 }

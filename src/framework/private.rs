@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json};
 ///
 /// Terraform stores it after a refresh or an applied change, never after an empty plan, and does
 /// not pass it to the destroy of a tainted resource.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Private(Map<String, Json>);
 
 impl Private {

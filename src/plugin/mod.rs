@@ -8,6 +8,7 @@ mod tls;
 mod wire;
 
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine as _;
@@ -62,9 +63,9 @@ pub async fn serve<C: Send + Sync + 'static>(provider: Provider<C>) -> Result<()
     );
 
     let exit = CancellationToken::new();
-    let provider =
-        proto::provider_server::ProviderServer::new(service::Service(Engine::new(provider)))
-            .max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let service = Arc::new(service::Service(Engine::new(provider)));
+    let provider = proto::provider_server::ProviderServer::from_arc(service.clone())
+        .max_decoding_message_size(MAX_MESSAGE_BYTES);
     let controller =
         proto::grpc_controller_server::GrpcControllerServer::new(service::Controller(exit.clone()));
     tonic::transport::Server::builder()
@@ -72,5 +73,6 @@ pub async fn serve<C: Send + Sync + 'static>(provider: Provider<C>) -> Result<()
         .add_service(controller)
         .serve_with_incoming_shutdown(listener.connections(acceptor), exit.cancelled())
         .await?;
+    service.0.close_all().await;
     Ok(())
 }

@@ -1,5 +1,9 @@
 //! What the caller may do, and the command that lets it do more.
 
+use std::sync::Arc;
+
+use serde_json::Value as Json;
+
 use super::Cluster;
 use crate::proxmox::api::{Error, Fields, Request, Result};
 
@@ -19,6 +23,12 @@ impl Cluster {
                 "Proxmox did not list the privileges on {path}"
             ))),
         }
+    }
+
+    /// `acl`, `roles` or `groups`, less what the caller may not see.
+    pub async fn access_list(&self, name: &str) -> Result<Arc<Json>> {
+        let request = Request::get(["access", name]);
+        self.lists.get(name, self.api.send(request)).await
     }
 
     /// Advice, with commands, on giving the caller `privileges` on `path`.
@@ -42,11 +52,7 @@ impl Cluster {
     /// An editable role that the caller holds. Only some callers may read the ACL.
     async fn own_role(&self) -> Option<String> {
         let principal = self.api.credentials().principal();
-        let acl = self
-            .lists
-            .get("acl", self.api.send(Request::get(["access", "acl"])))
-            .await
-            .ok()?;
+        let acl = self.access_list("acl").await.ok()?;
         let own = acl.rows().iter().filter(|entry| {
             let holder = entry.text("ugid");
             holder == principal || principal.split('!').next() == Some(&holder)

@@ -1,10 +1,15 @@
 //! Every type of the provider.
 
+mod access;
+mod cluster_options;
 mod crud;
 mod data;
 pub mod files;
 mod firewall;
+mod ha;
+mod mapping;
 mod network;
+mod node_settings;
 mod pool;
 mod pool_membership;
 pub mod vm;
@@ -14,6 +19,17 @@ use crate::framework::Provider;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     let provider = data::register(provider);
+    let provider = access::register(provider);
+    let provider = ha::register(provider);
+    let provider = mapping::register(provider);
+    let provider = node_settings::register(provider);
+    let provider = provider.resource(
+        &[
+            "proxmox_cluster_options",
+            "proxmox_virtual_environment_cluster_options",
+        ],
+        cluster_options::cluster_options(),
+    );
     let provider = files::register(provider);
     let provider = firewall::register(provider);
     let provider = network::register(provider);

@@ -9,11 +9,21 @@ use crate::framework::{
     Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value,
 };
 use crate::proxmox::api::{self, Fields, Options, Request};
-use crate::proxmox::checks::Needs;
+use crate::proxmox::checks::{Needs, SWITCH};
 use crate::proxmox::{Proxmox, binding};
 
+/// Computed attributes of a partial object that only mirror the server, and so are not reset.
+const MIRRORED: &str = "mirrored";
+
 fn write(attribute: &Attr, options: &mut Options, value: &Value) -> api::Result<()> {
+    if is_read_only(attribute) {
+        return Ok(());
+    }
     binding::write(attribute, options, "", &attribute.canonical(value, false))
+}
+
+fn is_read_only(attribute: &Attr) -> bool {
+    !attribute.optional && !attribute.required
 }
 
 /// Whether Proxmox is sent the same for both, as it is for `""` and null.
@@ -33,6 +43,14 @@ impl Crud {
 
     /// The object's reply, or `None` on proof that it is gone.
     pub async fn fetch(&self, pve: &Proxmox, object: &Value) -> api::Result<Option<Json>> {
+        if let Some((path, privilege)) = self.visible_with
+            && !pve.cluster.may(path, privilege).await?
+        {
+            return Err(api::Error::Unusable(format!(
+                "without {privilege} on {path}, Proxmox hides part of it. {}",
+                pve.cluster.how_to_grant(path, &[privilege]).await
+            )));
+        }
         match pve.api.send(Request::get((self.path)(object))).await {
             Err(error) if self.proves_absence(&error) => Ok(None),
             reply => reply.map(Some),
@@ -58,7 +76,7 @@ impl Crud {
                 continue;
             };
             let keep = match stored {
-                _ if imported => false,
+                _ if imported || is_read_only(attribute) => false,
                 Value::Null => self.partial && !attribute.computed,
                 _ => written_alike(attribute, stored, &fresh),
             };
@@ -66,6 +84,7 @@ impl Crud {
                 object.set(attribute.name, fresh);
             }
         }
+        (self.reconcile)(&mut object, prior);
         object
     }
 
@@ -97,7 +116,10 @@ impl Crud {
         if wanted == current {
             return Ok(None);
         }
-        let (changed, removed) = current.changes_to(&wanted);
+        let (mut changed, removed) = current.changes_to(&wanted);
+        for key in self.always {
+            changed.set(key, wanted.get(key).unwrap_or_default());
+        }
         let request = Request::put((self.path)(planned)).repeatable();
         let (request, options) = match self.update {
             Update::Whole => (request, self.overlay(Options::default(), prior, planned)?),
@@ -106,6 +128,16 @@ impl Crud {
             Update::Changes => (request.param("delete", removed.join(",")), changed),
         };
         Ok(Some(self.with_options(request, &options, planned)))
+    }
+
+    fn note_mirrored(&self, apply: &mut Apply) {
+        if self.partial {
+            let computed = self.schema.attributes.iter().filter(|a| a.computed);
+            let omitted = computed.filter(|a| apply.config[a.name].is_null());
+            apply
+                .private
+                .set(MIRRORED, omitted.map(|a| a.name).collect::<Vec<_>>());
+        }
     }
 
     async fn put(&self, pve: &Proxmox, prior: &Value, planned: &Value) -> Result<()> {
@@ -172,10 +204,17 @@ impl Resource<Proxmox> for Crud {
             (self.needs)(&plan.planned, &mut needs);
         }
         pve.check(needs, &mut plan.diagnostics).await;
+        if let Some(unavailable) = self.unavailable.filter(|_| pve.checks_enabled())
+            && let Some(mut problem) = unavailable(&plan.planned, pve.cluster.release().await?)
+        {
+            problem.detail += &format!("\n\n{SWITCH}");
+            plan.diagnostics.push(problem);
+        }
         Ok(())
     }
 
     async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        self.note_mirrored(apply);
         if let Create::Singleton = self.create {
             self.put(pve, &Value::Null, &apply.planned).await?;
             apply.state = apply.planned.clone().with("id", (self.id)(&apply.planned));
@@ -191,6 +230,7 @@ impl Resource<Proxmox> for Crud {
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        self.note_mirrored(apply);
         self.put(pve, &apply.prior, &apply.planned).await
     }
 
@@ -205,8 +245,11 @@ impl Resource<Proxmox> for Crud {
                 };
                 let current = self.options_in(&reply);
                 let mut wanted = current.clone();
+                let mirrored: Vec<String> = apply.private.get(MIRRORED).unwrap_or_default();
                 for attribute in &self.schema.attributes {
-                    if !apply.prior[attribute.name].is_null() {
+                    if !apply.prior[attribute.name].is_null()
+                        && !mirrored.iter().any(|name| name == attribute.name)
+                    {
                         let undefaulted = attribute.clone().default(Value::Null);
                         write(&undefaulted, &mut wanted, &Value::Null)?;
                     }

@@ -22,7 +22,7 @@ use anyhow::{Result, bail};
 use serde_json::Value as Json;
 pub use template::{fill, parse, segments};
 
-use crate::framework::{Diagnostics, Schema, Value};
+use crate::framework::{Diagnostic, Diagnostics, Schema, Value};
 use crate::proxmox::api::{Options, Request};
 use crate::proxmox::checks::Needs;
 
@@ -55,6 +55,9 @@ pub enum Destroy {
     Reset,
 }
 
+/// Major and minor.
+pub type Release = (u32, u32);
+
 /// Each function is given the object as planned or stored.
 pub struct Crud {
     pub schema: Schema,
@@ -71,12 +74,20 @@ pub struct Crud {
     /// What a create or update needs. Not called while the path has unknown parts.
     /// A `node_name` is checked anyway.
     pub needs: fn(&Value, &mut Needs),
+    /// What this release of Proxmox cannot do, of a create or update.
+    pub unavailable: Option<fn(&Value, Release) -> Option<Diagnostic>>,
+    /// The path and privilege without which Proxmox answers a read in part, and does not say so.
+    pub visible_with: Option<(&'static str, &'static str)>,
     /// Checks across attributes. Any value may be unknown.
     pub validate: fn(&Value, &mut Diagnostics),
     /// The options in a reply, under the names by which they are written.
     pub options: fn(&Json) -> Options,
     /// Adds to each POST and PUT what Proxmox wants besides the options.
     pub extra: fn(Request, &Value) -> Request,
+    /// Corrects what was read, given what was stored, where Proxmox reports less than it holds.
+    pub reconcile: fn(&mut Value, &Value),
+    /// Options that an update must carry although they are unchanged.
+    pub always: &'static [&'static str],
     /// Options that are arrays: one item a line in `Options`, a repeated parameter when sent.
     pub arrays: &'static [&'static str],
     /// Whether an attribute that is null leaves the server's value alone, and does not read it.
@@ -99,6 +110,10 @@ impl Crud {
             validate: |_, _| {},
             options: Options::from_reply,
             extra: |request, _| request,
+            unavailable: None,
+            visible_with: None,
+            reconcile: |_, _| {},
+            always: &[],
             arrays: &[],
             partial: false,
         }

@@ -1,0 +1,3 @@
+data "proxmox_virtual_environment_group" "example" {
+  group_id = "operators"
+}

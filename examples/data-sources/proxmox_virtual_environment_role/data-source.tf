@@ -1,0 +1,3 @@
+data "proxmox_virtual_environment_role" "example" {
+  role_id = "PVEAuditor"
+}

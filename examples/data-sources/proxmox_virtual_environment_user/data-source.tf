@@ -1,0 +1,3 @@
+data "proxmox_virtual_environment_user" "example" {
+  user_id = "root@pam"
+}

@@ -1,0 +1,4 @@
+resource "proxmox_haresource" "database" {
+  resource_id  = "vm:100"
+  max_relocate = 2
+}
