@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use futures::future::BoxFuture;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use serde_json::Value as Json;
@@ -184,25 +185,27 @@ impl Client {
     }
 
     /// Sends the request, again if that is known to be harmless. Most statuses are left to the caller.
-    pub(super) async fn send(&self, request: Request) -> Result<Reply> {
-        let backoff = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(100))
-            .with_max_times(4);
-        let attempts = (|| self.attempt(&request))
-            .retry(backoff)
-            .when(|error| may_repeat(error, request.read_only));
-        let interrupted = async {
-            self.cancel.cancelled().await;
-            if request.read_only {
-                return Error::Cancelled;
+    pub(super) fn send(&self, request: Request) -> BoxFuture<'_, Result<Reply>> {
+        Box::pin(async move {
+            let backoff = ExponentialBuilder::new()
+                .with_min_delay(Duration::from_millis(100))
+                .with_max_times(4);
+            let attempts = (|| self.attempt(&request))
+                .retry(backoff)
+                .when(|error| may_repeat(error, request.read_only));
+            let interrupted = async {
+                self.cancel.cancelled().await;
+                if request.read_only {
+                    return Error::Cancelled;
+                }
+                tokio::time::sleep(WRITE_GRACE).await;
+                self.no_answer(&request, "interrupted".into())
+            };
+            tokio::select! {
+                reply = attempts => reply,
+                error = interrupted => Err(error),
             }
-            tokio::time::sleep(WRITE_GRACE).await;
-            self.no_answer(&request, "interrupted".into())
-        };
-        tokio::select! {
-            reply = attempts => reply,
-            error = interrupted => Err(error),
-        }
+        })
     }
 
     async fn attempt(&self, request: &Request) -> Result<Reply> {

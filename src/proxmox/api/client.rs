@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
+use futures::future::BoxFuture;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, multipart};
 use serde_json::Value as Json;
@@ -111,27 +112,34 @@ impl Client {
     }
 
     /// The reply's `data`.
-    pub async fn send(&self, request: Request) -> Result<Json> {
-        let mut body = self.send_for_body(request).await?;
-        Ok(body.get_mut("data").map(Json::take).unwrap_or_default())
+    ///
+    /// This and other much-used futures are boxed. Otherwise rustc proves each `Send` anew along
+    /// every path that reaches it, which multiplies the build time.
+    pub fn send(&self, request: Request) -> BoxFuture<'_, Result<Json>> {
+        Box::pin(async move {
+            let mut body = self.send_for_body(request).await?;
+            Ok(body.get_mut("data").map(Json::take).unwrap_or_default())
+        })
     }
 
     /// The whole reply, for the few calls that put something beside `data`.
-    pub async fn send_for_body(&self, request: Request) -> Result<Json> {
-        let backoff = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(50))
-            .with_factor(3.0)
-            .with_jitter()
-            .with_max_times(RETRIES);
-        (|| self.through_any_endpoint(&request))
-            .retry(backoff)
-            .when(|error| {
-                let safe = error.never_arrived()
-                    || (request.repeatable && (error.is_uncertain() || error.is_locked()));
-                safe && request.retried && !self.0.stop.is_cancelled()
-            })
-            .notify(|error, delay| tracing::warn!("{error}; trying again in {delay:.0?}"))
-            .await
+    pub fn send_for_body(&self, request: Request) -> BoxFuture<'_, Result<Json>> {
+        Box::pin(async move {
+            let backoff = ExponentialBuilder::new()
+                .with_min_delay(Duration::from_millis(50))
+                .with_factor(3.0)
+                .with_jitter()
+                .with_max_times(RETRIES);
+            (|| self.through_any_endpoint(&request))
+                .retry(backoff)
+                .when(|error| {
+                    let safe = error.never_arrived()
+                        || (request.repeatable && (error.is_uncertain() || error.is_locked()));
+                    safe && request.retried && !self.0.stop.is_cancelled()
+                })
+                .notify(|error, delay| tracing::warn!("{error}; trying again in {delay:.0?}"))
+                .await
+        })
     }
 
     /// Posts a streamed form, once. Proxmox needs the length of every part, and the file last.
@@ -234,23 +242,30 @@ impl Client {
         Ok(headers)
     }
 
-    async fn call(&self, request: &Request, endpoint: &Url, headers: HeaderMap) -> Result<Json> {
-        let timeout = self
-            .0
-            .settings
-            .request_timeout
-            .map_or(request.timeout, |cap| cap.min(request.timeout));
-        let builder = self
-            .0
-            .http
-            .request(request.method.clone(), request.url(endpoint)?)
-            .headers(headers)
-            .timeout(timeout);
-        let builder = match request.method {
-            Method::POST | Method::PUT => builder.form(&request.params),
-            _ => builder.query(&request.params),
-        };
-        self.exchange(request, endpoint, builder).await
+    fn call<'a>(
+        &'a self,
+        request: &'a Request,
+        endpoint: &'a Url,
+        headers: HeaderMap,
+    ) -> BoxFuture<'a, Result<Json>> {
+        Box::pin(async move {
+            let timeout = self
+                .0
+                .settings
+                .request_timeout
+                .map_or(request.timeout, |cap| cap.min(request.timeout));
+            let builder = self
+                .0
+                .http
+                .request(request.method.clone(), request.url(endpoint)?)
+                .headers(headers)
+                .timeout(timeout);
+            let builder = match request.method {
+                Method::POST | Method::PUT => builder.form(&request.params),
+                _ => builder.query(&request.params),
+            };
+            self.exchange(request, endpoint, builder).await
+        })
     }
 
     async fn exchange(

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::{Client, Error, Fields, Request, Result};
@@ -43,20 +44,22 @@ fn poll_delay(waited: Duration) -> Duration {
 impl Client {
     /// Sends a request, waits for its task if it starts one, and starts again while a lock is
     /// in the way, all within `timeout`.
-    pub async fn run(&self, request: Request, timeout: Duration) -> Result<()> {
-        let started = Instant::now();
-        loop {
-            match self
-                .run_once(request.clone(), timeout.saturating_sub(started.elapsed()))
-                .await
-            {
-                Err(error) if error.is_locked() && started.elapsed() < timeout => {
-                    tracing::info!("{error}; waiting for the lock");
-                    self.pause_since(started).await?;
+    pub fn run(&self, request: Request, timeout: Duration) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let started = Instant::now();
+            loop {
+                match self
+                    .run_once(request.clone(), timeout.saturating_sub(started.elapsed()))
+                    .await
+                {
+                    Err(error) if error.is_locked() && started.elapsed() < timeout => {
+                        tracing::info!("{error}; waiting for the lock");
+                        self.pause_since(started).await?;
+                    }
+                    outcome => return outcome,
                 }
-                outcome => return outcome,
             }
-        }
+        })
     }
 
     /// For a request that may have done part of its work when it meets a lock.
@@ -73,27 +76,29 @@ impl Client {
         self.pause(poll_delay(started.elapsed())).await
     }
 
-    pub async fn wait(&self, task: &Task, timeout: Duration) -> Result<()> {
-        let started = Instant::now();
-        let mut last_seen = started;
-        loop {
-            self.pause_since(started).await?;
-            match self.outcome(task).await {
-                Ok(Some(outcome)) => return outcome,
-                Ok(None) => last_seen = Instant::now(),
-                Err(error) if error.is_forbidden() || last_seen.elapsed() > BLIND_LIMIT => {
-                    return Err(error);
+    pub fn wait<'a>(&'a self, task: &'a Task, timeout: Duration) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let started = Instant::now();
+            let mut last_seen = started;
+            loop {
+                self.pause_since(started).await?;
+                match self.outcome(task).await {
+                    Ok(Some(outcome)) => return outcome,
+                    Ok(None) => last_seen = Instant::now(),
+                    Err(error) if error.is_forbidden() || last_seen.elapsed() > BLIND_LIMIT => {
+                        return Err(error);
+                    }
+                    Err(error) => tracing::warn!("{error}"),
                 }
-                Err(error) => tracing::warn!("{error}"),
+                if started.elapsed() >= timeout {
+                    let waited = Duration::from_secs(started.elapsed().as_secs());
+                    return Err(Error::TaskTimeout {
+                        upid: task.upid.clone(),
+                        waited,
+                    });
+                }
             }
-            if started.elapsed() >= timeout {
-                let waited = Duration::from_secs(started.elapsed().as_secs());
-                return Err(Error::TaskTimeout {
-                    upid: task.upid.clone(),
-                    waited,
-                });
-            }
-        }
+        })
     }
 
     /// How the task ended, or `None` while it runs.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
@@ -31,8 +32,8 @@ pub enum Membership {
 }
 
 impl Cluster {
-    pub async fn pools(&self) -> Result<Arc<Pools>> {
-        self.pools.get("", self.fetch_pools()).await
+    pub fn pools(&self) -> BoxFuture<'_, Result<Arc<Pools>>> {
+        Box::pin(async move { self.pools.get("", self.fetch_pools()).await })
     }
 
     pub fn forget_pools(&self) {

@@ -1,4 +1,5 @@
 //! What the caller may do, and the command that lets it do more.
+use futures::future::BoxFuture;
 
 use std::sync::Arc;
 
@@ -9,20 +10,22 @@ use crate::proxmox::api::{Error, Fields, Request, Result};
 
 impl Cluster {
     /// Whether the caller has `privilege` on `path`, which need not exist.
-    pub async fn may(&self, path: &str, privilege: &str) -> Result<bool> {
-        let request = Request::get(["access", "permissions"]).param("path", path);
-        let reply = self
-            .lists
-            .get(&format!("privileges {path}"), self.api.send(request))
-            .await?;
-        match reply.get(path) {
-            // The value says whether the privilege propagates; 0 is granted too.
-            Some(granted) => Ok(granted.get(privilege).is_some()),
-            None if reply.as_object().is_some_and(|paths| paths.is_empty()) => Ok(false),
-            None => Err(Error::Unusable(format!(
-                "Proxmox did not list the privileges on {path}"
-            ))),
-        }
+    pub fn may<'a>(&'a self, path: &'a str, privilege: &'a str) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            let request = Request::get(["access", "permissions"]).param("path", path);
+            let reply = self
+                .lists
+                .get(&format!("privileges {path}"), self.api.send(request))
+                .await?;
+            match reply.get(path) {
+                // The value says whether the privilege propagates; 0 is granted too.
+                Some(granted) => Ok(granted.get(privilege).is_some()),
+                None if reply.as_object().is_some_and(|paths| paths.is_empty()) => Ok(false),
+                None => Err(Error::Unusable(format!(
+                    "Proxmox did not list the privileges on {path}"
+                ))),
+            }
+        })
     }
 
     /// `acl`, `roles` or `groups`, less what the caller may not see.
@@ -32,21 +35,27 @@ impl Cluster {
     }
 
     /// Advice, with commands, on giving the caller `privileges` on `path`.
-    pub async fn how_to_grant(&self, path: &str, privileges: &[&str]) -> String {
-        let principal = self.api.credentials().principal();
-        let role = self.own_role().await.unwrap_or_else(|| "<role>".into());
-        let user = principal.split('!').next().unwrap_or_default();
-        let mut advice = format!(
-            "As root on a node, run:\n\n  pveum role modify {role} -privs \"{}\" -append\n\n\
+    pub fn how_to_grant<'a>(
+        &'a self,
+        path: &'a str,
+        privileges: &'a [&'a str],
+    ) -> BoxFuture<'a, String> {
+        Box::pin(async move {
+            let principal = self.api.credentials().principal();
+            let role = self.own_role().await.unwrap_or_else(|| "<role>".into());
+            let user = principal.split('!').next().unwrap_or_default();
+            let mut advice = format!(
+                "As root on a node, run:\n\n  pveum role modify {role} -privs \"{}\" -append\n\n\
              and, unless that role already applies to {path}:\n\n  pveum acl modify {path} -user {user} -role {role}",
-            privileges.join(" ")
-        );
-        if user != principal {
-            advice += &format!(
-                "\n\nA token with privilege separation needs it as well:\n\n  pveum acl modify {path} -token '{principal}' -role {role}"
+                privileges.join(" ")
             );
-        }
-        advice
+            if user != principal {
+                advice += &format!(
+                    "\n\nA token with privilege separation needs it as well:\n\n  pveum acl modify {path} -token '{principal}' -role {role}"
+                );
+            }
+            advice
+        })
     }
 
     /// An editable role that the caller holds. Only some callers may read the ACL.

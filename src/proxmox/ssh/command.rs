@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
@@ -95,28 +96,30 @@ impl Client {
 
 impl Connection {
     /// Runs a fixed POSIX shell script, to which users' text is only ever an argument.
-    pub async fn script(
-        &self,
+    pub fn script<'a>(
+        &'a self,
         script: &'static str,
-        arguments: &[&str],
+        arguments: &'a [&'a str],
         input: Content,
-    ) -> Result<Output, Error> {
-        let line = command_line(&[&["/bin/sh", "-c", script, "sh"], arguments].concat());
-        let (channel, _place) = self.command_channel().await?;
-        let (reader, writer) = channel.split();
-        let writer = ClosedOnDrop(Arc::new(writer));
-        writer
-            .0
-            .exec(true, line)
-            .await
-            .map_err(|error| self.broken(error))?;
+    ) -> BoxFuture<'a, Result<Output, Error>> {
+        Box::pin(async move {
+            let line = command_line(&[&["/bin/sh", "-c", script, "sh"], arguments].concat());
+            let (channel, _place) = self.command_channel().await?;
+            let (reader, writer) = channel.split();
+            let writer = ClosedOnDrop(Arc::new(writer));
+            writer
+                .0
+                .exec(true, line)
+                .await
+                .map_err(|error| self.broken(error))?;
 
-        // A program that exits early stops reading, so its end must not wait for the input's.
-        let mut collecting = std::pin::pin!(collect(reader));
-        Ok(tokio::select! {
-            biased;
-            fed = feed(&writer.0, input) => Output { input_error: fed.err(), ..collecting.await },
-            output = &mut collecting => Output { input_error: Some("the program ended before its input".into()), ..output },
+            // A program that exits early stops reading, so its end must not wait for the input's.
+            let mut collecting = std::pin::pin!(collect(reader));
+            Ok(tokio::select! {
+                biased;
+                fed = feed(&writer.0, input) => Output { input_error: fed.err(), ..collecting.await },
+                output = &mut collecting => Output { input_error: Some("the program ended before its input".into()), ..output },
+            })
         })
     }
 

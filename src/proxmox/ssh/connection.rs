@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use futures::future::BoxFuture;
 use russh::client::Msg;
 use russh::{Channel, ChannelMsg};
 use russh_sftp::client::RawSftpSession;
@@ -84,39 +85,43 @@ impl Connection {
     }
 
     /// Waits its turn on a server whose `MaxSessions` is below the default.
-    async fn open_channel(&self) -> Result<Channel<Msg>, Error> {
-        let patience = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(10))
-            .with_max_delay(Duration::from_millis(500))
-            .with_total_delay(Some(Duration::from_secs(120)))
-            .without_max_times();
-        let give_up_sftp = |_: &russh::Error, _| {
-            if let Ok(mut sftp) = self.sftp.try_lock() {
-                *sftp = SftpState::Unopened;
-            }
-        };
-        (|| self.session.channel_open_session())
-            .retry(patience)
-            .when(|error| matches!(error, russh::Error::ChannelOpenFailure(_)))
-            .notify(give_up_sftp)
-            .await
-            .map_err(|error| self.broken(error))
+    fn open_channel(&self) -> BoxFuture<'_, Result<Channel<Msg>, Error>> {
+        Box::pin(async move {
+            let patience = ExponentialBuilder::new()
+                .with_min_delay(Duration::from_millis(10))
+                .with_max_delay(Duration::from_millis(500))
+                .with_total_delay(Some(Duration::from_secs(120)))
+                .without_max_times();
+            let give_up_sftp = |_: &russh::Error, _| {
+                if let Ok(mut sftp) = self.sftp.try_lock() {
+                    *sftp = SftpState::Unopened;
+                }
+            };
+            (|| self.session.channel_open_session())
+                .retry(patience)
+                .when(|error| matches!(error, russh::Error::ChannelOpenFailure(_)))
+                .notify(give_up_sftp)
+                .await
+                .map_err(|error| self.broken(error))
+        })
     }
 
     /// `None` if the server offers no SFTP that can replace a file in one step.
-    pub async fn sftp(&self) -> Result<Option<Arc<Sftp>>, Error> {
-        let mut state = self.sftp.lock().await;
-        if matches!(*state, SftpState::Unopened) {
-            let started = start_sftp(self.open_channel().await?).await;
-            *state = started.map_or(SftpState::Unavailable, |sftp| {
-                SftpState::Open(Arc::new(sftp))
-            });
-        }
-        match &*state {
-            SftpState::Open(sftp) => Ok(Some(sftp.clone())),
-            _ if self.is_closed() => Err(self.broken("the node closed it")),
-            _ => Ok(None),
-        }
+    pub fn sftp(&self) -> BoxFuture<'_, Result<Option<Arc<Sftp>>, Error>> {
+        Box::pin(async move {
+            let mut state = self.sftp.lock().await;
+            if matches!(*state, SftpState::Unopened) {
+                let started = start_sftp(self.open_channel().await?).await;
+                *state = started.map_or(SftpState::Unavailable, |sftp| {
+                    SftpState::Open(Arc::new(sftp))
+                });
+            }
+            match &*state {
+                SftpState::Open(sftp) => Ok(Some(sftp.clone())),
+                _ if self.is_closed() => Err(self.broken("the node closed it")),
+                _ => Ok(None),
+            }
+        })
     }
 
     /// Lets the next upload start a new SFTP session, in case this one has died.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use russh::MethodKind;
 use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Prompted};
 use russh::keys::agent::AgentIdentity;
@@ -141,59 +142,61 @@ async fn follow(
 }
 
 /// Logs in to one host, and names the credential that it accepted.
-async fn enter(
-    settings: &Settings,
-    hop: &Hop,
-    via: Option<&Session>,
+fn enter<'a>(
+    settings: &'a Settings,
+    hop: &'a Hop,
+    via: Option<&'a Session>,
     is_node: bool,
-    tried: &mut Vec<String>,
-) -> Result<(Session, String), Failure> {
-    let credentials = credentials(settings, hop, is_node, tried).await;
-    if credentials.is_empty() {
-        return Err(Failure::Refused(
-            "there is no key or password to offer".into(),
-        ));
-    }
-    let dial = || transport::dial(settings, hop, via, is_node && settings.agent_forwarding);
-    let mut session = dial().await?;
-    let mut methods = String::new();
-    for (position, (name, credential)) in credentials.into_iter().enumerate() {
-        let mut outcome = offer(settings, &mut session, &hop.user, &credential).await;
-        // sshd hangs up after `MaxAuthTries`, which a well-stocked agent uses up on its own.
-        if position > 0 && hung_up(&outcome, &session) {
-            session = dial().await?;
-            outcome = offer(settings, &mut session, &hop.user, &credential).await;
+    tried: &'a mut Vec<String>,
+) -> BoxFuture<'a, Result<(Session, String), Failure>> {
+    Box::pin(async move {
+        let credentials = credentials(settings, hop, is_node, tried).await;
+        if credentials.is_empty() {
+            return Err(Failure::Refused(
+                "there is no key or password to offer".into(),
+            ));
         }
-        match outcome {
-            Ok(AuthResult::Success) => return Ok((session, name)),
-            Ok(AuthResult::Failure {
-                remaining_methods,
-                partial_success,
-            }) => {
-                tried.push(format!(
-                    "{name}: {}",
-                    if partial_success {
-                        "accepted, but not enough"
-                    } else {
-                        "refused"
-                    }
-                ));
-                if !remaining_methods.is_empty() {
-                    methods = remaining_methods
-                        .iter()
-                        .map(<&str>::from)
-                        .collect::<Vec<_>>()
-                        .join(", ");
-                }
+        let dial = || transport::dial(settings, hop, via, is_node && settings.agent_forwarding);
+        let mut session = dial().await?;
+        let mut methods = String::new();
+        for (position, (name, credential)) in credentials.into_iter().enumerate() {
+            let mut outcome = offer(settings, &mut session, &hop.user, &credential).await;
+            // sshd hangs up after `MaxAuthTries`, which a well-stocked agent uses up on its own.
+            if position > 0 && hung_up(&outcome, &session) {
+                session = dial().await?;
+                outcome = offer(settings, &mut session, &hop.user, &credential).await;
             }
-            Err(cause) => tried.push(format!("{name}: {cause}")),
+            match outcome {
+                Ok(AuthResult::Success) => return Ok((session, name)),
+                Ok(AuthResult::Failure {
+                    remaining_methods,
+                    partial_success,
+                }) => {
+                    tried.push(format!(
+                        "{name}: {}",
+                        if partial_success {
+                            "accepted, but not enough"
+                        } else {
+                            "refused"
+                        }
+                    ));
+                    if !remaining_methods.is_empty() {
+                        methods = remaining_methods
+                            .iter()
+                            .map(<&str>::from)
+                            .collect::<Vec<_>>()
+                            .join(", ");
+                    }
+                }
+                Err(cause) => tried.push(format!("{name}: {cause}")),
+            }
         }
-    }
-    Err(match methods.as_str() {
-        "" => Failure::Unreachable("the server ended the login".into()),
-        _ => Failure::Refused(format!(
-            "the login was refused (the server takes: {methods})"
-        )),
+        Err(match methods.as_str() {
+            "" => Failure::Unreachable("the server ended the login".into()),
+            _ => Failure::Refused(format!(
+                "the login was refused (the server takes: {methods})"
+            )),
+        })
     })
 }
 

@@ -116,27 +116,31 @@ impl Client {
         Ok(self.connection(node).await?.login.clone())
     }
 
-    async fn connection(&self, node: &str) -> Result<Arc<Connection>, Error> {
-        if self.settings.pending {
-            return Err(Error::Pending);
-        }
-        let link = {
-            let mut links = self.links.lock().unwrap_or_else(PoisonError::into_inner);
-            links.entry(node.to_owned()).or_default().clone()
-        };
-        let mut link = link.lock().await;
-        match &*link {
-            Link::Open(connection) if !connection.is_closed() => return Ok(connection.clone()),
-            Link::Failed(error, at) if at.elapsed() < FAILURE_MEMORY => return Err(error.clone()),
-            _ => {}
-        }
-        let outcome = Box::pin(login::log_in(&self.settings, &self.locate, node))
-            .await
-            .map(Arc::new);
-        *link = match &outcome {
-            Ok(connection) => Link::Open(connection.clone()),
-            Err(error) => Link::Failed(error.clone(), Instant::now()),
-        };
-        outcome
+    fn connection<'a>(&'a self, node: &'a str) -> BoxFuture<'a, Result<Arc<Connection>, Error>> {
+        Box::pin(async move {
+            if self.settings.pending {
+                return Err(Error::Pending);
+            }
+            let link = {
+                let mut links = self.links.lock().unwrap_or_else(PoisonError::into_inner);
+                links.entry(node.to_owned()).or_default().clone()
+            };
+            let mut link = link.lock().await;
+            match &*link {
+                Link::Open(connection) if !connection.is_closed() => return Ok(connection.clone()),
+                Link::Failed(error, at) if at.elapsed() < FAILURE_MEMORY => {
+                    return Err(error.clone());
+                }
+                _ => {}
+            }
+            let outcome = Box::pin(login::log_in(&self.settings, &self.locate, node))
+                .await
+                .map(Arc::new);
+            *link = match &outcome {
+                Ok(connection) => Link::Open(connection.clone()),
+                Err(error) => Link::Failed(error.clone(), Instant::now()),
+            };
+            outcome
+        })
     }
 }

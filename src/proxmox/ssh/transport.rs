@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use russh::client::{self, ChannelOpenHandle, Handle, Msg};
 use russh::keys::PublicKeyOrCertificate;
 use russh::{Channel, ChannelOpenFailure, cipher};
@@ -96,43 +97,45 @@ impl client::Handler for Events {
 }
 
 /// Connects to `hop`: through the jump host `via`, else through the SOCKS5 proxy, else directly.
-pub async fn dial(
-    settings: &Settings,
-    hop: &Hop,
-    via: Option<&Session>,
+pub fn dial<'a>(
+    settings: &'a Settings,
+    hop: &'a Hop,
+    via: Option<&'a Session>,
     forwards_agent: bool,
-) -> Result<Session, Failure> {
-    let file = settings
-        .home
-        .as_ref()
-        .map(|home| home.join(".ssh").join("known_hosts"));
-    let known = KnownHost::load(file, &hop.host, hop.port).map_err(Failure::Refused)?;
-    let config = Arc::new(config(&known));
-    let events = Events {
-        known,
-        forwards_agent,
-        agent_socket: settings.agent_socket.clone(),
-    };
-    let handshake = async {
-        match via {
-            Some(jump) => {
-                let tunnel = jump
-                    .channel_open_direct_tcpip(&hop.host, hop.port.into(), "127.0.0.1", 0)
-                    .await?;
-                client::connect_stream(config, tunnel.into_stream(), events).await
+) -> BoxFuture<'a, Result<Session, Failure>> {
+    Box::pin(async move {
+        let file = settings
+            .home
+            .as_ref()
+            .map(|home| home.join(".ssh").join("known_hosts"));
+        let known = KnownHost::load(file, &hop.host, hop.port).map_err(Failure::Refused)?;
+        let config = Arc::new(config(&known));
+        let events = Events {
+            known,
+            forwards_agent,
+            agent_socket: settings.agent_socket.clone(),
+        };
+        let handshake = async {
+            match via {
+                Some(jump) => {
+                    let tunnel = jump
+                        .channel_open_direct_tcpip(&hop.host, hop.port.into(), "127.0.0.1", 0)
+                        .await?;
+                    client::connect_stream(config, tunnel.into_stream(), events).await
+                }
+                None => client::connect_stream(config, socket(settings, hop).await?, events).await,
             }
-            None => client::connect_stream(config, socket(settings, hop).await?, events).await,
-        }
-    };
-    let silence = |_| {
-        Failure::Unreachable(format!(
-            "no answer in {} seconds",
-            HANDSHAKE_TIMEOUT.as_secs()
-        ))
-    };
-    tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake)
-        .await
-        .map_err(silence)?
+        };
+        let silence = |_| {
+            Failure::Unreachable(format!(
+                "no answer in {} seconds",
+                HANDSHAKE_TIMEOUT.as_secs()
+            ))
+        };
+        tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake)
+            .await
+            .map_err(silence)?
+    })
 }
 
 async fn socket(settings: &Settings, hop: &Hop) -> Result<TcpStream, Failure> {
