@@ -17,7 +17,7 @@ pub struct Binding {
     property: Option<&'static str>,
     head: bool,
     absent: Option<Value>,
-    explicit: bool,
+    pub explicit: bool,
     separator: Option<&'static str>,
     codec: Option<Codec>,
     custom: Option<(Reader, Writer)>,

@@ -41,6 +41,7 @@ impl Needs {
         self.add(at, Need::Node(node.to_owned()));
     }
 
+    /// An empty `content` asks only that the storage is there.
     pub fn storage(&mut self, at: &str, node: &str, storage: &str, content: &str) {
         self.add(
             at,

@@ -1,5 +1,6 @@
 //! Judges each need against the cluster.
 
+use futures::future::BoxFuture;
 use std::collections::BTreeMap;
 
 use super::{Supply, is_supplied};
@@ -51,52 +52,57 @@ fn names(list: &serde_json::Value, key: &str) -> Vec<String> {
 
 impl Proxmox {
     /// The unmet needs, with the privileges missing on one path gathered into one finding.
-    pub async fn examine(&self, needs: &[(String, Need)]) -> Vec<(String, Finding)> {
-        let mut findings = Vec::new();
-        let mut missing: BTreeMap<&str, (&str, Vec<&str>)> = BTreeMap::new();
-        for (at, need) in needs {
-            let verdict = match need {
-                Need::Privilege { paths, any_of } => {
-                    self.has_any(paths, any_of).await.map(|granted| {
-                        if let (false, Some(path)) = (granted, paths.first()) {
-                            missing
-                                .entry(path)
-                                .or_insert((at, Vec::new()))
-                                .1
-                                .extend(any_of.first());
-                        }
-                        None
-                    })
-                }
-                Need::Root(what) => Ok(self.judge_root(what)),
-                Need::Node(node) => self.judge_node(node).await,
-                Need::Storage {
-                    node,
-                    storage,
-                    content,
-                } => self.judge_storage(node, storage, content).await,
-                Need::Bridge { node, bridge } => self.judge_bridge(node, bridge).await,
-                Need::Pool(pool) => self.judge_pool(pool).await,
-            };
-            let verdict = verdict.unwrap_or_else(|error| {
-                finding(false, "A check could not be made", error.to_string())
-            });
-            findings.extend(verdict.map(|finding| (at.clone(), finding)));
-        }
-        for (path, (at, privileges)) in missing {
-            let detail = format!(
-                "{} lacks {} on {path}. {}",
-                self.api.credentials().principal(),
-                privileges.join(", "),
-                self.cluster.how_to_grant(path, &privileges).await
-            );
-            let certain = !is_supplied(Supply::Access);
-            findings.extend(
-                finding(certain, "Missing privileges", detail)
-                    .map(|finding| (at.to_owned(), finding)),
-            );
-        }
-        findings
+    pub fn examine<'a>(
+        &'a self,
+        needs: &'a [(String, Need)],
+    ) -> BoxFuture<'a, Vec<(String, Finding)>> {
+        Box::pin(async move {
+            let mut findings = Vec::new();
+            let mut missing: BTreeMap<&str, (&str, Vec<&str>)> = BTreeMap::new();
+            for (at, need) in needs {
+                let verdict = match need {
+                    Need::Privilege { paths, any_of } => {
+                        self.has_any(paths, any_of).await.map(|granted| {
+                            if let (false, Some(path)) = (granted, paths.first()) {
+                                missing
+                                    .entry(path)
+                                    .or_insert((at, Vec::new()))
+                                    .1
+                                    .extend(any_of.first());
+                            }
+                            None
+                        })
+                    }
+                    Need::Root(what) => Ok(self.judge_root(what)),
+                    Need::Node(node) => self.judge_node(node).await,
+                    Need::Storage {
+                        node,
+                        storage,
+                        content,
+                    } => self.judge_storage(node, storage, content).await,
+                    Need::Bridge { node, bridge } => self.judge_bridge(node, bridge).await,
+                    Need::Pool(pool) => self.judge_pool(pool).await,
+                };
+                let verdict = verdict.unwrap_or_else(|error| {
+                    finding(false, "A check could not be made", error.to_string())
+                });
+                findings.extend(verdict.map(|finding| (at.clone(), finding)));
+            }
+            for (path, (at, privileges)) in missing {
+                let detail = format!(
+                    "{} lacks {} on {path}. {}",
+                    self.api.credentials().principal(),
+                    privileges.join(", "),
+                    self.cluster.how_to_grant(path, &privileges).await
+                );
+                let certain = !is_supplied(Supply::Access);
+                findings.extend(
+                    finding(certain, "Missing privileges", detail)
+                        .map(|finding| (at.to_owned(), finding)),
+                );
+            }
+            findings
+        })
     }
 
     async fn has_any(&self, paths: &[String], privileges: &[&str]) -> Result<bool> {
@@ -196,7 +202,7 @@ impl Proxmox {
             );
             return Ok(finding(true, "Storage is not enabled", detail));
         }
-        if kinds.contains(&content) {
+        if content.is_empty() || kinds.contains(&content) {
             return Ok(None);
         }
         let holds_files = matches!(

@@ -87,8 +87,15 @@ enum Owner {
     Nobody,
 }
 
-fn is_taken(error: &Error) -> bool {
-    error.says("already exists") || error.says("File exists")
+/// A leftover volume "already exists" too, and that is no race.
+fn is_taken(error: &Error, vmid: u32) -> bool {
+    [
+        &format!(" {vmid} already exists"),
+        "config file already exists",
+        "File exists",
+    ]
+    .iter()
+    .any(|phrase| error.says(phrase))
 }
 
 impl Proxmox {
@@ -115,10 +122,12 @@ impl Proxmox {
             lost_replies += u32::from(progress == Progress::Lost);
             let may_be_ours = lost_replies > 0
                 || progress == Progress::TaskRunning
-                || (progress == Progress::TaskEnded && !is_taken(&error) && !error.is_locked());
+                || (progress == Progress::TaskEnded
+                    && !is_taken(&error, guest.vmid)
+                    && !error.is_locked());
             let failure = anyhow::Error::from(error.clone()).context(format!("making {guest}"));
             let owner = match claim.marker {
-                _ if !may_be_ours => Ok(if is_taken(&error) {
+                _ if !may_be_ours => Ok(if is_taken(&error, guest.vmid) {
                     Owner::Stranger
                 } else {
                     Owner::Nobody
@@ -144,7 +153,7 @@ impl Proxmox {
             let may_go_on = self.api.ensure_running().is_ok() && started.elapsed() < claim.timeout;
             match (owner, progress) {
                 (Ok(Owner::Us), Progress::Lost | Progress::Refused) => break,
-                (Ok(Owner::Us), Progress::TaskEnded) if is_taken(&error) => break,
+                (Ok(Owner::Us), Progress::TaskEnded) if is_taken(&error, guest.vmid) => break,
                 (Ok(Owner::Stranger), _) if claim.fixed_id => return Err(id_in_use(&guest).into()),
                 (Ok(Owner::Stranger), _) if may_go_on && lost_races < MOST_LOST_RACES => {
                     (lost_races, lost_replies) = (lost_races + 1, 0);

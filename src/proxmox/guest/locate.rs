@@ -2,6 +2,7 @@
 //! deleted, so only a free id proves that it is gone.
 
 use anyhow::{Result, anyhow, bail};
+use futures::future::BoxFuture;
 
 use super::{Guest, Kind};
 use crate::proxmox::Proxmox;
@@ -36,55 +37,57 @@ impl Proxmox {
     }
 
     /// Looks on the node where the guest is believed to be, if any, and then everywhere.
-    pub async fn find_guest(&self, believed: &Guest) -> Result<Lookup> {
-        let mut failure = None;
-        if !believed.node.is_empty() {
-            match self.read_guest(believed).await {
-                Ok(found) => return Ok(Lookup::Here(found)),
-                Err(error) => failure = Some(error),
-            }
-        }
-        for fresh in [false, true] {
-            if fresh {
-                if self.is_vmid_free(believed.vmid).await? {
-                    self.ensure_quorum(believed).await?;
-                    return Ok(Lookup::Gone);
-                }
-                self.cluster.forget_guests();
-            }
-            let Some(listed) = self.listed_guest(believed.vmid).await? else {
-                continue;
-            };
-            if listed.kind != believed.kind {
-                if fresh {
-                    return Ok(Lookup::OtherKind(listed));
-                }
-            } else if listed.node != believed.node || fresh {
-                match self.read_guest(&listed).await {
+    pub fn find_guest<'a>(&'a self, believed: &'a Guest) -> BoxFuture<'a, Result<Lookup>> {
+        Box::pin(async move {
+            let mut failure = None;
+            if !believed.node.is_empty() {
+                match self.read_guest(believed).await {
                     Ok(found) => return Ok(Lookup::Here(found)),
                     Err(error) => failure = Some(error),
                 }
             }
-        }
-        Err(match failure {
-            Some(error) if !error.is_forbidden() && !error.says("does not exist") => {
-                anyhow!(
-                    "{error}\n\n{believed} still exists, but its node did not answer. Nothing was changed."
-                )
+            for fresh in [false, true] {
+                if fresh {
+                    if self.is_vmid_free(believed.vmid).await? {
+                        self.ensure_quorum(believed).await?;
+                        return Ok(Lookup::Gone);
+                    }
+                    self.cluster.forget_guests();
+                }
+                let Some(listed) = self.listed_guest(believed.vmid).await? else {
+                    continue;
+                };
+                if listed.kind != believed.kind {
+                    if fresh {
+                        return Ok(Lookup::OtherKind(listed));
+                    }
+                } else if listed.node != believed.node || fresh {
+                    match self.read_guest(&listed).await {
+                        Ok(found) => return Ok(Lookup::Here(found)),
+                        Err(error) => failure = Some(error),
+                    }
+                }
             }
-            _ => {
-                let advice = self
-                    .cluster
-                    .how_to_grant(&format!("/vms/{}", believed.vmid), &["VM.Audit"])
-                    .await;
-                let cause = failure
-                    .map(|error| format!("{error}\n\n"))
-                    .unwrap_or_default();
-                anyhow!(
-                    "{cause}A guest with id {} exists, but cannot be read without VM.Audit. {advice}",
-                    believed.vmid
-                )
-            }
+            Err(match failure {
+                Some(error) if !error.is_forbidden() && !error.says("does not exist") => {
+                    anyhow!(
+                        "{error}\n\n{believed} still exists, but its node did not answer. Nothing was changed."
+                    )
+                }
+                _ => {
+                    let advice = self
+                        .cluster
+                        .how_to_grant(&format!("/vms/{}", believed.vmid), &["VM.Audit"])
+                        .await;
+                    let cause = failure
+                        .map(|error| format!("{error}\n\n"))
+                        .unwrap_or_default();
+                    anyhow!(
+                        "{cause}A guest with id {} exists, but cannot be read without VM.Audit. {advice}",
+                        believed.vmid
+                    )
+                }
+            })
         })
     }
 

@@ -44,7 +44,7 @@ pub fn plan_node(
         }
         return Placement::Migrates;
     }
-    if moved || ha_managed || record.imported {
+    if moved || ha_managed || record.is_untried() {
         let detail = format!(
             "{guest} is on {node}, while the configuration says {wanted}. It stays there, and is managed there. \
              Set `node_name = \"{node}\"` to accept that, or `migrate = true` to move it.",

@@ -3,8 +3,9 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use futures::future::BoxFuture;
 
-use super::Guest;
+use super::{Guest, Kind};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Fields, Request};
 
@@ -53,13 +54,10 @@ impl Proxmox {
     }
 
     pub async fn start(&self, guest: &Guest, timeout: Duration) -> Result<()> {
-        self.switch(
-            guest,
-            true,
-            Request::post(guest.path(&["status", "start"])),
-            timeout,
-        )
-        .await
+        // Left to itself, Proxmox gives a VM about 30 s.
+        let limit = (guest.kind == Kind::Qemu).then_some(timeout.as_secs());
+        let request = Request::post(guest.path(&["status", "start"])).maybe("timeout", limit);
+        self.switch(guest, true, request, timeout).await
     }
 
     pub async fn stop(&self, guest: &Guest, how: Stop) -> Result<()> {
@@ -78,40 +76,42 @@ impl Proxmox {
         self.switch(guest, false, request, timeout).await
     }
 
-    async fn switch(
-        &self,
-        guest: &Guest,
+    fn switch<'a>(
+        &'a self,
+        guest: &'a Guest,
         running: bool,
         request: Request,
         timeout: Duration,
-    ) -> Result<()> {
-        let power = self.power(guest).await?;
-        if power.running == running {
-            return Ok(());
-        }
-        tracing::info!("{} {guest}", if running { "starting" } else { "stopping" });
-        let started = Instant::now();
-        let outcome = self.api.run(request.repeatable(), timeout).await;
-        self.cluster.forget_guests();
-        match outcome {
-            // Someone else, or our own first try, got there first.
-            Err(error)
-                if error.says(if running {
-                    "already running"
-                } else {
-                    "not running"
-                }) => {}
-            outcome => outcome?,
-        }
-        while power.ha_managed && self.power(guest).await?.running != running {
-            if started.elapsed() > timeout {
-                bail!(
-                    "HA has not {} {guest} in time; see `ha-manager status`",
-                    if running { "started" } else { "stopped" }
-                );
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let power = self.power(guest).await?;
+            if power.running == running {
+                return Ok(());
             }
-            self.api.pause_since(started).await?;
-        }
-        Ok(())
+            tracing::info!("{} {guest}", if running { "starting" } else { "stopping" });
+            let started = Instant::now();
+            let outcome = self.api.run(request.repeatable(), timeout).await;
+            self.cluster.forget_guests();
+            match outcome {
+                // Someone else, or our own first try, got there first.
+                Err(error)
+                    if error.says(if running {
+                        "already running"
+                    } else {
+                        "not running"
+                    }) => {}
+                outcome => outcome?,
+            }
+            while power.ha_managed && self.power(guest).await?.running != running {
+                if started.elapsed() > timeout {
+                    bail!(
+                        "HA has not {} {guest} in time; see `ha-manager status`",
+                        if running { "started" } else { "stopped" }
+                    );
+                }
+                self.api.pause_since(started).await?;
+            }
+            Ok(())
+        })
     }
 }

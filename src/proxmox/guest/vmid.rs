@@ -10,17 +10,36 @@ use crate::proxmox::api::{self, Request};
 
 const MOST_CANDIDATES: usize = 2000;
 
-/// The ids that this process has handed out, found taken, or seen in a plan.
 #[derive(Default)]
-pub struct Reservations(Mutex<HashSet<u32>>);
+pub struct Reservations {
+    /// The ids that this process has handed out, found taken, or seen in a plan.
+    taken: Mutex<HashSet<u32>>,
+    announced: Mutex<HashSet<u32>>,
+}
 
 impl Reservations {
     /// Whether the id was still to be had.
     pub fn take(&self, vmid: u32) -> bool {
-        self.0
+        self.taken
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .insert(vmid)
+    }
+
+    /// Notes that the plan makes a guest with this id, be it in place of another.
+    pub fn announce(&self, vmid: u32) {
+        self.take(vmid);
+        self.announced
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(vmid);
+    }
+
+    pub fn is_announced(&self, vmid: u32) -> bool {
+        self.announced
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .contains(&vmid)
     }
 }
 

@@ -8,6 +8,7 @@ pub mod files;
 mod firewall;
 mod ha;
 mod mapping;
+mod guest_file;
 mod network;
 mod node_settings;
 mod pool;
@@ -43,4 +44,5 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     provider
         .resource(&["proxmox_virtual_environment_pool"], pool::Pool)
         .resource(&["proxmox_virtual_environment_vm"], vm::Vm)
+        .resource(&["proxmox_guest_file"], guest_file::GuestFile)
 }

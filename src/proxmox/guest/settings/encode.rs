@@ -6,7 +6,7 @@ use super::declare::{Edit, Setting, Slot};
 use super::slots;
 use crate::framework::{Attr, Diagnostic, Kind, Value, join_path};
 use crate::proxmox::api::Options;
-use crate::proxmox::binding;
+use crate::proxmox::binding::{self, Binding};
 
 /// One attribute or device that is written.
 #[derive(Clone, Debug)]
@@ -41,6 +41,7 @@ struct Place {
     slot: String,
     /// The enclosing device is being added.
     new: bool,
+    new_guest: bool,
     inherited: Setting,
 }
 
@@ -83,7 +84,11 @@ impl Encoder<'_> {
             options: self.current.clone(),
             changes: Vec::new(),
         };
-        self.object(attributes, prior, wanted, &Place::default(), &mut encoded)?;
+        let top = Place {
+            new_guest: prior.is_null(),
+            ..Place::default()
+        };
+        self.object(attributes, prior, wanted, &top, &mut encoded)?;
         Ok(encoded)
     }
 
@@ -95,6 +100,7 @@ impl Encoder<'_> {
         place: &Place,
         out: &mut Encoded,
     ) -> Result<(), Diagnostic> {
+        let mut heads = Vec::new();
         for attribute in attributes {
             let (stored, to) = (&prior[attribute.name], &wanted[attribute.name]);
             let place = place.within(attribute);
@@ -109,7 +115,18 @@ impl Encoder<'_> {
             let with_its_device = place.new && !slots::has_own_key(attribute);
             let edited = !attribute.same(to, &from, true)
                 && (prior.is_null() || !attribute.same(to, stored, true));
-            if !(self.creating || with_its_device || edited) {
+            let binding = attribute
+                .extension::<Binding>()
+                .filter(|binding| binding.explicit);
+            let insisted =
+                binding.is_some() && place.new_guest && self.declared.contains(&place.name);
+            // A property is not valid without the head of its option, which is therefore sent with it.
+            let key = binding.map(|binding| binding.key.unwrap_or(&place.slot));
+            heads.extend(
+                key.filter(|key| self.current.get(key).is_none())
+                    .map(|key| (attribute, key.to_owned(), to)),
+            );
+            if !(self.creating || with_its_device || edited || insisted) {
                 continue;
             }
             let before = out.options.clone();
@@ -124,6 +141,12 @@ impl Encoder<'_> {
                     restarts: change.restarts && !with_its_device,
                     ..change
                 });
+            }
+        }
+        for (attribute, key, value) in heads {
+            if out.options.get(&key).is_some() {
+                binding::write(attribute, &mut out.options, &place.slot, value)
+                    .map_err(|error| invalid(place, &error))?;
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::declare::Setting;
 use super::slots;
-use crate::framework::{Attr, Private, Value, join_path};
+use crate::framework::{Attr, Plan, Private, Value, join_path};
 use crate::proxmox::api::Options;
 
 const KEY: &str = "guest";
@@ -24,8 +24,8 @@ pub struct Record {
     baseline: BTreeMap<String, serde_json::Value>,
     /// Attributes whose stored value stands although the guest's differs: bpg never read them.
     pub unread: BTreeSet<String>,
-    /// A digest of the last applied configuration; empty before the first apply.
-    applied: String,
+    /// A digest of each top-level attribute of the last applied configuration.
+    applied: BTreeMap<String, String>,
     /// The options at the last look, so that a plan needs no request of its own.
     pub options: Options,
     pub running: bool,
@@ -33,8 +33,6 @@ pub struct Record {
     pub nodes: BTreeSet<String>,
     /// An apply failed after writing changes that need a restart.
     pub restart_owed: bool,
-    /// It was imported, and no configuration has been applied to it since.
-    pub imported: bool,
 }
 
 /// Calls `visit` with the path, declaration and value of each scalar, and of each block's objects.
@@ -58,14 +56,22 @@ fn walk(
     }
 }
 
-fn digest(attributes: &[Attr], config: &Value) -> String {
-    let mut hasher = Sha256::new();
-    walk(attributes, config, "", &mut |path, attribute, value| {
-        if attribute.fields.is_empty() && !attribute.sensitive && !value.is_null() {
-            hasher.update(format!("{path}={value}\0"));
-        }
-    });
-    hex::encode(hasher.finalize()).chars().take(16).collect()
+/// `None` for an attribute that is left out.
+fn digest(attribute: &Attr, config: &Value) -> Option<String> {
+    let mut text = String::new();
+    walk(
+        std::slice::from_ref(attribute),
+        config,
+        "",
+        &mut |path, attribute, value| {
+            if !attribute.fields.is_empty() {
+                text += path;
+            } else if !attribute.sensitive && !value.is_null() {
+                text += &format!("{path}={value}\0");
+            }
+        },
+    );
+    (!text.is_empty()).then(|| hex::encode(Sha256::digest(text)).chars().take(8).collect())
 }
 
 impl Record {
@@ -79,10 +85,7 @@ impl Record {
 
     /// For a state that was just imported: nothing in it is declared.
     pub fn of_import(attributes: &[Attr], state: &Value) -> Self {
-        let mut record = Self {
-            imported: true,
-            ..Self::default()
-        };
+        let mut record = Self::default();
         record.note_baseline(attributes, state);
         record
     }
@@ -135,16 +138,28 @@ impl Record {
         self.baseline.clear();
         self.note_baseline(attributes, state);
         self.note_baseline(attributes, config);
-        self.applied = digest(attributes, config);
-        (self.restart_owed, self.imported) = (false, false);
+        self.applied = attributes
+            .iter()
+            .filter_map(|a| Some((a.name.to_owned(), digest(a, config)?)))
+            .collect();
+        self.restart_owed = false;
     }
 
     pub fn baseline(&self, path: &str) -> Value {
         self.baseline.get(path).map(Value::from).unwrap_or_default()
     }
 
-    /// Whether this is the configuration that was last applied, so that any difference is drift.
-    pub fn is_applied(&self, attributes: &[Attr], config: &Value) -> bool {
-        self.applied == digest(attributes, config)
+    /// Whether this provider has yet to apply a configuration to it, as after an import or bpg.
+    pub fn is_untried(&self) -> bool {
+        self.applied.is_empty()
+    }
+
+    /// Whether all that the plan changes is configured as at the last apply, and so is drift.
+    pub fn only_undoes_drift(&self, attributes: &[Attr], plan: &Plan) -> bool {
+        let mut changed = attributes
+            .iter()
+            .filter(|a| plan.planned[a.name] != plan.prior[a.name]);
+        !self.is_untried()
+            && changed.all(|a| self.applied.get(a.name) == digest(a, &plan.config).as_ref())
     }
 }

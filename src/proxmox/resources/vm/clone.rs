@@ -10,7 +10,7 @@ use super::steps::{Situation, Work, decide};
 use super::{create, password};
 use crate::framework::{Apply, Diagnostic, Diagnostics, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Options, Request};
+use crate::proxmox::api::{self, Options, Request};
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 use crate::proxmox::guest::{Guest, Kind, Lookup, Marker, Remains};
 
@@ -161,12 +161,7 @@ pub async fn make(
             if target != home && error.downcast_ref().is_some_and(needs_a_detour) =>
         {
             let at_home = pve.cluster.storages(home).await?;
-            storage = storage.filter(|id| {
-                at_home
-                    .rows()
-                    .iter()
-                    .any(|row| row.text("storage") == *id && row.int("enabled") != Some(0))
-            });
+            storage = storage.filter(|id| super::update::lists_storage(&at_home, id));
             copy(home, storage).await
         }
         outcome => outcome,

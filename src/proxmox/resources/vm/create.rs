@@ -54,52 +54,26 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     }
 
     let found = pve.read_guest(&guest).await?;
-    let mut done = BTreeSet::new();
-    let base = match &source {
-        Some(source) => {
-            record.options = source.inheritance(&found.options);
-            clone::warn_of_unused_images(&apply.config, &found.options, &mut apply.diagnostics);
-            merge(
-                &ATTRIBUTES,
-                &apply.config,
-                &Value::Null,
-                &record,
-                Origin::Guest,
-            )
+    let mut job = Job::new(pve, found, record, Value::Null, apply.planned.clone());
+    let mut base = apply.planned.clone();
+    let outcome = async {
+        match &source {
+            Some(source) => base = take_over_clone(&mut job, source, apply).await?,
+            None => {
+                job.done.insert(
+                    Step::Configure {
+                        set: Options::default(),
+                        delete: Vec::new(),
+                    }
+                    .name(),
+                );
+                job.wanted.set("boot_order", boot_order(&apply.planned));
+                size_new_disks(&mut job.wanted, &Options::default());
+            }
         }
-        None => {
-            done.insert(
-                Step::Configure {
-                    set: Options::default(),
-                    delete: Vec::new(),
-                }
-                .name(),
-            );
-            apply.planned.clone()
-        }
+        complete(&mut job).await
     };
-    let mut wanted = password::with_secret(&base, &Value::Null, &apply.config);
-    size_new_disks(
-        &mut wanted,
-        source
-            .as_ref()
-            .map_or(&Options::default(), |_| &found.options),
-    );
-    match &source {
-        // New drives may join an inherited order, as they do by hand.
-        Some(_) if apply.config["boot_order"].is_null() => wanted.set("boot_order", Value::Unknown),
-        Some(_) => {}
-        None => wanted.set("boot_order", boot_order(&apply.planned)),
-    }
-    let mut job = Job {
-        pve,
-        found,
-        record,
-        prior: Value::Null,
-        wanted,
-        done,
-    };
-    match complete(&mut job).await {
+    match outcome.await {
         Ok(moment) => {
             job.finish(apply, &base, moment).await;
             Ok(())
@@ -111,11 +85,48 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     }
 }
 
-async fn complete(job: &mut Job<'_>) -> Result<Moment> {
-    if job.wanted["node_name"].text() != job.found.guest.node {
-        let storage = job.wanted.at("clone.0.datastore_id").clone();
-        update::migrate(job, false, storage.filled()).await?;
+/// Brings a new clone to its node, and resolves what the plan left to the template.
+async fn take_over_clone(
+    job: &mut Job<'_>,
+    source: &clone::Source,
+    apply: &mut Apply,
+) -> Result<Value> {
+    if apply.planned["node_name"].text() != job.found.guest.node {
+        update::migrate(
+            job,
+            false,
+            apply.planned.at("clone.0.datastore_id").filled(),
+        )
+        .await?;
     }
+    let config = &apply.config;
+    job.record.options = source.inheritance(&job.found.options);
+    clone::warn_of_unused_images(config, &job.found.options, &mut apply.diagnostics);
+    let resolved = merge(
+        &ATTRIBUTES,
+        config,
+        &Value::Null,
+        &job.record,
+        Origin::Guest,
+    );
+    job.wanted = password::with_secret(&resolved, &Value::Null, config);
+    size_new_disks(&mut job.wanted, &job.found.options);
+    // Inherited, these follow the VM: a move renames a volume, and a new drive may join the order.
+    let paths =
+        (0..config["disk"].items().len()).map(|index| format!("disk.{index}.path_in_datastore"));
+    for path in paths
+        .chain(["boot_order".into()])
+        .filter(|path| config.at(path).is_empty())
+    {
+        if let Some(inherited) = job.wanted.at_mut(&path) {
+            *inherited = Value::Unknown;
+        }
+    }
+    Ok(resolved)
+}
+
+async fn complete(job: &mut Job<'_>) -> Result<Moment> {
+    job.begin()?;
     job.run_while(|_| true).await?;
     if !job.wanted["started"].is_true() || job.wanted["template"].is_true() {
         return Ok(Moment::Stopped);

@@ -22,7 +22,7 @@ pub fn holds(key: &str, value: &str) -> Option<Use> {
         "efidisk" | "tpmstate" => Some(Use::Firmware),
         "unused" => Some(Use::Unused),
         "ide" | "sata" | "scsi" | "virtio" => {
-            let drive = Drive(PropertyString::parse(value));
+            let drive = Drive::parse(value);
             let name = drive
                 .path()
                 .rsplit('/')
@@ -59,7 +59,7 @@ pub fn owned_volumes(options: &Options, vmid: u32) -> Vec<String> {
     let drives = options
         .iter()
         .filter(|(key, value)| holds(key, value).is_some_and(|kind| kind != Use::Cdrom));
-    let drives = drives.map(|(_, value)| Drive(PropertyString::parse(value)));
+    let drives = drives.map(|(_, value)| Drive::parse(value));
     let mut volumes: Vec<String> = drives
         .filter(|drive| drive.belongs_to(vmid))
         .map(|drive| drive.volume().to_owned())
@@ -71,10 +71,12 @@ pub fn owned_volumes(options: &Options, vmid: u32) -> Vec<String> {
 pub struct Drive(PropertyString);
 
 impl Drive {
+    pub fn parse(value: &str) -> Self {
+        Self(PropertyString::parse(value))
+    }
+
     pub fn at(options: &Options, slot: &str) -> Option<Self> {
-        options
-            .get(slot)
-            .map(|value| Self(PropertyString::parse(value)))
+        options.get(slot).map(Self::parse)
     }
 
     pub fn volume(&self) -> &str {
@@ -107,6 +109,11 @@ impl Drive {
             .get("format")
             .or(extension.filter(|e| matches!(*e, "qcow2" | "vmdk")))
             .unwrap_or("raw")
+    }
+
+    /// Volumes that are not files, as on LVM, ZFS and Ceph, are raw whatever is asked for.
+    pub fn can_change_format(&self) -> bool {
+        self.path().contains('.')
     }
 
     pub fn property(&self, name: &str) -> Option<&str> {
@@ -143,7 +150,7 @@ mod tests {
     use super::*;
 
     fn drive(value: &str) -> Drive {
-        Drive(PropertyString::parse(value))
+        Drive::parse(value)
     }
 
     #[test]

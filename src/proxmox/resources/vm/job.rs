@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use futures::future::BoxFuture;
 
 use super::addresses::{self, Moment, has_agent};
 use super::blocks::ATTRIBUTES;
@@ -14,7 +15,7 @@ use super::steps::{Situation, Step, Work, decide};
 use super::{drive, read};
 use crate::framework::{Apply, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
+use crate::proxmox::api::{self, Fields, PropertyString, Request};
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::{Found, Stop, timeout};
 
@@ -31,10 +32,37 @@ pub struct Job<'a> {
     pub wanted: Value,
     /// The names of the steps that have been run.
     pub done: BTreeSet<String>,
+    /// The slots that the first decision detaches. No later one may add to them.
+    detachable: Option<Vec<String>>,
 }
 
-impl Job<'_> {
-    pub fn decide(&self) -> Result<Work> {
+impl<'p> Job<'p> {
+    pub fn new(
+        pve: &'p Proxmox,
+        found: Found,
+        record: Record,
+        prior: Value,
+        wanted: Value,
+    ) -> Self {
+        Self {
+            pve,
+            found,
+            record,
+            prior,
+            wanted,
+            done: BTreeSet::new(),
+            detachable: None,
+        }
+    }
+
+    /// The first decision.
+    pub fn begin(&mut self) -> Result<Work> {
+        let work = self.decide()?;
+        self.detachable = Some(work.detached().to_vec());
+        Ok(work)
+    }
+
+    fn decide(&self) -> Result<Work> {
         let situation = Situation {
             options: &self.found.options,
             vmid: self.found.guest.vmid,
@@ -44,6 +72,13 @@ impl Job<'_> {
         };
         let mut work = decide(&situation, &self.prior, &self.wanted)?;
         work.steps.retain(|step| !self.done.contains(&step.name()));
+        let allowed = self.detachable.as_deref().unwrap_or(work.detached());
+        if let Some(slot) = work.detached().iter().find(|slot| !allowed.contains(slot)) {
+            anyhow::bail!(
+                "{slot} of {} changed during the apply, and was left attached; plan again",
+                self.found.guest
+            );
+        }
         match work.refusals.pop() {
             Some(refusal) => Err(refusal.into()),
             None => Ok(work),
@@ -62,7 +97,7 @@ impl Job<'_> {
         while let Some(step) = self.decide()?.steps.into_iter().next().filter(&go_on) {
             self.pve.api.ensure_running()?;
             tracing::info!("{}: {}", self.found.guest, step.name());
-            match self.run(&step).await {
+            match self.run_past_pending(&step).await {
                 Ok(()) => drop(self.done.insert(step.name())),
                 Err(error)
                     if setbacks < MOST_SETBACKS
@@ -83,80 +118,141 @@ impl Job<'_> {
         Ok(())
     }
 
-    async fn run(&self, step: &Step) -> Result<()> {
-        let guest = &self.found.guest;
-        let config = guest.path(&["config"]);
-        let mut limit = timeout(&self.wanted, "timeout_create", 1800);
-        let request = match step {
-            Step::Unprotect => Request::put(config).param("delete", "protection"),
-            Step::Reorder(order) => {
-                Request::put(config).param("boot", format!("order={}", order.join(";")))
-            }
-            Step::Detach(slots) => Request::post(config).param("delete", slots.join(",")),
-            Step::Configure { set, delete } => {
-                // Work on disks may outlast a request, so it goes into a task.
-                let slow = set
-                    .iter()
-                    .any(|(key, value)| drive::holds(key, value).is_some());
-                let request = if slow {
-                    Request::post(config)
-                } else {
-                    Request::put(config)
-                };
-                request.params(set.iter()).maybe(
-                    "delete",
-                    Some(delete.join(",")).filter(|names| !names.is_empty()),
+    /// Proxmox moves and grows a disk without updating a change to it that is pending, which would
+    /// then bring back the old size, or a volume that is gone. So that change is made anew.
+    fn run_past_pending<'a>(&'a mut self, step: &'a Step) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let (Step::Move { slot, .. } | Step::Grow { slot, .. }) = step else {
+                return self.run(step).await;
+            };
+            let rows = if self.prior.is_null() {
+                Vec::new()
+            } else {
+                self.pending().await?
+            };
+            let Some(row) = rows.iter().find(|row| row.text("key") == *slot) else {
+                return self.run(step).await;
+            };
+            let mut pending = PropertyString::parse(&row.text("pending"));
+            anyhow::ensure!(
+                pending.head("file") == PropertyString::parse(&row.text("value")).head("file"),
+                "another volume is pending for {slot}; shut the VM down and start it first"
+            );
+            let put = Request::put(self.found.guest.path(&["config"]));
+            self.pve
+                .api
+                .send(put.clone().param("revert", slot).repeatable())
+                .await?;
+            self.reload().await?;
+            let outcome = self.run(step).await;
+            self.reload().await?;
+            let now = self.found.options.properties(slot);
+            pending.set_head("file", now.head("file"))?;
+            ["size", "format"]
+                .into_iter()
+                .try_for_each(|name| pending.set(name, now.get(name)))?;
+            self.pve
+                .api
+                .send(
+                    put.param(slot, pending)
+                        .maybe("digest", self.found.digest.as_ref()),
                 )
-            }
-            Step::Move {
-                slot,
-                storage,
-                format,
-            } => {
-                limit = timeout(&self.wanted, "timeout_move_disk", 1800);
-                let request = Request::post(guest.path(&["move_disk"]))
-                    .param("disk", slot)
-                    .param("storage", storage);
-                request
-                    .maybe("format", format.as_ref())
-                    .flag("delete", true)
-            }
-            Step::Grow { slot, gibibytes } => Request::put(guest.path(&["resize"]))
-                .param("disk", slot)
-                .param("size", format!("{gibibytes}G")),
-            Step::Import { slot, image, drive } if self.pve.api.is_root() => {
-                let storage = image.split(':').next().unwrap_or_default();
-                let volume = self
-                    .pve
-                    .api
-                    .send(Request::get([
-                        "nodes",
-                        &guest.node,
-                        "storage",
-                        storage,
-                        "content",
-                        image,
-                    ]))
-                    .await?;
-                Request::post(config)
-                    .param(slot, format!("{drive},import-from={}", volume.text("path")))
-            }
-            Step::Import { slot, image, drive } => {
-                return self.import_over_ssh(slot, image, drive, limit).await;
-            }
-            Step::MakeTemplate => {
-                return Ok(self
-                    .pve
-                    .api
-                    .run(Request::post(guest.path(&["template"])), limit)
-                    .await?);
-            }
-        };
-        Ok(self
+                .await?;
+            outcome
+        })
+    }
+
+    /// The options whose change or deletion waits for a restart.
+    pub async fn pending(&self) -> Result<Vec<serde_json::Value>> {
+        let rows = self
             .pve
             .api
-            .run(request.maybe("digest", self.found.digest.as_ref()), limit)
-            .await?)
+            .send(Request::get(self.found.guest.path(&["pending"])))
+            .await?;
+        Ok(rows
+            .rows()
+            .iter()
+            .filter(|row| row.get("pending").is_some() || row.flag("delete"))
+            .cloned()
+            .collect())
+    }
+
+    fn run<'a>(&'a self, step: &'a Step) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let guest = &self.found.guest;
+            let config = guest.path(&["config"]);
+            let mut limit = timeout(&self.wanted, "timeout_create", 1800);
+            let request = match step {
+                Step::Unprotect => Request::put(config).param("delete", "protection"),
+                Step::Reorder(order) => {
+                    Request::put(config).param("boot", format!("order={}", order.join(";")))
+                }
+                Step::Detach(slots) => Request::post(config).param("delete", slots.join(",")),
+                Step::Configure { set, delete } => {
+                    // Work on disks may outlast a request, so it goes into a task.
+                    let slow = set
+                        .iter()
+                        .any(|(key, value)| drive::holds(key, value).is_some());
+                    let request = if slow {
+                        Request::post(config)
+                    } else {
+                        Request::put(config)
+                    };
+                    request.params(set.iter()).maybe(
+                        "delete",
+                        Some(delete.join(",")).filter(|names| !names.is_empty()),
+                    )
+                }
+                Step::Move {
+                    slot,
+                    storage,
+                    format,
+                } => {
+                    limit = timeout(&self.wanted, "timeout_move_disk", 1800);
+                    let request = Request::post(guest.path(&["move_disk"]))
+                        .param("disk", slot)
+                        .param("storage", storage);
+                    request
+                        .maybe("format", format.as_ref())
+                        .flag("delete", true)
+                }
+                Step::Grow { slot, gibibytes } => Request::put(guest.path(&["resize"]))
+                    .param("disk", slot)
+                    .param("size", format!("{gibibytes}G")),
+                Step::Import { slot, image, drive } if self.pve.api.is_root() => {
+                    let storage = image.split(':').next().unwrap_or_default();
+                    let volume = self
+                        .pve
+                        .api
+                        .send(Request::get([
+                            "nodes",
+                            &guest.node,
+                            "storage",
+                            storage,
+                            "content",
+                            image,
+                        ]))
+                        .await?;
+                    Request::post(config)
+                        .param(slot, format!("{drive},import-from={}", volume.text("path")))
+                }
+                Step::Import { slot, image, drive } => {
+                    return self.import_over_ssh(slot, image, drive, limit).await;
+                }
+                Step::MakeTemplate => {
+                    return Ok(self
+                        .pve
+                        .api
+                        .run(Request::post(guest.path(&["template"])), limit)
+                        .await?);
+                }
+            };
+            Ok(self
+                .pve
+                .api
+                .run(request.maybe("digest", self.found.digest.as_ref()), limit)
+                .await?)
+        })
     }
 
     /// Importing from a path is for root alone, which `qm` on the node is.
@@ -254,6 +350,7 @@ impl Job<'_> {
             )
             .await;
         }
+        apply.private.remove(super::plan::DOOMED);
         self.record.applied(&ATTRIBUTES, &apply.config, &state);
         self.record
             .unread

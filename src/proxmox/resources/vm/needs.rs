@@ -195,14 +195,9 @@ fn infrastructure(plan: &Plan, work: &Work, node: &str, needs: &mut Needs) {
             .at(&path)
             .filled()
             .filter(|_| planned.at(&path) != prior.at(&path));
-        let Some((storage, (content, _))) = file
-            .and_then(|id| id.split_once(':'))
-            .and_then(|(storage, name)| Some((storage, name.split_once('/')?)))
-        else {
-            continue;
-        };
-        if matches!(content, "snippets" | "iso" | "import") {
-            needs.storage(&path, node, storage, content);
+        // Proxmox uses a file that is there whatever content its storage allows.
+        if let Some((storage, _)) = file.and_then(|id| id.split_once(':')) {
+            needs.storage(&path, node, storage, "");
         }
     }
     if work

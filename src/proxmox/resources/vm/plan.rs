@@ -5,17 +5,21 @@
 
 use anyhow::{Context, Result};
 
-use super::addresses::ADDRESS_ATTRIBUTES;
 use super::blocks::ATTRIBUTES;
-use super::steps::{Situation, Step, Work, decide};
+use super::outdated::forget_outdated;
+use super::steps::{Situation, Work, decide};
 use super::volumes::disk_at;
-use super::{clone, create, needs, password, read, warnings};
-use crate::framework::{Diagnostic, Diagnostics, Plan, Value};
+use super::{clone, create, drift, needs, password, read, warnings};
+use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::Fields;
 use crate::proxmox::checks;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 use crate::proxmox::guest::{Guest, Kind, Placement, plan_node, plan_pool};
+
+/// Terraform plans a replacement as an update and then a create. This private key carries the
+/// volumes that will be lost from the first to the second.
+pub const DOOMED: &str = "doomed_volumes";
 
 pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     if plan.destroys() {
@@ -48,6 +52,15 @@ async fn plan_create(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         origin,
     )
     .with("mac_addresses", Value::Unknown);
+    if let (Some(pve), Some(vmid)) = (
+        pve,
+        plan.planned["vm_id"]
+            .as_int()
+            .and_then(|vmid| u32::try_from(vmid).ok()),
+    ) {
+        pve.reservations.announce(vmid);
+    }
+    refuse_doomed_volumes(plan);
     let pve = pve.filter(|pve| pve.checks_enabled());
     let mut source = None;
     if let Some(pve) = pve.filter(|_| clones && plan.planned["node_name"].is_known()) {
@@ -62,10 +75,10 @@ async fn plan_create(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         None if clones => Work::default(),
         None => create::first_work(&plan.planned, &plan.config, 0, true)?,
     };
-    let doubtful = plan.planned["vm_id"]
+    if plan.planned["vm_id"]
         .as_int()
-        .is_some_and(|vmid| Some(vmid) == plan.config.at("clone.0.vm_id").as_int());
-    if doubtful {
+        .is_some_and(|vmid| Some(vmid) == plan.config.at("clone.0.vm_id").as_int())
+    {
         work.refuse(
             "vm_id".into(),
             "A VM cannot be its own clone",
@@ -82,6 +95,23 @@ async fn plan_create(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         plan.diagnostics.extend(findings);
     }
     Ok(())
+}
+
+fn refuse_doomed_volumes(plan: &mut Plan) {
+    let doomed: Vec<String> = plan.private.get(DOOMED).unwrap_or_default();
+    for (index, disk) in plan.planned["disk"].items().iter().enumerate() {
+        let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
+        if doomed.contains(&volume) && !checks::is_destroy() {
+            let detail = format!(
+                "Replacing the VM destroys {volume}, so the new one cannot attach it. Remove `path_in_datastore` to get a new, empty disk."
+            );
+            plan.diagnostics.error(
+                &format!("disk.{index}.path_in_datastore"),
+                "The volume goes with the old VM",
+                detail,
+            );
+        }
+    }
 }
 
 async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
@@ -107,7 +137,8 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     .with("mac_addresses", &plan.prior["mac_addresses"]);
     password::plan(&mut plan.planned, &plan.prior, &plan.config);
     plan_pool(plan, &record);
-    let mut refusals = hold_drift(plan, &record, &guest);
+    let held = drift::hold(plan, &record, &guest);
+    plan.private.set(DOOMED, plan.prior["volumes"].to_json());
 
     let ha_managed = match pve.filter(|_| plan.config["node_name"] != plan.prior["node_name"]) {
         Some(pve) => pve
@@ -131,8 +162,16 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         warnings::of_loss(plan, "replaced");
         return Ok(());
     }
+    let destroys = checks::is_destroy();
+    plan.diagnostics.extend(held.into_iter().map(|finding| {
+        if destroys {
+            finding.softened()
+        } else {
+            finding
+        }
+    }));
     let restart_owed = record.restart_owed && plan.planned["reboot_after_update"].is_true();
-    if plan.planned == plan.prior && !restart_owed && refusals.is_empty() {
+    if plan.planned == plan.prior && !restart_owed {
         return Ok(());
     }
 
@@ -155,7 +194,8 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         planning: true,
     };
     let mut work = decide(&situation, &prior, &wanted)?;
-    refusals.append(&mut work.refusals);
+    let mut refusals = std::mem::take(&mut work.refusals);
+    let must_pass = destroys || record.only_undoes_drift(&ATTRIBUTES, plan);
     let restarts = warnings::of_update(plan, &record, &guest, &work, &mut refusals);
     forget_outdated(plan, &work, restarts, placement == Placement::Migrates);
 
@@ -164,7 +204,7 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     if let Some(pve) = pve.filter(|pve| pve.checks_enabled()) {
         needs::check(pve, plan, &work, None, &mut findings).await;
     }
-    let must_pass = record.is_applied(&ATTRIBUTES, &plan.config) || checks::is_destroy();
+
     plan.diagnostics.extend(findings.into_iter().map(|finding| {
         if must_pass {
             finding.softened()
@@ -173,71 +213,6 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         }
     }));
     Ok(())
-}
-
-/// Keeps in the plan what has changed outside Terraform and cannot be undone. The same
-/// difference is refused when it comes from an edit of the configuration.
-fn hold_drift(plan: &mut Plan, record: &Record, guest: &Guest) -> Vec<Diagnostic> {
-    let mut refusals = Vec::new();
-    for index in 0..plan.planned["disk"].items().len() {
-        let Some(disk) = plan.planned.at_mut(&format!("disk.{index}")) else {
-            continue;
-        };
-        let slot = disk["interface"].text().to_owned();
-        let stored = disk_at(&plan.prior, &slot);
-        let written = plan.config["disk"]
-            .items()
-            .iter()
-            .position(|disk| disk["interface"].text() == slot);
-        let at = |field: &str| {
-            written
-                .map(|index| format!("disk.{index}.{field}"))
-                .unwrap_or_default()
-        };
-        // A generated configuration names each volume, and a move or a migration renames it.
-        if !stored.is_null()
-            && disk["path_in_datastore"]
-                == record.baseline(&format!("disk.{slot}.path_in_datastore"))
-        {
-            disk.set("path_in_datastore", &stored["path_in_datastore"]);
-        }
-        let (Some(size), Some(actual)) = (disk["size"].as_int(), stored["size"].as_int()) else {
-            continue;
-        };
-        if size >= actual || disk["path_in_datastore"] != stored["path_in_datastore"] {
-            continue;
-        }
-        disk.set("size", actual);
-        if record
-            .baseline(&format!("disk.{slot}.size"))
-            .as_int()
-            .is_none_or(|applied| size < applied)
-        {
-            let detail = format!(
-                "{slot} of {guest} has {actual} GiB, and Proxmox cannot shrink a disk. Set `size` to {actual} or more, or add a smaller disk and copy the data in the guest."
-            );
-            refusals.push(Diagnostic::error("A disk cannot shrink", detail).at(at("size")));
-        } else {
-            let detail = format!(
-                "{slot} of {guest} has {actual} GiB, more than the {size} in the configuration, and stays so. Set `size = {actual}` to accept that."
-            );
-            plan.diagnostics
-                .warn(&at("size"), "A disk is larger than configured", detail);
-        }
-    }
-    if plan.prior["template"].is_true() && plan.planned["template"].is_empty() {
-        plan.planned.set("template", true);
-        let detail = format!(
-            "{guest} is a template, and Proxmox cannot turn one back into a VM. Set `template = true`, and clone it."
-        );
-        let finding = Diagnostic::error("A template stays a template", detail).at("template");
-        if record.baseline("template").is_true() {
-            refusals.push(finding)
-        } else {
-            plan.diagnostics.push(finding.softened())
-        }
-    }
-    refusals
 }
 
 /// Only another id, another template or another system image calls for another VM.
@@ -265,79 +240,4 @@ fn replacements(planned: &Value, prior: &Value) -> Vec<String> {
         }
     }
     paths
-}
-
-/// Marks as unknown the computed values that the work will change.
-fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
-    let changed = |name: &str| plan.planned[name] != plan.prior[name];
-    let converts = changed("template");
-    let drives = ["disk", "cdrom", "efi_disk", "tpm_state", "initialization"]
-        .into_iter()
-        .any(changed);
-    let drives_come_or_go = !work.allocations.is_empty()
-        || work
-            .steps
-            .iter()
-            .any(|step| matches!(step, Step::Detach(_)));
-    let undecided = !plan.config.is_known();
-    let mut outdated: Vec<String> = Vec::new();
-    if restarts
-        || converts
-        || ["started", "network_device", "agent"]
-            .into_iter()
-            .any(changed)
-    {
-        outdated.extend(ADDRESS_ATTRIBUTES.map(Into::into));
-    }
-    if migrates || converts || drives_come_or_go || changed("disk") || (drives && undecided) {
-        outdated.push("volumes".into());
-    }
-    if changed("smbios") {
-        outdated.push("smbios_uuid".into());
-    }
-    let cdrom_moves = plan.planned.at("cdrom.0.interface") != plan.prior.at("cdrom.0.interface");
-    let boot_device_goes = plan.prior["boot_order"].strings().any(|device| {
-        work.steps.iter().any(|step| matches!(step, Step::Detach(gone) | Step::Configure { delete: gone, .. } if gone.iter().any(|slot| slot == device)))
-    });
-    let renewed = |device: &str| {
-        work.offline
-            .iter()
-            .chain(&work.changes)
-            .any(|change| change.name == format!("disk.{device}"))
-            && !disk_at(&plan.planned, device).is_null()
-    };
-    let keeps_devices = plan.prior["boot_order"].strings().any(renewed);
-    if plan.config["boot_order"].is_null()
-        && (cdrom_moves
-            || (boot_device_goes && !keeps_devices)
-            || (undecided && (drives || changed("network_device"))))
-    {
-        outdated.push("boot_order".into());
-    }
-    for drive in super::volumes::wanted(&plan.prior, &plan.planned) {
-        let written = match drive.path.starts_with("disk.") {
-            true => disk_at(&plan.config, drive.slot),
-            false => plan.config.at(&drive.path),
-        };
-        let edited = |field: &str| drive.block[field] != drive.prior[field];
-        let remade = edited("datastore_id")
-            || edited("file_format")
-            || edited("path_in_datastore")
-            || edited("interface")
-            || edited("type");
-        for (field, stale) in [
-            ("path_in_datastore", remade || migrates || converts),
-            ("file_format", remade),
-            ("size", edited("path_in_datastore")),
-        ] {
-            if stale && written[field].is_empty() {
-                outdated.push(format!("{}.{field}", drive.path));
-            }
-        }
-    }
-    for path in outdated {
-        if let Some(value) = plan.planned.at_mut(&path) {
-            *value = Value::Unknown;
-        }
-    }
 }

@@ -64,7 +64,14 @@ pub async fn find(pve: &Proxmox, state: &Value, record: Option<&Record>) -> Resu
 
 /// `prior` as the VM's options have it now.
 pub fn describe(found: &Found, prior: &Value, everything: bool) -> Value {
-    let mut state = observe(&ATTRIBUTES, &found.options, prior, everything)
+    // A configuration that spells out these blocks' defaults matches the import too.
+    let usual = ["agent", "cpu", "memory", "operating_system", "vga"]
+        .into_iter()
+        .filter(|_| everything);
+    let listed = usual.fold(prior.clone(), |listed, block| {
+        listed.with(block, vec![Value::Null])
+    });
+    let mut state = observe(&ATTRIBUTES, &found.options, &listed, everything)
         .with("id", found.guest.vmid.to_string())
         .with("vm_id", found.guest.vmid)
         .with("node_name", &found.guest.node)
@@ -74,6 +81,18 @@ pub fn describe(found: &Found, prior: &Value, everything: bool) -> Value {
             drive::owned_volumes(&found.options, found.guest.vmid),
         );
     password::keep_stored(&mut state, prior);
+    // bpg takes a TPM that names no version for v2.0, and correcting that would cost its keys.
+    if let (Some(version), Some(stored)) = (
+        state.at_mut("tpm_state.0.version"),
+        prior.at("tpm_state.0.version").filled(),
+    ) && found
+        .options
+        .properties("tpmstate0")
+        .get("version")
+        .is_none()
+    {
+        *version = stored.into();
+    }
     let windows = found
         .options
         .get("ostype")
@@ -105,12 +124,12 @@ pub fn adopt(state: &Value, found: &Found) -> Record {
     record.options = found.options.clone();
     record.running = state["started"].is_true();
     let is_clone = !state["clone"].is_empty();
-    if is_clone {
-        // bpg stores these for a clone even when they are the template's.
-        record
-            .declared
-            .retain(|path| !path.starts_with("vga.") && !path.starts_with("watchdog."));
-    }
+    // bpg stores these as it finds them, configured or not.
+    record.declared.retain(|path| {
+        !(path.starts_with("vga.")
+            || path.ends_with(".password")
+            || is_clone && path.starts_with("watchdog."))
+    });
     // bpg neither sends nor reads a clone's options while they are at their default.
     let fresh = describe(found, state, false);
     for attribute in ATTRIBUTES.iter().filter(|attribute| !attribute.computed) {

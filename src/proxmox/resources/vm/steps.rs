@@ -75,6 +75,14 @@ impl Work {
             .chain(&self.offline)
     }
 
+    pub fn detached(&self) -> &[String] {
+        let slots = self.steps.iter().find_map(|step| match step {
+            Step::Detach(slots) => Some(slots.as_slice()),
+            _ => None,
+        });
+        slots.unwrap_or_default()
+    }
+
     pub fn refuse(&mut self, path: String, summary: &str, detail: String) {
         self.refusals
             .push(Diagnostic::error(summary, detail).at(path));
@@ -155,13 +163,15 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
         && wanted["protection"].is_empty();
     work.steps.extend(unprotect.then_some(Step::Unprotect));
     work.steps.extend(moves);
+    // Before the options: one that is left pending would keep the old size.
+    work.steps.extend(growth);
     work.steps
         .extend((!detached.is_empty()).then_some(Step::Detach(detached)));
     work.steps.extend(imports);
     work.steps
         .extend((remaining != target).then_some(Step::Configure { set, delete }));
     work.steps.extend(reorder(&target, &wanted["boot_order"]));
-    work.steps.extend(growth);
+
     if wanted["template"].is_true() && options.get("template") != Some("1") {
         work.steps.push(Step::MakeTemplate);
     }
@@ -201,12 +211,17 @@ fn vacate(situation: &Situation, prior: &Value, drives: &[Wanted], work: &mut Wo
         }) && !drives
             .iter()
             .any(|other| other.slot == drive.slot && other.kind == occupant);
-        if is_released {
+        let volume = Drive::at(options, drive.slot)
+            .map(|held| held.volume().to_owned())
+            .unwrap_or_default();
+        // The web interface leaves an empty CD-ROM drive at ide2, where cloud-init goes.
+        let is_vacant = volume == "none"
+            && !drives
+                .iter()
+                .any(|other| other.slot == drive.slot && other.kind == occupant);
+        if is_released || is_vacant {
             cleared.remove(drive.slot);
         } else {
-            let volume = Drive::at(options, drive.slot)
-                .map(|held| held.volume().to_owned())
-                .unwrap_or_default();
             let detail = format!(
                 "{} holds {volume}, which this change would push out. Choose another `interface`.",
                 drive.slot

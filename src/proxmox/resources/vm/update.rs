@@ -12,7 +12,7 @@ use super::steps::{Step, Work};
 use super::{create, password, read, volumes, warnings};
 use crate::framework::{Apply, Diagnostics, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
+use crate::proxmox::api::{self, Fields};
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::timeout;
 
@@ -25,14 +25,7 @@ pub async fn update(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     record.declare(&ATTRIBUTES, &apply.config);
     let mut wanted = password::with_secret(&apply.planned, &apply.prior, &apply.config);
     create::size_new_disks(&mut wanted, &found.options);
-    let mut job = Job {
-        pve,
-        found,
-        record,
-        prior: apply.prior.clone(),
-        wanted,
-        done: BTreeSet::new(),
-    };
+    let mut job = Job::new(pve, found, record, apply.prior.clone(), wanted);
     match change(&mut job, &mut apply.diagnostics).await {
         Ok(moment) => {
             job.finish(apply, &apply.planned.clone(), moment).await;
@@ -46,7 +39,7 @@ pub async fn update(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
 }
 
 async fn change(job: &mut Job<'_>, diagnostics: &mut Diagnostics) -> Result<Moment> {
-    let work = job.decide()?;
+    let work = job.begin()?;
     let was_running = job.pve.power(&job.found.guest).await?.running;
     let (started, had_started) = (
         job.wanted["started"].is_true(),
@@ -126,13 +119,10 @@ async fn restart_around(job: &mut Job<'_>, work: &Work) -> Result<()> {
         || !work.offline.is_empty()
         || hotplugs(options, "memory")
         || hotplugs(options, "cpu");
-    let written_live = !plugs
-        && !work
-            .steps
-            .iter()
-            .any(|step| matches!(step, Step::Detach(_)));
+    let written_live = !plugs && work.detached().is_empty();
     job.run_while(|step| match step {
         Step::Move { slot, .. } => slot != "tpmstate0",
+        Step::Grow { .. } => true,
         Step::Configure { .. } | Step::Reorder(_) => written_live,
         _ => false,
     })
@@ -155,23 +145,17 @@ async fn pending_options(job: &Job<'_>, work: &Work) -> Result<Vec<String>> {
             _ => false,
         })
     };
-    let rows = job
-        .pve
-        .api
-        .send(Request::get(job.found.guest.path(&["pending"])))
-        .await?;
-    let pending = rows
-        .rows()
+    Ok(job
+        .pending()
+        .await?
         .iter()
-        .filter(|row| row.get("pending").is_some() || row.flag("delete"));
-    Ok(pending
         .map(|row| row.text("key"))
         .filter(|key| written(key))
         .collect())
 }
 
-/// Moves the VM to its wanted node. Local disks go to `storage`, or else straight to the storage
-/// that they are wanted on, which the old node may not have.
+/// Moves the VM to its wanted node. Local disks go to `storage` if that is given. Otherwise they
+/// keep their storage where the new node has it, since not every kind migrates to every other.
 pub async fn migrate(job: &mut Job<'_>, online: bool, storage: Option<&str>) -> Result<()> {
     let mut targets: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for wanted in volumes::wanted(&Value::Null, &job.wanted) {
@@ -185,9 +169,16 @@ pub async fn migrate(job: &mut Job<'_>, online: bool, storage: Option<&str>) -> 
                 .insert(to.to_owned());
         }
     }
+    let there = job
+        .pve
+        .cluster
+        .storages(job.wanted["node_name"].text())
+        .await?;
     let pairs = targets
         .iter()
-        .filter(|(from, to)| !from.is_empty() && !to.contains(*from))
+        .filter(|(from, to)| {
+            !from.is_empty() && !to.contains(*from) && !lists_storage(&there, from)
+        })
         .filter_map(|(from, to)| Some(format!("{from}:{}", to.first()?)));
     let mapping = storage.map_or_else(|| pairs.collect::<Vec<_>>().join(","), str::to_owned);
     let mut options = vec![
@@ -206,4 +197,11 @@ pub async fn migrate(job: &mut Job<'_>, online: bool, storage: Option<&str>) -> 
         )
         .await?;
     job.reload().await
+}
+
+pub fn lists_storage(storages: &serde_json::Value, id: &str) -> bool {
+    storages
+        .rows()
+        .iter()
+        .any(|row| row.text("storage") == id && row.int("enabled") != Some(0))
 }

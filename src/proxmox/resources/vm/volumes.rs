@@ -97,6 +97,11 @@ impl Wanted<'_> {
         })
     }
 
+    fn new_format(&self, present: &Drive) -> Option<&str> {
+        self.edited("file_format", present.format())
+            .filter(|_| present.can_change_format())
+    }
+
     /// The slot of a drive that cannot become what is wanted, and has to be made anew.
     pub fn outdated_slot<'a>(&'a self, options: &'a Options, planning: bool) -> Option<&'a str> {
         let slot = if self.kind == Use::CloudInit {
@@ -117,13 +122,13 @@ impl Wanted<'_> {
             (Use::CloudInit, _) => self
                 .edited("interface", slot)
                 .or(self.edited("datastore_id", present.storage()))
-                .or(self.edited("file_format", present.format()))
+                .or(self.new_format(&present))
                 .is_some(),
             (_, "efidisk0") => self
                 .edited("type", present.property("efitype").unwrap_or("2m"))
                 .is_some(),
             (_, "tpmstate0") => self
-                .edited("version", present.property("version").unwrap_or("v2.0"))
+                .edited("version", present.property("version").unwrap_or("v1.2"))
                 .is_some(),
             _ => false,
         };
@@ -179,7 +184,7 @@ impl Wanted<'_> {
     pub fn relocate(&self, present: &Drive, vmid: u32, work: &mut Work) -> Option<Step> {
         let (storage, format) = (
             self.edited("datastore_id", present.storage()),
-            self.edited("file_format", present.format()),
+            self.new_format(present),
         );
         if !matches!(self.kind, Use::Disk | Use::Firmware) || storage.or(format).is_none() {
             return None;

@@ -2,7 +2,7 @@
 
 use super::blocks::runs_cloud_init_again;
 use super::drive::{self, Drive, Use};
-use super::steps::{Step, Work};
+use super::steps::Work;
 use super::volumes::disk_at;
 use crate::framework::{Diagnostic, Plan, Value};
 use crate::proxmox::guest::Guest;
@@ -162,14 +162,7 @@ fn of_detaching(plan: &mut Plan, record: &Record, guest: &Guest, work: &Work) {
         plan.diagnostics
             .warn("disk", "Disks may be detached", detail);
     }
-    let detached = work.steps.iter().flat_map(|step| {
-        if let Step::Detach(slots) = step {
-            slots.as_slice()
-        } else {
-            &[]
-        }
-    });
-    for slot in detached.filter(|slot| {
+    for slot in work.detached().iter().filter(|slot| {
         matches!(
             drive::use_of(&record.options, slot),
             Some(Use::Disk | Use::Firmware)

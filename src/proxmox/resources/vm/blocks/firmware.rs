@@ -103,6 +103,7 @@ pub fn attributes() -> Vec<Attr> {
             .default("v2.0")
             .one_of(&["v1.2", "v2.0"])
             .property("version")
+            .absent("v1.2")
             .sticky(true),
         ],
     );

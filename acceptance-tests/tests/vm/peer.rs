@@ -1,0 +1,163 @@
+//! bpg/proxmox 0.111.1 as the oracle. `fixtures/bpg.json` holds the writes that it sent for
+//! `fixtures/bpg.tf`, and the state that it left. With its executable in `BPG_PROVIDER`, the test
+//! runs it and records that file again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use acceptance_tests::{Action, Provider, announce};
+use pve_sandbox::qcow2_image;
+
+use crate::*;
+
+const CONFIG: &str = include_str!("fixtures/bpg.tf");
+
+fn prepared() -> (Sandbox, Scenario) {
+    let (pve, tf) = start();
+    make_template(&pve, "local-lvm");
+    std::fs::write(
+        pve.storage_path("local").join("import/cloud.qcow2"),
+        qcow2_image(3 << 30),
+    )
+    .unwrap();
+    std::fs::write(
+        pve.storage_path("local").join("snippets/user.yaml"),
+        "#cloud-config",
+    )
+    .unwrap();
+    (pve, tf)
+}
+
+/// A cluster as bpg left it, and its state handed over to this provider.
+fn migrated() -> (Sandbox, Scenario) {
+    let (pve, tf) = prepared();
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vm/fixtures/bpg.json");
+    if let Some(peer) = std::env::var_os("BPG_PROVIDER") {
+        tf.use_peer(Provider::Proxmox, Path::new(&peer));
+        tf.config(CONFIG)
+            .run(&["apply", "-auto-approve"])
+            .succeeds();
+        let sent = pve
+            .requests()
+            .into_iter()
+            .filter(|request| request.is_write() && request.status == Some(200));
+        let writes: Vec<Value> = sent
+            .map(|request| json!([request.method, request.path, request.params]))
+            .collect();
+        tf.replace_peer(Provider::Proxmox);
+        std::fs::write(
+            fixture,
+            format!("{:#}\n", json!({"writes": writes, "state": tf.state()})),
+        )
+        .unwrap();
+    } else {
+        announce("No BPG_PROVIDER: replaying what bpg/proxmox was recorded to do.");
+        let recorded: Value = serde_json::from_slice(&std::fs::read(fixture).unwrap()).unwrap();
+        for write in recorded["writes"].as_array().unwrap() {
+            pve.api(
+                write[0].as_str().unwrap(),
+                write[1].as_str().unwrap(),
+                write[2].clone(),
+            )
+            .unwrap();
+        }
+        tf.config(CONFIG).set_state(&recorded["state"]);
+    }
+    pve.clear_requests();
+    (pve, tf)
+}
+
+/// A VM's options, less what is random and what says the same as nothing.
+fn meaning(pve: &Sandbox, vmid: u32) -> BTreeMap<String, BTreeSet<String>> {
+    const DEFAULTS: [&str; 6] = [
+        "aio=io_uring",
+        "backup=1",
+        "cache=none",
+        "discard=ignore",
+        "replicate=1",
+        "type=virtio",
+    ];
+    let options = pve
+        .guest_config(vmid)
+        .into_iter()
+        .filter(|(key, _)| !["meta", "vmgenid", "cipassword"].contains(&key.as_str()));
+    let options = options.map(|(key, value)| {
+        let parts = value
+            .split(',')
+            .filter(|part| !part.starts_with("uuid=") && !DEFAULTS.contains(part))
+            .map(|part| {
+                let bare = [
+                    "enabled=", "cputype=", "type=", "host=", "source=", "model=",
+                ]
+                .iter()
+                .find_map(|head| part.strip_prefix(head));
+                match bare.unwrap_or(part) {
+                    nic if nic.starts_with("virtio=") => "virtio".to_owned(),
+                    // The numbers depend on the order of allocation.
+                    volume if volume.contains("-disk-") => {
+                        volume.split("-disk-").next().unwrap().to_owned()
+                    }
+                    part => part.to_owned(),
+                }
+            });
+        let zero_counts =
+            ["balloon", "acpi", "tablet", "ciupgrade", "startup"].contains(&key.as_str());
+        let parts: BTreeSet<String> = parts
+            .filter(|part| zero_counts || !(part == "0" || part.ends_with("=0")))
+            .collect();
+        (key, parts)
+    });
+    options.filter(|(_, parts)| !parts.is_empty()).collect()
+}
+
+#[test]
+fn the_peers_state_opens_unchanged_and_the_same_hcl_leaves_the_same_vms() {
+    let (theirs, tf) = migrated();
+    tf.assert_settled();
+
+    tf.apply();
+    assert_eq!(writes(&theirs), [""; 0]);
+
+    let (ours, fresh) = prepared();
+    fresh.config(CONFIG).apply();
+    assert_eq!(ours.vmids(), theirs.vmids());
+    for vmid in ours.vmids() {
+        assert_eq!(meaning(&ours, vmid), meaning(&theirs, vmid), "VM {vmid}");
+    }
+    for name in ["ipv4_addresses", "network_interface_names", "boot_order"] {
+        assert_eq!(
+            fresh.resource(&address("full"))[name],
+            tf.resource(&address("full"))[name],
+            "{name}"
+        );
+    }
+    fresh.destroy();
+
+    // The peer's state cannot tell an operator's move from an edit, so neither replaces a VM.
+    tf.edit("\"pve2\"", "\"pve3\"")
+        .assert_settled()
+        .warnings
+        .saying("another node");
+
+    // What the peer was told to set is managed; what its state never held is left alone.
+    tf.edit("description = \"Café\\n\"", "")
+        .edit("interface = \"scsi1\"", "interface = \"scsi2\"");
+    tf.apply().does(&[
+        (&address("full"), Action::Update),
+        (&address("copy"), Action::Update),
+    ]);
+    assert_has(&theirs, 201, &[("description", "")]);
+    assert_has(
+        &theirs,
+        202,
+        &[
+            ("scsi0", "size=20G"),
+            ("scsi1", ""),
+            ("scsi2", "size=3G"),
+            ("bios", "ovmf"),
+        ],
+    );
+    assert!(theirs.disk(202, "unused0").is_some() && theirs.boots(201) == 1);
+    tf.destroy();
+    assert_eq!(theirs.vmids(), [9000]);
+}
