@@ -3,7 +3,7 @@ BUILT := $(or $(CARGO_TARGET_DIR),target)/debug
 TEST_TOOLS := terraform tofu consul consul-provider sshd fakepve \
 	openssl zip sudo fish zsh puttygen cloud-init bsdtar blkid ansible-playbook puppet
 
-.PHONY: build demo test test-cluster lint docs dist
+.PHONY: build demo test faults bench test-cluster lint docs dist
 
 # Every cargo command takes --workspace, so that all share one build of the dependencies.
 build:
@@ -17,6 +17,15 @@ demo: build
 # ARGS narrows the run, as in ARGS='--test pool'.
 test: build
 	scripts/with-tools $(TEST_TOOLS) -- cargo test --locked --workspace --no-fail-fast $(ARGS)
+
+faults:
+	FAULTS=all $(MAKE) test ARGS='--test faults'
+
+# PEER is the executable of bpg/proxmox. ARGS=--large adds a plan of 1,000 VMs.
+bench: build
+	$(if $(PEER),,$(error give PEER, the path of bpg/proxmox's executable))
+	cargo build --locked --workspace --release --bin $(PROVIDER)
+	scripts/with-tools terraform sshd -- env PROVIDER_BINARY=$(abspath $(BUILT)/../release/$(PROVIDER)) $(BUILT)/bench '$(PEER)' $(ARGS)
 
 # The only target that reaches a real cluster: the one that PROXMOX_VE_* names. It keeps to the
 # existing pool POOL and the free ids VMIDS, as in POOL=scratch VMIDS=9000-9009.

@@ -1,0 +1,228 @@
+//! Fails each request of an operation in each way. After each, one more apply must converge, with
+//! no guest duplicated or orphaned and no volume lost.
+//!
+//! `FAULTS=all` runs every case, `FAULTS=<n>` a sample of that size, and `FAULT_SEED` picks it.
+
+use std::time::Duration;
+
+use acceptance_tests::{Scenario, announce, sandbox};
+use pve_sandbox::{Fault, Sandbox, When};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use serde_json::{Value, json};
+
+const SAMPLE: usize = 12;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// `Pause` stands for Ctrl-C while the request is under way.
+const FAULTS: [Fault; 10] = [
+    Fault::ServerError,
+    Fault::Unreachable,
+    Fault::ResetBefore,
+    Fault::ResetAfter,
+    Fault::Hang,
+    Fault::HeldLock,
+    Fault::FailedTask,
+    Fault::ExpiredTicket,
+    Fault::LostQuorum,
+    Fault::Pause,
+];
+
+struct Operation {
+    name: String,
+    before: String,
+    after: String,
+}
+
+fn operations() -> Vec<Operation> {
+    let vm = "disk {\ninterface = \"scsi0\"\nsize = 8\n}\ncpu { cores = 1 }";
+    let container =
+        "disk {\ndatastore_id = \"local-lvm\"\nsize = 8\n}\ncpu { cores = 1 }\nunprivileged = true";
+    let archive = "operating_system { template_file_id = \"local:vztmpl/debian.tar.gz\" }";
+    let mut operations = Vec::new();
+    for (kind, body, source, template) in [
+        ("vm", vm, "", 9000),
+        ("container", container, archive, 9001),
+    ] {
+        let guest = |more: &str| {
+            format!(
+                "resource \"proxmox_virtual_environment_{kind}\" \"it\" {{\nnode_name = \"pve1\"\nmigrate = true\n{body}\n{more}\n}}"
+            )
+        };
+        let plain = guest(source);
+        for (verb, before, after) in [
+            ("create", "", plain.clone()),
+            (
+                "clone",
+                "",
+                guest(&format!("clone {{ vm_id = {template} }}")),
+            ),
+            (
+                "update",
+                &plain,
+                plain
+                    .replace("cores = 1", "cores = 2")
+                    .replace("size = 8", "size = 9"),
+            ),
+            ("migrate", &plain, plain.replace("pve1", "pve2")),
+            ("destroy", &plain, String::new()),
+        ] {
+            operations.push(Operation {
+                name: format!("{verb} {kind}"),
+                before: before.to_owned(),
+                after,
+            });
+        }
+    }
+    let upload = "resource \"proxmox_virtual_environment_file\" \"it\" {\nnode_name = \"pve1\"\ndatastore_id = \"local\"\ntimeout_upload = 3\nsource_file { path = \"boot.iso\" }\n}";
+    operations.push(Operation {
+        name: "upload".into(),
+        before: String::new(),
+        after: upload.into(),
+    });
+    operations
+}
+
+/// A cluster at the start of the operation.
+fn prepare(operation: &Operation) -> (Sandbox, Scenario) {
+    let pve = sandbox();
+    std::fs::write(
+        pve.storage_path("local")
+            .join("template/cache/debian.tar.gz"),
+        "archive",
+    )
+    .unwrap();
+    for (path, params) in [
+        ("qemu", json!({"vmid": 9000, "scsi0": "local-lvm:4"})),
+        ("qemu/9000/template", Value::Null),
+        (
+            "lxc",
+            json!({"vmid": 9001, "ostemplate": "local:vztmpl/debian.tar.gz", "rootfs": "local-lvm:8", "unprivileged": 1}),
+        ),
+        ("lxc/9001/template", Value::Null),
+    ] {
+        pve.api("POST", &format!("/nodes/pve1/{path}"), params)
+            .unwrap();
+    }
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.unset_env("PROXMOX_VE_API_TOKEN")
+        .env("PROXMOX_VE_USERNAME", "root@pam")
+        .env("PROXMOX_VE_PASSWORD", pve.root_password());
+    tf.env("PROXMOX_VE_REQUEST_TIMEOUT", "2s")
+        .write("boot.iso", "image");
+    if !operation.before.is_empty() {
+        tf.config(&operation.before).apply_only();
+    }
+    tf.config(format!("provider \"proxmox\" {{}}\n{}", operation.after));
+    pve.clear_requests();
+    (pve, tf)
+}
+
+/// What matters of the cluster, without the ids and names that a second try may change.
+fn outcome(pve: &Sandbox) -> Value {
+    let guests = pve.vmids().into_iter().map(|vmid| {
+        let mut options = pve.guest_config(vmid);
+        json!([
+            pve.node_of(vmid),
+            pve.is_running(vmid),
+            options.remove("cores"),
+            options.remove("description"),
+            options.remove("lock"),
+            pve.pending_options(vmid)
+        ])
+    });
+    let mut sizes: Vec<u64> = pve.volumes().iter().map(|volume| volume.size).collect();
+    sizes.sort_unstable();
+    json!([
+        guests.collect::<Vec<_>>(),
+        sizes,
+        std::fs::read(pve.storage_path("local").join("template/iso/boot.iso")).ok()
+    ])
+}
+
+fn survive(operation: &Operation, expected: &Value, index: usize, fault: &Fault) {
+    let (pve, tf) = prepare(operation);
+    let data =
+        |pve: &Sandbox| -> Vec<u64> { pve.volumes().iter().map(|volume| volume.data).collect() };
+    let before = data(&pve);
+    pve.inject(When::nth(index), fault.clone());
+    let mut apply = tf.spawn_apply();
+    if matches!(fault, Fault::Pause) {
+        // The count of polls varies, so the request may never come.
+        while !apply.has_ended() && !pve.wait_for_fault(Duration::from_millis(20)) {}
+        if !apply.has_ended() {
+            apply.interrupt();
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        pve.clear_faults();
+    }
+    apply.wait();
+    pve.clear_faults();
+    assert!(pve.wait_for_tasks(PATIENCE));
+    tf.apply();
+    assert_eq!(&outcome(&pve), expected);
+    assert!(
+        operation.after.is_empty() || before.iter().all(|volume| data(&pve).contains(volume)),
+        "a volume was lost"
+    );
+}
+
+#[test]
+fn one_more_apply_converges_after_any_fault() {
+    let operations = operations();
+    let mut cases = Vec::new();
+    for operation in &operations {
+        let (pve, tf) = prepare(operation);
+        tf.apply_only();
+        let expected = outcome(&pve);
+        for (index, request) in pve.requests().into_iter().enumerate() {
+            // These three do nothing to a read.
+            let matters = |fault: &&Fault| {
+                request.is_write()
+                    || !matches!(
+                        fault,
+                        Fault::HeldLock | Fault::FailedTask | Fault::LostQuorum
+                    )
+            };
+            cases.extend(FAULTS.iter().filter(matters).map(|fault| {
+                (
+                    operation,
+                    expected.clone(),
+                    index,
+                    fault,
+                    format!("{} {}", request.method, request.path),
+                )
+            }));
+        }
+    }
+    let seed = std::env::var("FAULT_SEED").map_or(1, |seed| seed.parse().unwrap());
+    cases.shuffle(&mut StdRng::seed_from_u64(seed));
+    let count = std::env::var("FAULTS").map_or(SAMPLE, |count| {
+        if count == "all" {
+            cases.len()
+        } else {
+            count.parse().unwrap()
+        }
+    });
+    announce(&format!(
+        "Running {count} of {} fault cases, with seed {seed}.",
+        cases.len()
+    ));
+    let mut failed = Vec::new();
+    for (operation, expected, index, fault, request) in cases.into_iter().take(count) {
+        let case = format!(
+            "{}: {fault:?} at request {index}, {request}",
+            operation.name
+        );
+        println!("{case}");
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            survive(operation, &expected, index, fault)
+        }))
+        .is_err()
+        {
+            failed.push(case);
+        }
+    }
+    assert!(failed.is_empty(), "{failed:#?}");
+}
