@@ -3,6 +3,7 @@
 mod cli;
 mod consul;
 mod framework;
+mod opaque;
 mod plugin;
 mod proxmox;
 

@@ -58,6 +58,8 @@ fn differences(name: &str, ours: &Value, theirs: &Value) -> Vec<String> {
     for (path, theirs) in &their_shapes {
         match our_shapes.get(path) {
             None => found.push(format!("{path}: missing")),
+            // Optional here, since an import cannot know it.
+            Some(_) if path.ends_with("container.operating_system.template_file_id") => {}
             Some(ours) if ours != theirs => {
                 found.push(format!("{path}: {ours}, but the peer has {theirs}"))
             }

@@ -10,13 +10,14 @@ pub mod resources;
 pub mod ssh;
 
 use crate::framework::Provider;
+use crate::opaque::Opaque;
 
 /// A configured provider: what every type works with.
 pub struct Proxmox {
     pub api: api::Client,
-    pub cluster: cluster::Cluster,
-    pub ssh: ssh::Client,
-    files: resources::files::Ledger,
+    pub cluster: Opaque<cluster::Cluster>,
+    pub ssh: Opaque<ssh::Client>,
+    files: Opaque<resources::files::Ledger>,
     reservations: guest::Reservations,
     pub plan_checks: bool,
     /// The range from which new guests draw their id; without it they take the next free one.

@@ -197,6 +197,36 @@ fn two_runs_at_once_each_make_thirty_vms_without_ids() {
 }
 
 #[test]
+fn a_clone_goes_to_another_storage_without_its_templates_names_and_formats() {
+    let (pve, tf) = start();
+    make_template(&pve, "shared");
+    let storage = "datastore_id = \"local-lvm\"";
+    tf.config(vm(
+        "copy",
+        &format!(
+            "{CLONE}initialization {{ {storage} }}\n{}",
+            disk("scsi0", storage)
+        ),
+    ));
+    tf.apply();
+    assert_has(
+        &pve,
+        100,
+        &[
+            ("scsi0", "local-lvm:vm-100-disk-0"),
+            ("ide2", "local-lvm:vm-100-cloudinit"),
+            ("unused0", ""),
+        ],
+    );
+    tf.edit(
+        "initialization { datastore_id = \"local-lvm\" }",
+        "initialization {\nuser_account { keys = [\"my-key\"] }\n}",
+    );
+    tf.plan_fails().only().at("keys");
+    tf.destroy();
+}
+
+#[test]
 fn a_template_from_the_web_interface_takes_cloud_init_and_the_defaults_that_are_written() {
     let (pve, tf) = start();
     by_hand(

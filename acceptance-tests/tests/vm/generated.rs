@@ -102,7 +102,10 @@ const SETTINGS: &[Setting] = &[
     (
         "startup",
         "startup",
-        &[("order = 0", "order=0"), ("down_delay = 9", "down=9")],
+        &[
+            ("order = 0", "order=0"),
+            ("down_delay = 9\norder = -54", "down=9"),
+        ],
     ),
     (
         "watchdog",
@@ -253,8 +256,14 @@ impl Wanted {
                 disk.cache.is_some()
             );
         }
+        // Proxmox itself leaves pending the boot order that it shortens for an unplugged device.
+        let pending: Vec<String> = pve
+            .pending_options(vmid)
+            .into_iter()
+            .filter(|key| key != "boot")
+            .collect();
         assert_eq!(
-            (pve.is_running(vmid), pve.pending_options(vmid)),
+            (pve.is_running(vmid), pending),
             (!self.stopped, vec![]),
             "VM {vmid}"
         );

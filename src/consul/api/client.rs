@@ -1,6 +1,5 @@
 //! Sending a request: its scope, retries and cancellation, and what is learnt of the agent once.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -15,6 +14,7 @@ use super::error::{Error, Result};
 use super::message::{Reply, Request};
 use super::settings::{Settings, SettingsError};
 use super::transport::{Transport, root_cause, secret_header};
+use crate::opaque::Opaque;
 
 /// An agent accepts 100 or 200 connections from one address, depending on its version.
 const MAX_IN_FLIGHT: usize = 16;
@@ -38,7 +38,7 @@ pub struct Scope {
 /// Cheap to clone; clones share one connection pool and what has been learnt of the agent.
 #[derive(Clone)]
 pub struct Client {
-    shared: Arc<Shared>,
+    shared: Opaque<Shared>,
     pub(super) scope: Scope,
     cancel: CancellationToken,
 }
@@ -58,7 +58,7 @@ impl Client {
             secret_header("token", token)?;
         }
         Ok(Self {
-            shared: Arc::new(Shared {
+            shared: Opaque::new(Shared {
                 transport: Transport::new(settings)?,
                 in_flight: Semaphore::new(MAX_IN_FLIGHT),
                 acl_edit: Mutex::new(()),

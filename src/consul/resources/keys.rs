@@ -14,6 +14,10 @@ use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema
 /// The same for every instance, as in hashicorp/consul.
 const ID: &str = "consul";
 
+/// Terraform takes quadratic time over a set whose planned blocks differ from the configured ones,
+/// so in a larger resource what is omitted stays null, which means the same.
+const MOST_BLOCKS_WITH_DEFAULTS: usize = 100;
+
 pub struct Keys;
 
 fn key_blocks() -> Attr {
@@ -192,6 +196,7 @@ fn with_defaults(declared: &Attr, block: &Value) -> Value {
 /// The planned `key` and `var`. Blocks pair up by path, and `""` is a value here, not an omission.
 fn planned_blocks(config: &Value, prior: &Value) -> (Value, Value) {
     let (declared, stored) = (key_blocks(), contents(prior));
+    let is_large = config["key"].items().len() > MOST_BLOCKS_WITH_DEFAULTS;
     let wanted = declared.map_objects(&config["key"], |_, block| {
         let value = match (&block["value"], block["path"].as_str()) {
             (Value::Null, Some(path)) if block["name"].is_empty() => {
@@ -201,7 +206,12 @@ fn planned_blocks(config: &Value, prior: &Value) -> (Value, Value) {
             (Value::Null, _) => Value::Unknown,
             (given, _) => given.clone(),
         };
-        with_defaults(&declared, block).with("value", value)
+        let block = if is_large {
+            block.clone()
+        } else {
+            with_defaults(&declared, block)
+        };
+        block.with("value", value)
     });
     if !prior.is_null() && declared.same(&wanted, &prior["key"], true) {
         return (prior["key"].clone(), prior["var"].clone());

@@ -1,6 +1,5 @@
 //! Sends requests: logs in, moves on to another endpoint, and repeats what is safe to repeat.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -16,6 +15,7 @@ use url::Url;
 use super::auth::{ticket_headers, token_headers};
 use super::reply::{self, Fields};
 use super::{Credentials, Error, Request, Result, Trust};
+use crate::opaque::Opaque;
 
 /// A ticket lasts two hours.
 const TICKET_RENEWAL: Duration = Duration::from_secs(3600);
@@ -34,7 +34,7 @@ pub struct Settings {
 }
 
 #[derive(Clone)]
-pub struct Client(Arc<Shared>);
+pub struct Client(Opaque<Shared>);
 
 struct Shared {
     http: reqwest::Client,
@@ -62,7 +62,7 @@ impl Client {
             .configure(builder, settings.allow_tls12)?
             .build();
         let http = http.map_err(|error| Error::Unusable(reply::innermost_cause(&error)))?;
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Opaque::new(Shared {
             http,
             settings,
             endpoint: AtomicUsize::new(0),

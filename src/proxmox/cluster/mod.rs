@@ -77,3 +77,11 @@ impl Cluster {
         self.lists.forget();
     }
 }
+
+/// Whether a node's list of storages has this one, enabled.
+pub fn lists_storage(storages: &Json, id: &str) -> bool {
+    storages
+        .rows()
+        .iter()
+        .any(|row| row.text("storage") == id && row.int("enabled") != Some(0))
+}

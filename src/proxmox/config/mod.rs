@@ -14,6 +14,7 @@ use super::checks::{self, Supply};
 use super::resources::files::Ledger;
 use super::{Proxmox, cluster::Cluster};
 use crate::framework::{Attr, Configure, Diagnostic, Query, Schema, Value};
+use crate::opaque::Opaque;
 
 pub struct ProviderBlock;
 
@@ -98,9 +99,9 @@ impl Proxmox {
             );
         }
         Ok(Self {
-            cluster: Cluster::new(api.clone()),
-            ssh: ssh::client(&config["ssh"], &api)?,
-            files: Ledger::new(config["tmp_dir"].filled().map(Into::into)),
+            cluster: Opaque::new(Cluster::new(api.clone())),
+            ssh: Opaque::new(ssh::client(&config["ssh"], &api)?),
+            files: Opaque::new(Ledger::new(config["tmp_dir"].filled().map(Into::into))),
             api,
             reservations: Default::default(),
             plan_checks: config["plan_checks"].as_bool().unwrap_or(true),

@@ -58,8 +58,16 @@ pub fn startup() -> Attr {
     let number = |name, property, doc| {
         Attr::int(name, doc)
             .default(-1)
-            .at_least(-1)
+            // Modules compute these, and bpg takes any negative number for "not set".
+            .normalized(|number| number.as_int().map(|number| number.max(-1)).into())
             .property(property)
+            .codec(Value::parse_number, |number| {
+                number
+                    .as_int()
+                    .filter(|number| *number >= 0)
+                    .map(|number| number.to_string())
+                    .unwrap_or_default()
+            })
     };
     Attr::block(
         "startup",

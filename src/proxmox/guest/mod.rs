@@ -1,11 +1,15 @@
 //! What VMs and containers share: settings, finding them, power, ids, pools and moves.
 
+pub mod announce;
 mod claim;
+pub mod cloning;
 pub mod common;
 mod destroy;
 mod locate;
 mod placement;
 mod power;
+mod removal;
+pub mod rights;
 pub mod settings;
 mod vmid;
 

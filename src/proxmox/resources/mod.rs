@@ -2,13 +2,14 @@
 
 mod access;
 mod cluster_options;
+mod container;
 mod crud;
 mod data;
 pub mod files;
 mod firewall;
+mod guest_file;
 mod ha;
 mod mapping;
-mod guest_file;
 mod network;
 mod node_settings;
 mod pool;
@@ -42,6 +43,10 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         pool_membership::PoolMembership,
     );
     provider
+        .resource(
+            &["proxmox_virtual_environment_container"],
+            container::Container,
+        )
         .resource(&["proxmox_virtual_environment_pool"], pool::Pool)
         .resource(&["proxmox_virtual_environment_vm"], vm::Vm)
         .resource(&["proxmox_guest_file"], guest_file::GuestFile)

@@ -114,6 +114,13 @@ pub fn read(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Value> {
     if !may_read_env(cluster, call, guest) {
         reply.remove("env");
     }
+    if let Some(raw) = section.get("lxc") {
+        let pairs = raw.lines().filter_map(|line| line.split_once(": "));
+        reply.insert(
+            "lxc".to_owned(),
+            pairs.map(|(key, value)| vec![key, value]).collect(),
+        );
+    }
     reply.insert("digest".to_owned(), guest.digest().into());
     Ok(reply.into())
 }

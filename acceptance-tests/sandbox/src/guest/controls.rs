@@ -131,6 +131,11 @@ impl Sandbox {
             .cloned()
     }
 
+    /// Gives a container raw `lxc.*: value` lines, as an edit of its file would.
+    pub fn set_raw_lxc(&self, vmid: u32, lines: &str) {
+        self.with_guest(vmid, |guest| guest.set("lxc", lines));
+    }
+
     /// Moves a guest at once, as HA would. Its local disks go with it, under the same names.
     pub fn move_guest(&self, vmid: u32, node: &str) {
         let mut cluster = self.shared.cluster();

@@ -33,6 +33,8 @@ pub struct Record {
     pub nodes: BTreeSet<String>,
     /// An apply failed after writing changes that need a restart.
     pub restart_owed: bool,
+    /// It was imported, and no configuration has been applied to it since.
+    pub imported: bool,
 }
 
 /// Calls `visit` with the path, declaration and value of each scalar, and of each block's objects.
@@ -85,7 +87,10 @@ impl Record {
 
     /// For a state that was just imported: nothing in it is declared.
     pub fn of_import(attributes: &[Attr], state: &Value) -> Self {
-        let mut record = Self::default();
+        let mut record = Self {
+            imported: true,
+            ..Self::default()
+        };
         record.note_baseline(attributes, state);
         record
     }
@@ -142,7 +147,7 @@ impl Record {
             .iter()
             .filter_map(|a| Some((a.name.to_owned(), digest(a, config)?)))
             .collect();
-        self.restart_owed = false;
+        (self.restart_owed, self.imported) = (false, false);
     }
 
     pub fn baseline(&self, path: &str) -> Value {

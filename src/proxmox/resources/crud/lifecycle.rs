@@ -99,14 +99,13 @@ impl Crud {
         Ok(options)
     }
 
-    fn with_options(&self, request: Request, options: &Options, object: &Value) -> Request {
-        let request = options.iter().fold(request, |request, (key, value)| {
+    fn with_options(&self, request: Request, options: &Options) -> Request {
+        options.iter().fold(request, |request, (key, value)| {
             match self.arrays.contains(&key) {
                 true => request.params(value.lines().map(|item| (key, item))),
                 false => request.param(key, value),
             }
-        });
-        (self.extra)(request, object)
+        })
     }
 
     /// The request that turns the object in `reply` into `planned`; `None` if it is so already.
@@ -127,7 +126,7 @@ impl Crud {
             Update::Changes if removed.is_empty() => (request, changed),
             Update::Changes => (request.param("delete", removed.join(",")), changed),
         };
-        Ok(Some(self.with_options(request, &options, planned)))
+        Ok(Some(self.with_options(request, &options)))
     }
 
     fn note_mirrored(&self, apply: &mut Apply) {
@@ -161,7 +160,7 @@ impl Crud {
             _ => Request::post(path),
         };
         let options = self.overlay(secrets, &Value::Null, planned)?;
-        let request = self.with_options(request, &options, planned);
+        let request = self.with_options(request, &options);
         // If the reply is lost, only this tells our object from one that was there before.
         let was_absent = matches!(self.fetch(pve, planned).await, Ok(None));
         let reply = pve.api.send(request).await;

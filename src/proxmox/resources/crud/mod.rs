@@ -82,8 +82,7 @@ pub struct Crud {
     pub validate: fn(&Value, &mut Diagnostics),
     /// The options in a reply, under the names by which they are written.
     pub options: fn(&Json) -> Options,
-    /// Adds to each POST and PUT what Proxmox wants besides the options.
-    pub extra: fn(Request, &Value) -> Request,
+
     /// Corrects what was read, given what was stored, where Proxmox reports less than it holds.
     pub reconcile: fn(&mut Value, &Value),
     /// Options that an update must carry although they are unchanged.
@@ -109,7 +108,7 @@ impl Crud {
             needs: |_, _| {},
             validate: |_, _| {},
             options: Options::from_reply,
-            extra: |request, _| request,
+
             unavailable: None,
             visible_with: None,
             reconcile: |_, _| {},

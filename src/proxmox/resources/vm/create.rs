@@ -13,6 +13,7 @@ use super::{clone, password, update};
 use crate::framework::{Apply, Diagnostic, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Options, Request};
+use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::settings::{Origin, Record, merge, observe};
 use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Remains, timeout};
 
@@ -22,7 +23,7 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     record.declared.insert("started".into());
     record.store(&mut apply.private);
 
-    let source = clone::source(pve, &apply.planned).await?;
+    let source = pve.clone_source(Kind::Qemu, &apply.planned).await?;
     let marker = match (&source, apply.planned.at("smbios.0.uuid").filled()) {
         // The marker would take the place of a description that cannot be read back.
         (Some(source), _) if source.options.is_none() && apply.config["description"].is_null() => {
@@ -86,11 +87,7 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
 }
 
 /// Brings a new clone to its node, and resolves what the plan left to the template.
-async fn take_over_clone(
-    job: &mut Job<'_>,
-    source: &clone::Source,
-    apply: &mut Apply,
-) -> Result<Value> {
+async fn take_over_clone(job: &mut Job<'_>, source: &Source, apply: &mut Apply) -> Result<Value> {
     if apply.planned["node_name"].text() != job.found.guest.node {
         update::migrate(
             job,
@@ -100,7 +97,7 @@ async fn take_over_clone(
         .await?;
     }
     let config = &apply.config;
-    job.record.options = source.inheritance(&job.found.options);
+    job.record.options = clone::inheritance(source, &job.found.options);
     clone::warn_of_unused_images(config, &job.found.options, &mut apply.diagnostics);
     let resolved = merge(
         &ATTRIBUTES,
@@ -111,9 +108,11 @@ async fn take_over_clone(
     );
     job.wanted = password::with_secret(&resolved, &Value::Null, config);
     size_new_disks(&mut job.wanted, &job.found.options);
-    // Inherited, these follow the VM: a move renames a volume, and a new drive may join the order.
-    let paths =
-        (0..config["disk"].items().len()).map(|index| format!("disk.{index}.path_in_datastore"));
+    // Inherited, these follow the VM: a move changes name and format, and a new drive may join the order.
+    let drives = super::volumes::wanted(&Value::Null, &resolved);
+    let paths = drives.iter().flat_map(|drive| {
+        ["path_in_datastore", "file_format"].map(|field| format!("{}.{field}", drive.path))
+    });
     for path in paths
         .chain(["boot_order".into()])
         .filter(|path| config.at(path).is_empty())

@@ -232,7 +232,10 @@ impl<'p> Job<'p> {
                             "content",
                             image,
                         ]))
-                        .await?;
+                        .await
+                        .with_context(|| {
+                            format!("{image} is missing on {}, or is not an image", guest.node)
+                        })?;
                     Request::post(config)
                         .param(slot, format!("{drive},import-from={}", volume.text("path")))
                 }

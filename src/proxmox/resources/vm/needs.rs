@@ -1,9 +1,10 @@
 //! What a planned change to a VM needs from the cluster.
 
-use super::clone::Source;
 use super::job::QM;
 use super::steps::{Step, Work};
-use super::warnings::names;
+use crate::proxmox::guest::cloning::Source;
+use crate::proxmox::guest::rights::{Right, guest_needs};
+
 use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
@@ -22,6 +23,7 @@ pub async fn check(
     source: Option<&Source>,
     findings: &mut Diagnostics,
 ) {
+    check_keys(plan, findings);
     let mut needs = Needs::default();
     privileges(plan, work, source, &mut needs);
     if let Some(node) = plan.planned["node_name"].filled() {
@@ -54,12 +56,6 @@ pub async fn check(
 fn privileges(plan: &Plan, work: &Work, source: Option<&Source>, needs: &mut Needs) {
     let (planned, prior) = (&plan.planned, &plan.prior);
     let changed = |name: &str| planned[name] != prior[name];
-    for change in work.changes.iter().filter(|change| change.needs_root) {
-        needs.root(
-            &change.path,
-            format!("change {}", names(std::iter::once(change))),
-        );
-    }
     if work
         .changes
         .iter()
@@ -82,67 +78,25 @@ fn privileges(plan: &Plan, work: &Work, source: Option<&Source>, needs: &mut Nee
     if let Some(source) = source {
         needs.privilege("clone", format!("/vms/{}", source.guest.vmid), "VM.Clone");
     }
-    if let Some(pool) = planned["pool_id"].filled().filter(|_| changed("pool_id")) {
-        needs.add("pool_id", Need::Pool(pool.to_owned()));
-        if !plan.creates() {
-            needs.privilege("pool_id", format!("/pool/{pool}"), "Pool.Allocate");
-        }
-    }
-    // Rights on the guest may come through its pool, so nothing is certain until both are known.
-    if !plan.config["vm_id"].is_known() || !planned["pool_id"].is_known() {
-        return;
-    }
-    let mut paths = vec![
-        planned["vm_id"]
-            .as_int()
-            .map_or("/vms".into(), |vmid| format!("/vms/{vmid}")),
-    ];
-    paths.extend(
-        planned["pool_id"]
-            .filled()
-            .map(|pool| format!("/pool/{pool}")),
-    );
-    let mut on_guest = |at: &str, any_of: &[&'static str]| {
-        needs.add(
-            at,
-            Need::Privilege {
-                paths: paths.clone(),
-                any_of: any_of.to_vec(),
-            },
-        )
-    };
-    let from_nothing = plan.creates() && planned["clone"].is_empty();
-    if plan.creates() {
-        on_guest("node_name", &["VM.Allocate"]);
-        on_guest("node_name", &["VM.Audit"]);
-    }
     // A create checks no privilege for the drives themselves.
+    let from_nothing = plan.creates() && planned["clone"].is_empty();
     let is_drive = |name: &str| {
         name == "initialization.0"
             || ["disk", "cdrom", "efi_disk", "tpm_state"]
                 .iter()
                 .any(|block| name.starts_with(block))
     };
-    for change in work
+    let changes: Vec<_> = work
         .changes
         .iter()
-        .filter(|change| !change.privileges.is_empty() && !change.needs_root)
-    {
-        if !(from_nothing && is_drive(&change.name)) {
-            on_guest(
-                if plan.config.at(&change.path).is_null() {
-                    "node_name"
-                } else {
-                    &change.path
-                },
-                change.privileges,
-            );
-        }
-    }
+        .filter(|change| !(from_nothing && is_drive(&change.name)))
+        .cloned()
+        .collect();
+    let mut further: Vec<Right> = Vec::new();
     for step in &work.steps {
         match step {
-            Step::Move { .. } | Step::Grow { .. } => on_guest("disk", &["VM.Config.Disk"]),
-            Step::MakeTemplate => on_guest("template", &["VM.Allocate"]),
+            Step::Move { .. } | Step::Grow { .. } => further.push(("disk", &["VM.Config.Disk"])),
+            Step::MakeTemplate => further.push(("template", &["VM.Allocate"])),
             _ => {}
         }
     }
@@ -150,10 +104,27 @@ fn privileges(plan: &Plan, work: &Work, source: Option<&Source>, needs: &mut Nee
     let restarts =
         runs && planned["reboot_after_update"].is_true() && work.restarts().next().is_some();
     if restarts || (runs != prior["started"].is_true() && !prior["template"].is_true()) {
-        on_guest("started", &["VM.PowerMgmt"]);
+        further.push(("started", &["VM.PowerMgmt"]));
     }
-    if !plan.creates() && changed("node_name") {
-        on_guest("node_name", &["VM.Migrate"]);
+    guest_needs(plan, &changes, &further, needs);
+}
+
+/// Checked at plan and not at validation, where bpg lets a module's placeholder pass.
+fn check_keys(plan: &Plan, findings: &mut Diagnostics) {
+    let path = "initialization.0.user_account.0.keys";
+    let keys = plan.planned.at(path);
+    let lines = keys
+        .strings()
+        .flat_map(str::lines)
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'));
+    // The encoding of every kind of key starts with the length of its name.
+    if keys != plan.prior.at(path)
+        && lines
+            .into_iter()
+            .any(|line| !line.split_whitespace().any(|word| word.starts_with("AAAA")))
+    {
+        findings.error(path, "Invalid keys", "Each line must be a public key in OpenSSH's form, such as `ssh-ed25519 AAAA… comment`.");
     }
 }
 

@@ -23,7 +23,11 @@ pub const DOOMED: &str = "doomed_volumes";
 
 pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     if plan.destroys() {
-        warnings::of_loss(plan, "destroyed");
+        warnings::of_loss(
+            plan,
+            &Guest::of_state(Kind::Qemu, &plan.prior)?,
+            "destroyed",
+        );
         return Ok(());
     }
     if plan.config["vm_id"] == Value::Int(-1) {
@@ -65,13 +69,13 @@ async fn plan_create(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     let mut source = None;
     if let Some(pve) = pve.filter(|_| clones && plan.planned["node_name"].is_known()) {
         // Another resource in this run may yet make or change the template.
-        match clone::source(pve, &plan.planned).await {
+        match pve.clone_source(Kind::Qemu, &plan.planned).await {
             Ok(found) => source = found,
             Err(error) => tracing::debug!("the template cannot be read yet: {error:#}"),
         }
     }
     let mut work = match &source {
-        Some(source) => source.foresee(&plan.config, true)?,
+        Some(source) => clone::foresee(source, &plan.config, true)?,
         None if clones => Work::default(),
         None => create::first_work(&plan.planned, &plan.config, 0, true)?,
     };
@@ -159,7 +163,7 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     plan.replace
         .extend(replacements(&plan.planned, &plan.prior));
     if !plan.replace.is_empty() {
-        warnings::of_loss(plan, "replaced");
+        warnings::of_loss(plan, &guest, "replaced");
         return Ok(());
     }
     let destroys = checks::is_destroy();

@@ -93,6 +93,16 @@ pub fn describe(found: &Found, prior: &Value, everything: bool) -> Value {
     {
         *version = stored.into();
     }
+    // A drive that names no size, as one written by hand may, keeps the configured one.
+    for index in 0..state["disk"].items().len() {
+        let slot = state["disk"][index]["interface"].text().to_owned();
+        if let Some(size) = state
+            .at_mut(&format!("disk.{index}.size"))
+            .filter(|_| found.options.properties(&slot).get("size").is_none())
+        {
+            *size = super::volumes::disk_at(prior, &slot)["size"].clone();
+        }
+    }
     let windows = found
         .options
         .get("ostype")

@@ -13,6 +13,8 @@ use super::{create, password, read, volumes, warnings};
 use crate::framework::{Apply, Diagnostics, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Fields};
+use crate::proxmox::cluster::lists_storage;
+use crate::proxmox::guest::announce::names;
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::timeout;
 
@@ -90,7 +92,7 @@ async fn change(job: &mut Job<'_>, diagnostics: &mut Diagnostics) -> Result<Mome
         (false, true) => job.start().await.map(|()| Moment::JustStarted),
         (true, true) => {
             let mut pending = if needs_restart {
-                warnings::names(work.restarts())
+                names(work.restarts())
             } else {
                 String::new()
             };
@@ -197,11 +199,4 @@ pub async fn migrate(job: &mut Job<'_>, online: bool, storage: Option<&str>) -> 
         )
         .await?;
     job.reload().await
-}
-
-pub fn lists_storage(storages: &serde_json::Value, id: &str) -> bool {
-    storages
-        .rows()
-        .iter()
-        .any(|row| row.text("storage") == id && row.int("enabled") != Some(0))
 }

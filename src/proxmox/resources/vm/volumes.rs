@@ -144,6 +144,13 @@ impl Wanted<'_> {
         let (block, storage) = (self.block, &self.block["datastore_id"]);
         let image = block["import_from"].filled().or(block["file_id"].filled());
         let existing = block["path_in_datastore"].filled();
+        if storage.is_empty() && existing.is_none() && self.kind != Use::Cdrom {
+            work.refuse(
+                format!("{}.datastore_id", self.path),
+                "Invalid datastore_id",
+                format!("The drive at {} is new, and needs a storage.", self.slot),
+            );
+        }
         let volume = match (self.kind, existing) {
             (Use::Cdrom | Use::Unused, _) => return Ok(None),
             (Use::CloudInit, _) => format!("{storage}:cloudinit"),

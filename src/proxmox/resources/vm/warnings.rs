@@ -6,37 +6,11 @@ use super::steps::Work;
 use super::volumes::disk_at;
 use crate::framework::{Diagnostic, Plan, Value};
 use crate::proxmox::guest::Guest;
-use crate::proxmox::guest::settings::{Change, Record};
-
-/// The attributes of some changes, for a sentence.
-pub fn names<'a>(changes: impl Iterator<Item = &'a Change>) -> String {
-    let mut names: Vec<String> = Vec::new();
-    for change in changes {
-        let steps: Vec<&str> = change.name.split('.').collect();
-        // A block that is written once needs no number.
-        let numbered = |index: usize| {
-            matches!(
-                steps.get(index.wrapping_sub(1)),
-                Some(&("network_device" | "ip_config" | "usb" | "serial_device" | "virtiofs"))
-            )
-        };
-        let kept = steps
-            .iter()
-            .enumerate()
-            .filter(|(index, step)| **step != "0" || numbered(*index));
-        let name = format!(
-            "`{}`",
-            kept.map(|(_, step)| *step).collect::<Vec<_>>().join(".")
-        );
-        if !names.contains(&name) {
-            names.push(name);
-        }
-    }
-    names.join(", ")
-}
+use crate::proxmox::guest::announce::{names, warn_of_loss};
+use crate::proxmox::guest::settings::Record;
 
 /// `fate` is "destroyed" or "replaced".
-pub fn of_loss(plan: &mut Plan, fate: &str) {
+pub fn of_loss(plan: &mut Plan, guest: &Guest, fate: &str) {
     let prior = &plan.prior;
     let declared = prior["disk"]
         .items()
@@ -52,23 +26,7 @@ pub fn of_loss(plan: &mut Plan, fate: &str) {
     {
         volumes.push("any other volume that carries its id".into());
     }
-    let mut detail = format!(
-        "VM {} will be {fate}, and the data on these volumes lost:\n\n  {}",
-        prior["id"],
-        volumes.join("\n  ")
-    );
-    if prior["protection"].is_true() {
-        detail +=
-            "\n\nIt is protected, so this will fail until `protection = false` has been applied.";
-    }
-    // Terraform shows one of several warnings with the same summary, so this one names its VM.
-    if !volumes.is_empty() {
-        plan.diagnostics.warn(
-            "",
-            format!("VM {} will be {fate} with its volumes", prior["id"]),
-            detail,
-        );
-    }
+    warn_of_loss(plan, guest, fate, &volumes);
 }
 
 pub fn of_mac_addresses(plan: &mut Plan) {

@@ -1,0 +1,105 @@
+//! Containers that moved, changed hands, or were left half made.
+
+use acceptance_tests::Action;
+use pve_sandbox::{Fault, When};
+
+use super::*;
+
+#[test]
+fn a_moved_container_is_followed_and_a_stranger_under_its_id_is_not_touched() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(container(
+        200,
+        &format!("{ETH0}# more\n{}", mount("/data", "local-lvm", "1G")),
+    ))
+    .apply_only();
+    let data = pve.disk(200, "mp0").unwrap().data;
+    pve.move_guest(200, "pve2");
+    tf.assert_settled()
+        .warnings
+        .saying("Guest found on another node");
+    tf.edit("# more", "migrate = true")
+        .apply()
+        .does(&[(&address(200), Action::Update)])
+        .warnings
+        .saying("will be restarted");
+    assert_eq!(
+        (
+            pve.node_of(200),
+            pve.is_running(200),
+            pve.disk(200, "mp0").unwrap().data
+        ),
+        ("pve1".into(), true, data)
+    );
+
+    by_hand(&pve, "DELETE", 200, "", json!({ "force": 1 }));
+    plant(&pve, 200, json!({ "hostname": "stranger" }));
+    pve.clear_requests();
+    tf.plan_fails()
+        .only()
+        .says("now belongs to a different guest")
+        .says("stranger");
+    tf.run(&["destroy", "-auto-approve", "-json", "-refresh=false"])
+        .fails()
+        .errors()
+        .only()
+        .says("different guest");
+    assert_eq!(writes(&pve), [""; 0]);
+
+    by_hand(&pve, "DELETE", 200, "", json!({}));
+    tf.apply_only().does(&[(&address(200), Action::Create)]);
+    destroy(&tf, &pve);
+}
+
+#[test]
+fn lost_replies_make_nothing_twice_and_a_second_apply_finishes_the_first() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    let config = |body: &str| {
+        container(
+            200,
+            &format!("{ETH0}environment_variables = {{ A = \"b\" }}\n{body}"),
+        )
+    };
+    pve.inject(When::request("POST", "/nodes/pve1/lxc"), Fault::ResetAfter);
+    pve.inject(When::request("POST", "*/status/start"), Fault::FailedTask);
+    tf.config(config("")).apply_fails();
+    assert!(tf.is_tainted(&address(200)) && pve.vmids() == [200]);
+    tf.apply_only().does(&[(&address(200), Action::Replace)]);
+
+    pve.inject(When::request("PUT", "*/config"), Fault::ResetAfter);
+    pve.inject(
+        When::request("POST", "*/status/shutdown"),
+        Fault::Reply(500, "no".into()),
+    );
+    tf.config(config("console { tty_count = 1 }")).apply_fails();
+    assert_eq!(pve.pending_options(200), ["tty"]);
+    pve.inject(When::request("PUT", "*/config"), Fault::ResetAfter);
+    tf.config(config(&format!(
+        "console {{ tty_count = 1 }}\nprotection = true\n{}",
+        mount("/data", "local-lvm", "1G")
+    )))
+    .apply_only();
+    assert_eq!(
+        (
+            pve.volumes().len(),
+            pve.pending_options(200).len(),
+            pve.is_running(200)
+        ),
+        (2, 0, true)
+    );
+
+    tf.env(
+        "PROXMOX_VE_API_TOKEN",
+        pve.account_without("auditor", &["VM.Config.Options"]).token,
+    );
+    tf.assert_settled()
+        .warnings
+        .saying("The environment is hidden");
+    tf.env("PROXMOX_VE_API_TOKEN", pve.token());
+    tf.destroy_fails().only().says("protected");
+    tf.config(config("console { tty_count = 1 }")).apply();
+    assert!(pve.disk(200, "unused0").is_some());
+    destroy(&tf, &pve);
+}

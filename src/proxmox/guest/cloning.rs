@@ -1,0 +1,106 @@
+//! Finding the guest that a `clone` block names, and copying it.
+
+use anyhow::Result;
+
+use super::{Claim, Guest, Kind, Lookup, Marker, Remains};
+use crate::framework::{Diagnostic, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Options, Request};
+use crate::proxmox::cluster::lists_storage;
+
+pub struct Source {
+    pub guest: Guest,
+    /// `None` for a caller that may clone the source but not read it.
+    pub options: Option<Options>,
+}
+
+impl Proxmox {
+    /// The source that `planned` names, if it names one.
+    pub async fn clone_source(&self, kind: Kind, planned: &Value) -> Result<Option<Source>> {
+        let block = &planned["clone"][0];
+        let Some(vmid) = block["vm_id"]
+            .as_int()
+            .and_then(|vmid| u32::try_from(vmid).ok())
+        else {
+            return Ok(None);
+        };
+        let node = block["node_name"]
+            .filled()
+            .unwrap_or(planned["node_name"].text())
+            .to_owned();
+        let guest = Guest { kind, vmid, node };
+        match self.find_guest(&guest).await {
+            Ok(Lookup::Here(found)) => Ok(Some(Source {
+                guest: found.guest,
+                options: Some(found.options),
+            })),
+            Ok(_) => Err(Diagnostic::error(
+                "No such template",
+                format!("There is no {guest} to clone."),
+            )
+            .at("clone.0.vm_id")
+            .into()),
+            Err(_)
+                if !self
+                    .cluster
+                    .may(&format!("/vms/{vmid}"), "VM.Audit")
+                    .await? =>
+            {
+                Ok(Some(Source {
+                    guest,
+                    options: None,
+                }))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The copy, which is on the source's node if Proxmox cannot put it on the claimed one
+    /// directly. `name` is the parameter that names it, and its value.
+    pub async fn clone_guest(
+        &self,
+        source: &Guest,
+        planned: &Value,
+        claim: Claim<'_>,
+        name: (&str, Option<&str>),
+    ) -> Result<Guest, Remains> {
+        let block = &planned["clone"][0];
+        let mut storage = block["datastore_id"].filled();
+        let mut node = claim.guest.node.clone();
+        loop {
+            let request = |vmid| {
+                Request::post(source.path(&["clone"]))
+                    .param("newid", vmid)
+                    .flag("full", block["full"].is_true())
+                    .maybe(name.0, name.1)
+                    .maybe("description", claim.marker.map(Marker::description))
+                    .maybe("pool", planned["pool_id"].filled())
+                    .maybe("storage", storage)
+                    .maybe("target", (node != source.node).then_some(&node))
+            };
+            let guest = Guest {
+                node: node.clone(),
+                ..claim.guest.clone()
+            };
+            let outcome = self.claim(Claim { guest, ..claim }, request).await;
+            match outcome {
+                Err(Remains { error, guest: None })
+                    if node != source.node && error.downcast_ref().is_some_and(needs_a_detour) => {}
+                outcome => return outcome,
+            }
+            node.clone_from(&source.node);
+            let at_home = self.cluster.storages(&node).await?;
+            storage = storage.filter(|id| lists_storage(&at_home, id));
+        }
+    }
+}
+
+fn needs_a_detour(error: &api::Error) -> bool {
+    [
+        "uses local storage",
+        "non-shared storage",
+        "is not available on node",
+    ]
+    .iter()
+    .any(|phrase| error.says(phrase))
+}

@@ -1,0 +1,30 @@
+//! Destroying the guest that a state means, and no other.
+
+use anyhow::Result;
+
+use super::{Found, Teardown};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api;
+
+const MOST_TRIES: u32 = 3;
+
+impl Proxmox {
+    /// After a lost reply the id may have changed hands, so each try begins with `recognise`.
+    pub async fn remove_guest<F: Future<Output = Result<Option<Found>>>>(
+        &self,
+        recognise: impl Fn() -> F,
+        teardown: impl Fn(&Found) -> Teardown,
+    ) -> Result<()> {
+        let is_doubtful = |error: &api::Error| error.is_uncertain() || error.says("does not exist");
+        let mut tries = 0;
+        while let Some(found) = recognise().await? {
+            tries += 1;
+            match self.destroy_guest(&found, &teardown(&found)).await {
+                Err(error)
+                    if tries < MOST_TRIES && error.downcast_ref().is_some_and(is_doubtful) => {}
+                outcome => return outcome,
+            }
+        }
+        Ok(())
+    }
+}

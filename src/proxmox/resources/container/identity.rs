@@ -1,0 +1,108 @@
+//! Recognising the container that a state means. Containers have no UUID.
+//!
+//! A stranger under the same id usually gets the same root volume name, so that counts only for a
+//! container that had no MAC address.
+
+use anyhow::{Result, bail};
+
+use super::layout::MOST_INTERFACES;
+use super::volume::Volume;
+use crate::framework::Value;
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::Options;
+use crate::proxmox::guest::{Found, Guest, Kind, Lookup, Marker};
+
+/// The root volume, then each MAC address, separated by commas.
+pub fn fingerprint(options: &Options) -> String {
+    let root = Volume::at(options, "rootfs")
+        .map(|volume| volume.id)
+        .unwrap_or_default();
+    let macs = (0..MOST_INTERFACES).filter_map(|number| {
+        options
+            .properties(&format!("net{number}"))
+            .get("hwaddr")
+            .map(str::to_uppercase)
+    });
+    Vec::from_iter(std::iter::once(root).chain(macs)).join(",")
+}
+
+/// The MAC addresses in a state or plan, as they follow the root volume in a fingerprint.
+pub fn listed_macs(state: &Value) -> String {
+    let macs = state["network_interface"]
+        .items()
+        .iter()
+        .filter_map(|device| device["mac_address"].filled());
+    macs.map(|mac| format!(",{}", mac.trim().to_uppercase().replace('-', ":")))
+        .collect()
+}
+
+fn matches(recorded: &str, actual: &str) -> bool {
+    match recorded.split_once(',') {
+        Some((_, macs)) => macs
+            .split(',')
+            .any(|mac| actual.split(',').skip(1).any(|other| other == mac)),
+        None => recorded.is_empty() || actual.split(',').next() == Some(recorded),
+    }
+}
+
+/// The container of this state, wherever it is. `None` on proof that it is gone; an error if
+/// another guest has its id.
+pub async fn find(pve: &Proxmox, state: &Value) -> Result<Option<Found>> {
+    let guest = Guest::of_state(Kind::Lxc, state)?;
+    let recorded = match state["fingerprint"].filled() {
+        Some(recorded) => recorded.to_owned(),
+        None => format!(
+            "{}{}",
+            state.at("disk.0.path_in_datastore"),
+            listed_macs(state)
+        ),
+    };
+    let marker = Marker::from_identity(&recorded);
+    let found = match (pve.find_guest(&guest).await?, &marker) {
+        (Lookup::Here(found), _) => found,
+        (Lookup::OtherKind(other), None) => {
+            return Err(other
+                .replaced_by_stranger(&format!("There is no {guest}, but a {other}."))
+                .into());
+        }
+        _ => return Ok(None),
+    };
+    if let Some(marker) = marker {
+        return match &found.lock {
+            _ if marker.is_on(&found.options) => Ok(Some(found)),
+            Some(lock) => bail!(
+                "{guest} is locked ({lock}), so it is not yet known whether this resource made it; try again when its task has ended"
+            ),
+            None => Ok(None),
+        };
+    }
+    let actual = fingerprint(&found.options);
+    if matches(&recorded, &actual) {
+        return Ok(Some(found));
+    }
+    let evidence = format!(
+        "The state is of a container with the root volume and MAC addresses {recorded}, but {guest} (named {:?}) has {actual}. \
+         Changing every MAC address outside Terraform looks the same.",
+        found.options.get("hostname").unwrap_or_default()
+    );
+    Err(found.guest.replaced_by_stranger(&evidence).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mac_address_decides_and_else_the_root_volume() {
+        for (recorded, actual, same) in [
+            ("s:root,A,B", "moved:root,B,C", true),
+            ("s:root,A", "s:root,B", false),
+            ("s:root,A", "s:root", false),
+            ("s:root", "s:root,A", true),
+            ("s:root", "t:root", false),
+            ("", "s:root,A", true),
+        ] {
+            assert_eq!(matches(recorded, actual), same, "{recorded} and {actual}");
+        }
+    }
+}

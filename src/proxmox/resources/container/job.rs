@@ -1,0 +1,244 @@
+//! Runs the decided steps against a container, deciding afresh after each.
+//!
+//! Each write carries the digest of the options that it was decided on. So when a reply is lost,
+//! reading again shows whether the step happened, and repeating it cannot do it twice.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::addresses::{self, FAMILIES, Moment};
+use super::blocks::ATTRIBUTES;
+use super::steps::{Situation, Step, Work, decide};
+use super::{identity, idmap, read};
+use crate::framework::{Apply, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::api::{self, Request};
+use crate::proxmox::guest::settings::Record;
+use crate::proxmox::guest::{Found, Stop, timeout};
+
+const MOST_SETBACKS: u32 = 4;
+/// A conversion only renames volumes, and nothing but its effect shows that it has ended.
+const CONVERSION_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Job<'a> {
+    pub pve: &'a Proxmox,
+    pub found: Found,
+    pub record: Record,
+    pub prior: Value,
+    pub wanted: Value,
+    /// The names of the steps that have been run.
+    pub done: BTreeSet<String>,
+}
+
+impl Job<'_> {
+    pub fn decide(&self) -> Result<Work> {
+        let situation = Situation {
+            options: &self.found.options,
+            vmid: self.found.guest.vmid,
+            declared: &self.record.declared,
+            creating: false,
+            planning: false,
+        };
+        let mut work = decide(&situation, &self.prior, &self.wanted)?;
+        work.steps.retain(|step| !self.done.contains(&step.name()));
+        match work.refusals.pop() {
+            Some(refusal) => Err(refusal.into()),
+            None => Ok(work),
+        }
+    }
+
+    fn limit(&self) -> Duration {
+        timeout(&self.wanted, "timeout_update", 1800)
+    }
+
+    async fn reload(&mut self) -> Result<()> {
+        self.found = self.pve.read_guest(&self.found.guest).await?;
+        Ok(())
+    }
+
+    /// Runs steps for as long as the next one satisfies `go_on`.
+    pub async fn run_while(&mut self, go_on: impl Fn(&Step) -> bool + Send) -> Result<()> {
+        let started = Instant::now();
+        let mut setbacks = 0;
+        let is_setback = |error: &api::Error| error.is_stale() || error.is_uncertain();
+        while let Some(step) = self.decide()?.steps.into_iter().next().filter(&go_on) {
+            self.pve.api.ensure_running()?;
+            tracing::info!("{}: {}", self.found.guest, step.name());
+            match self.run(&step).await {
+                Ok(()) => drop(self.done.insert(step.name())),
+                Err(error)
+                    if setbacks < MOST_SETBACKS && error.downcast_ref().is_some_and(is_setback) =>
+                {
+                    tracing::warn!("{error:#}; looking again");
+                    setbacks += 1;
+                    self.pve.api.pause_since(started).await?;
+                }
+                Err(error) => {
+                    return Err(error.context(format!("{}: {}", self.found.guest, step.name())));
+                }
+            }
+            self.reload().await?;
+        }
+        Ok(())
+    }
+
+    async fn run(&self, step: &Step) -> Result<()> {
+        let guest = &self.found.guest;
+        let config = Request::put(guest.path(&["config"]));
+        let request = match step {
+            Step::Unprotect => config.param("delete", "protection"),
+            // There is no task for this, even when it allocates and formats a volume.
+            Step::Configure { set, delete } => config
+                .params(set.iter())
+                .maybe(
+                    "delete",
+                    Some(delete.join(",")).filter(|names| !names.is_empty()),
+                )
+                .timeout(self.limit()),
+            Step::Move { key, to, .. } => Request::post(guest.path(&["move_volume"]))
+                .param("volume", key)
+                .param("storage", to)
+                .flag("delete", true),
+            Step::Grow { key, mebibytes } => Request::put(guest.path(&["resize"]))
+                .param("disk", key)
+                .param("size", format!("{mebibytes}M")),
+            Step::MapIds => return self.map_ids().await,
+            Step::MakeTemplate => return self.make_template().await,
+        };
+        Ok(self
+            .pve
+            .api
+            .run(
+                request.maybe("digest", self.found.digest.as_ref()),
+                self.limit(),
+            )
+            .await?)
+    }
+
+    async fn map_ids(&self) -> Result<()> {
+        let command = idmap::command(&self.found.guest, &self.wanted["idmap"]);
+        let argv: Vec<&str> = command.iter().map(String::as_str).collect();
+        let edit = tokio::time::timeout(
+            self.limit(),
+            self.pve.ssh.run(&self.found.guest.node, &argv),
+        );
+        let outcome = self.pve.api.stop_signal().run_until_cancelled(edit).await;
+        outcome
+            .ok_or(api::Error::Interrupted)?
+            .context("`timeout_update` ran out")??;
+        Ok(())
+    }
+
+    /// Proxmox starts a task for this, and does not say which.
+    async fn make_template(&self) -> Result<()> {
+        let guest = &self.found.guest;
+        self.pve
+            .api
+            .run(Request::post(guest.path(&["template"])), self.limit())
+            .await?;
+        let started = Instant::now();
+        while self.pve.read_guest(guest).await?.options.get("template") != Some("1") {
+            if started.elapsed() > CONVERSION_PATIENCE.min(self.limit()) {
+                bail!(
+                    "it has not become one; see `pvenode task list --vmid {}` on {}",
+                    guest.vmid,
+                    guest.node
+                );
+            }
+            self.pve.api.pause_since(started).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn shut_down(&mut self) -> Result<()> {
+        self.pve
+            .stop(&self.found.guest, Stop::Graceful(self.limit()))
+            .await?;
+        self.reload().await
+    }
+
+    pub async fn start(&mut self) -> Result<()> {
+        self.pve
+            .start(
+                &self.found.guest,
+                timeout(&self.wanted, "timeout_start", 300),
+            )
+            .await?;
+        // Starting applies what was pending.
+        self.reload().await
+    }
+
+    /// Moves the stopped container to its wanted node. Local volumes go to `storage`, or else
+    /// straight to the storage that they are wanted on, which the old node may not have.
+    pub async fn migrate(&mut self, storage: Option<&str>) -> Result<()> {
+        let moves = self
+            .decide()?
+            .steps
+            .into_iter()
+            .filter_map(|step| match step {
+                Step::Move { from, to, .. } => Some((from, to)),
+                _ => None,
+            });
+        let pairs = std::collections::BTreeMap::from_iter(moves)
+            .into_iter()
+            .map(|(from, to)| format!("{from}:{to}"));
+        let mapping = storage.map_or_else(|| Vec::from_iter(pairs).join(","), str::to_owned);
+        let options = Vec::from_iter((!mapping.is_empty()).then_some(("target-storage", mapping)));
+        self.found.guest = self
+            .pve
+            .migrate(
+                &self.found.guest,
+                self.wanted["node_name"].text(),
+                &options,
+                self.limit(),
+            )
+            .await?;
+        self.reload().await
+    }
+
+    /// Stores what the container is after a failure. `base` says which blocks belong in the state.
+    pub async fn store_failure(mut self, apply: &mut Apply, base: &Value) {
+        // The step that failed may have changed what the container is recognised by.
+        let is_current = self.reload().await.is_ok();
+        apply.state = read::describe(&self.found, base, false);
+        if !is_current {
+            let fingerprint =
+                identity::fingerprint(&self.found.options) + &identity::listed_macs(&self.wanted);
+            apply.state.set("fingerprint", fingerprint);
+        }
+        read::keep_unread(&mut apply.state, base, &self.record);
+        self.record.options = self.found.options;
+        self.record.store(&mut apply.private);
+    }
+
+    /// Stores what the container is after a success.
+    pub async fn finish(mut self, apply: &mut Apply, moment: Moment) {
+        let mut state = read::describe(&self.found, &self.wanted.without_unknowns(), false);
+        if FAMILIES
+            .iter()
+            .any(|(name, _)| apply.planned[*name].is_unknown())
+        {
+            addresses::read(
+                self.pve,
+                &self.found,
+                moment,
+                &mut state,
+                &mut apply.diagnostics,
+            )
+            .await;
+        }
+        self.record.applied(&ATTRIBUTES, &apply.config, &state);
+        self.record
+            .unread
+            .retain(|path| apply.planned.at(path) == apply.prior.at(path));
+        if apply.planned["node_name"] != apply.prior["node_name"] {
+            self.record.nodes = BTreeSet::from([self.found.guest.node]);
+        }
+        (self.record.options, self.record.running) =
+            (self.found.options, moment != Moment::Stopped);
+        self.record.store(&mut apply.private);
+        apply.state = state;
+    }
+}

@@ -1,0 +1,118 @@
+//! What a planned change to a container needs from the cluster.
+
+use super::blocks::OPTIONS;
+use super::idmap;
+use super::intent::ARCHIVE;
+use super::steps::{Step, Work};
+use super::volume::storage_of;
+use crate::framework::{Diagnostics, Plan, Value};
+use crate::proxmox::Proxmox;
+use crate::proxmox::checks::{Need, Needs};
+use crate::proxmox::guest::rights::{Right, guest_needs};
+
+pub async fn check(pve: &Proxmox, plan: &Plan, work: &Work, findings: &mut Diagnostics) {
+    let planned = &plan.planned;
+    let mut needs = Needs::default();
+    guest_needs(plan, &work.changes, &further_rights(plan, work), &mut needs);
+    if let Some(source) = planned
+        .at("clone.0.vm_id")
+        .as_int()
+        .filter(|_| plan.creates())
+    {
+        needs.privilege("clone", format!("/vms/{source}"), "VM.Clone");
+    }
+    let unpacks_privileged =
+        plan.creates() && planned["clone"].is_empty() && planned["unprivileged"].is_empty();
+    if unpacks_privileged
+        && pve
+            .cluster
+            .release()
+            .await
+            .is_ok_and(|(major, _)| major >= 9)
+    {
+        needs.privilege("unprivileged", "/", "Sys.Modify");
+    }
+    let node = planned["node_name"].filled();
+    if let Some(node) = node {
+        infrastructure(plan, work, node, &mut needs);
+    }
+    pve.check(needs, findings).await;
+    if let Some(node) =
+        node.filter(|_| work.steps.contains(&Step::MapIds) && !planned["idmap"].is_unknown())
+    {
+        pve.check_ssh_command("idmap", node, &[idmap::EDITOR], findings)
+            .await;
+    }
+}
+
+fn further_rights(plan: &Plan, work: &Work) -> Vec<Right<'static>> {
+    let (planned, prior) = (&plan.planned, &plan.prior);
+    let mut rights: Vec<Right> = Vec::new();
+    // A create writes a description, and Proxmox checks a resize as if it set an option.
+    if plan.creates()
+        || work
+            .steps
+            .iter()
+            .any(|step| matches!(step, Step::Grow { .. }))
+    {
+        rights.push(("node_name", OPTIONS));
+    }
+    if work.steps.contains(&Step::MakeTemplate) {
+        rights.push(("template", &["VM.Allocate"]));
+    }
+    let runs = planned["started"].is_true() && !planned["template"].is_true();
+    let restarts =
+        runs && (work.restarts().next().is_some() || planned["node_name"] != prior["node_name"]);
+    if restarts || (runs != prior["started"].is_true() && !prior["template"].is_true()) {
+        rights.push(("started", &["VM.PowerMgmt"]));
+    }
+    rights
+}
+
+fn infrastructure(plan: &Plan, work: &Work, node: &str, needs: &mut Needs) {
+    let (planned, prior) = (&plan.planned, &plan.prior);
+    let moves = planned["node_name"] != prior["node_name"];
+    if moves {
+        needs.node("node_name", node);
+    }
+    let new = |path: &str| {
+        planned
+            .at(path)
+            .filled()
+            .filter(|_| planned.at(path) != prior.at(path))
+    };
+    let cloned_to = new("clone.0.datastore_id")
+        .filter(|_| plan.creates())
+        .map(|storage| ("clone.0.datastore_id".to_owned(), storage.to_owned()));
+    for (at, storage) in work.allocations.iter().chain(&cloned_to) {
+        needs.storage(at, node, storage, "rootdir");
+        needs.privilege(at, format!("/storage/{storage}"), "Datastore.AllocateSpace");
+    }
+    for (path, content) in [(ARCHIVE, "vztmpl"), ("hook_script_file_id", "snippets")] {
+        if let Some(storage) = new(path)
+            .and_then(storage_of)
+            .filter(|_| path != ARCHIVE || planned["clone"].is_empty())
+        {
+            needs.storage(path, node, storage, content);
+        }
+    }
+    let bridges = |object: &Value| -> Vec<String> {
+        object["network_interface"]
+            .items()
+            .iter()
+            .filter_map(|device| device["bridge"].filled().map(str::to_owned))
+            .collect()
+    };
+    for bridge in bridges(planned)
+        .into_iter()
+        .filter(|bridge| moves || !bridges(prior).contains(bridge))
+    {
+        needs.add(
+            "network_interface",
+            Need::Bridge {
+                node: node.to_owned(),
+                bridge,
+            },
+        );
+    }
+}

@@ -1,0 +1,392 @@
+//! Decides what to do to a container. Pure: the plan warns and refuses from the list that apply runs.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::blocks::{ATTRIBUTES, DISK};
+use super::intent::size_in_mebibytes;
+use super::layout::Layout;
+use super::volume::{Volume, allocates_on, satisfies, storage_of};
+use super::{idmap, mounts};
+use crate::framework::{Diagnostic, Value};
+use crate::proxmox::api::Options;
+use crate::proxmox::guest::settings::{Change, Encoder, observe};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Protection forbids any change to a mount, so it is lifted first.
+    Unprotect,
+    /// Deleting a mount point detaches its volume, to `unusedN`.
+    Configure {
+        set: Options,
+        delete: Vec<String>,
+    },
+    Move {
+        key: String,
+        from: String,
+        to: String,
+    },
+    Grow {
+        key: String,
+        mebibytes: i64,
+    },
+    MapIds,
+    MakeTemplate,
+}
+
+impl Step {
+    /// Names the step across decisions, so that each is run once.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Unprotect => "lifting protection".into(),
+            Self::Configure { .. } => "writing options".into(),
+            Self::Move { key, .. } => format!("moving {key}"),
+            Self::Grow { key, .. } => format!("growing {key}"),
+            Self::MapIds => "writing the id map".into(),
+            Self::MakeTemplate => "converting to a template".into(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Work {
+    pub steps: Vec<Step>,
+    pub changes: Vec<Change>,
+    /// The attribute of each volume that takes new space, and its storage.
+    pub allocations: Vec<(String, String)>,
+    /// The path and id of each volume that is no longer mounted.
+    pub detached: Vec<(String, String)>,
+    /// The old and new path of each mount point that keeps its volume.
+    pub renames: Vec<(String, String)>,
+    pub refusals: Vec<Diagnostic>,
+}
+
+impl Work {
+    /// What a running container gets only through a restart.
+    pub fn restarts(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| change.restarts)
+    }
+
+    pub fn refuse(&mut self, path: impl Into<String>, summary: &str, detail: impl Into<String>) {
+        self.refusals
+            .push(Diagnostic::error(summary, detail).at(path));
+    }
+}
+
+pub struct Situation<'a> {
+    pub options: &'a Options,
+    pub vmid: u32,
+    pub declared: &'a BTreeSet<String>,
+    pub creating: bool,
+    pub planning: bool,
+}
+
+pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Work> {
+    let Situation {
+        options,
+        creating,
+        planning,
+        ..
+    } = *situation;
+    let mut work = Work::default();
+    let mut layout = Layout::of(options);
+    let (mut prior, mut declared) = (mounts::with_usual_paths(prior), situation.declared.clone());
+    // The state's names for volumes may be older than the container's, which also has unlisted ones.
+    for before in [
+        prior.clone(),
+        observe(&ATTRIBUTES, &layout.view, &Value::Null, true),
+    ] {
+        let renames = mounts::renames(&before, wanted, &BTreeSet::new());
+        mounts::rename(&mut prior, &mut declared, &renames);
+        for (from, to) in renames {
+            if layout.view.get(&to).is_none() && layout.view.get(&from).is_some() {
+                layout.rekey(&from, &to);
+                work.renames.push((from, to));
+            }
+        }
+    }
+    let encoded = Encoder {
+        current: &layout.view,
+        declared: &declared,
+        creating,
+        planning,
+    }
+    .encode(&ATTRIBUTES, &prior, wanted)?;
+    work.changes = encoded.changes;
+    let mut target = encoded.options;
+    for mount in Mount::all(&prior, wanted) {
+        mount.provide(situation, &layout, &mut target, &mut work)?;
+    }
+    for (path, _) in layout.view.iter().filter(|(key, _)| key.starts_with('/')) {
+        let old = Volume::at(&layout.view, path).map(|volume| volume.id);
+        if old != Volume::at(&target, path).map(|volume| volume.id) {
+            work.detached.extend(
+                old.filter(|id| storage_of(id).is_some())
+                    .map(|id| (path.to_owned(), id)),
+            );
+        }
+    }
+    if wanted["unprivileged"].is_empty() && options.get("unprivileged") != Some("1") {
+        let features = work
+            .changes
+            .iter_mut()
+            .filter(|change| change.name.starts_with("features"));
+        features.for_each(|change| change.needs_root = true);
+    }
+    check_addresses(wanted, &target, &mut work);
+
+    let paths: Vec<&str> = wanted["mount_point"]
+        .items()
+        .iter()
+        .map(|mount| mount["path"].text())
+        .collect();
+    let target = layout.realise(&target, &paths)?;
+    let (set, delete) = options.changes_to(&target);
+    let mut written = set
+        .iter()
+        .map(|(key, _)| key)
+        .chain(delete.iter().map(String::as_str));
+    let is_barred = options.get("protection") == Some("1")
+        && written.any(|key| key == "rootfs" || key.starts_with("mp"));
+    drop(written);
+    if *options != target {
+        work.steps.insert(0, Step::Configure { set, delete });
+    }
+    if is_barred && wanted["protection"].is_true() {
+        work.refuse("protection", "The container is protected", "Proxmox changes no mount of a protected container. Set `protection = false` for this change.");
+    } else if is_barred {
+        work.steps.insert(0, Step::Unprotect);
+    }
+    let maps = &wanted["idmap"];
+    if *maps != prior["idmap"]
+        && !(prior.is_null() && maps.is_empty())
+        && *maps != idmap::read(options)
+    {
+        work.steps.push(Step::MapIds);
+        work.changes.push(Change {
+            path: "idmap".into(),
+            name: "idmap".into(),
+            restarts: true,
+            privileges: &[],
+            needs_root: false,
+        });
+    }
+    if wanted["template"].is_true() && options.get("template") != Some("1") {
+        work.steps.push(Step::MakeTemplate);
+    }
+    Ok(work)
+}
+
+fn check_addresses(wanted: &Value, target: &Options, work: &mut Work) {
+    for index in 0..wanted.at("initialization.0.ip_config").items().len() {
+        let has = |prefix: &str| target.get(&format!("{prefix}{index}")).is_some();
+        if has("ipconfig") && !has("net") && wanted["network_interface"][index].is_null() {
+            let detail = "Each `ip_config` belongs to the `network_interface` at the same position. Add one, or remove the `ip_config`.";
+            work.refuse(
+                format!("initialization.0.ip_config.{index}"),
+                "Addresses without an interface",
+                detail,
+            );
+        }
+    }
+}
+
+/// The root volume or a mount point, as it is wanted.
+struct Mount<'a> {
+    /// Its key in the layout's view.
+    slot: &'a str,
+    /// The block by position, and by identity.
+    path: String,
+    name: String,
+    /// The field that names its storage or volume.
+    source: &'static str,
+    block: &'a Value,
+    prior: &'a Value,
+}
+
+impl<'a> Mount<'a> {
+    fn all(prior: &'a Value, wanted: &'a Value) -> Vec<Self> {
+        let root = wanted["disk"].items().iter().map(|block| Self {
+            slot: "rootfs",
+            path: "disk.0".into(),
+            name: "disk".into(),
+            source: "datastore_id",
+            block,
+            prior: &prior["disk"][0],
+        });
+        let others = wanted["mount_point"]
+            .items()
+            .iter()
+            .enumerate()
+            .map(|(index, block)| Self {
+                slot: block["path"].text(),
+                path: format!("mount_point.{index}"),
+                name: format!("mount_point.{}", block["path"]),
+                source: "volume",
+                block,
+                prior: mounts::at(prior, block["path"].text()),
+            });
+        root.chain(others).collect()
+    }
+
+    fn at(&self, field: &str) -> String {
+        format!("{}.{field}", self.path)
+    }
+
+    fn change(&self, field: &str, restarts: bool, needs_root: bool) -> Change {
+        Change {
+            path: self.at(field),
+            name: format!("{}.{field}", self.name),
+            restarts,
+            privileges: DISK,
+            needs_root,
+        }
+    }
+
+    fn edits(&self, field: &str) -> bool {
+        self.block[field] != self.prior[field]
+    }
+
+    /// Puts its volume into `target`, and adds the steps that the one it has needs.
+    fn provide(
+        &self,
+        situation: &Situation,
+        layout: &Layout,
+        target: &mut Options,
+        work: &mut Work,
+    ) -> Result<()> {
+        let present = Volume::at(&layout.view, self.slot);
+        let Some(volume) = self.block[self.source].filled() else {
+            work.changes
+                .push(self.change(self.source, present.is_some(), false));
+            return Ok(());
+        };
+        let renamed = work.renames.iter().any(|(_, to)| to == self.slot);
+        if renamed {
+            work.changes.push(self.change("path", true, false));
+        }
+        let key = layout.key(self.slot);
+        match present {
+            Some(present) if !self.edits(self.source) || satisfies(&present.id, volume) => {
+                self.resize(situation, key, &present, target, work)?
+            }
+            Some(present) if present.storage().is_some() && allocates_on(volume).is_some() => {
+                let (from, to) = (
+                    present.storage().unwrap_or_default().to_owned(),
+                    storage_of(volume).unwrap_or_default().to_owned(),
+                );
+                self.check_owner(self.source, &present, situation.vmid, work);
+                work.allocations.push((self.at(self.source), to.clone()));
+                work.changes.push(self.change(self.source, true, false));
+                work.steps.push(Step::Move {
+                    key: key.to_owned(),
+                    from,
+                    to,
+                });
+                self.resize(situation, key, &present, target, work)?;
+            }
+            // Removed by hand since the plan, which did not say that it would be made.
+            None if self.block == self.prior => {}
+            present => self.attach(volume, present.is_some(), target, work)?,
+        }
+        if storage_of(volume).is_none()
+            && (renamed || target.get(self.slot) != layout.view.get(self.slot))
+        {
+            work.changes.push(self.change(self.source, false, true));
+        }
+        Ok(())
+    }
+
+    fn attach(
+        &self,
+        volume: &str,
+        replaces: bool,
+        target: &mut Options,
+        work: &mut Work,
+    ) -> Result<()> {
+        let size = &self.block["size"];
+        let mut id = volume.to_owned();
+        if let Some(storage) = allocates_on(volume) {
+            // A size without a unit is in bytes, which nobody means.
+            let mebibytes = size_in_mebibytes(size).filter(|mebibytes| *mebibytes != 1);
+            if mebibytes.is_none() && size.is_known() {
+                work.refuse(
+                    self.at("size"),
+                    "A new volume needs a size",
+                    format!(
+                        "Give {} a `size` with its unit, such as \"10G\".",
+                        self.slot
+                    ),
+                );
+            }
+            id = format!("{storage}:{}", mebibytes.unwrap_or(0) as f64 / 1024.0);
+            work.allocations
+                .push((self.at(self.source), storage.to_owned()));
+        }
+        work.changes.push(self.change(self.source, replaces, false));
+        target.edit(self.slot, |mount| mount.set_head("volume", Some(&id)))?;
+        self.note_size(
+            size_in_mebibytes(size).filter(|_| storage_of(volume).is_none()),
+            target,
+        )
+    }
+
+    /// Proxmox measures a volume itself. Of a path of the node, the size is just a note.
+    fn note_size(&self, mebibytes: Option<i64>, target: &mut Options) -> Result<()> {
+        let size = mebibytes.map(|size| format!("{size}M"));
+        Ok(target.edit(self.slot, |mount| mount.set("size", size.as_deref()))?)
+    }
+
+    fn resize(
+        &self,
+        situation: &Situation,
+        key: &str,
+        present: &Volume,
+        target: &mut Options,
+        work: &mut Work,
+    ) -> Result<()> {
+        let Some(size) = size_in_mebibytes(&self.block["size"])
+            .filter(|size| self.edits("size") && *size != present.mebibytes)
+        else {
+            return Ok(());
+        };
+        let Some(storage) = present.storage() else {
+            return self.note_size(Some(size), target);
+        };
+        // `disk.size` reads rounded down to whole GiB.
+        let tolerance = if self.slot == "rootfs" { 1024 } else { 1 };
+        if size > present.mebibytes {
+            self.check_owner("size", present, situation.vmid, work);
+            work.allocations.push((self.at("size"), storage.to_owned()));
+            work.changes.push(self.change("size", false, false));
+            work.steps.push(Step::Grow {
+                key: key.to_owned(),
+                mebibytes: size,
+            });
+        } else if situation.planning
+            && self.prior.is_null()
+            && present.mebibytes - size >= tolerance
+        {
+            let detail = format!(
+                "{} has {} MiB, and Proxmox cannot shrink a volume. Set `size` to at least that, or omit it.",
+                present.id, present.mebibytes
+            );
+            work.refuse(self.at("size"), "A volume cannot shrink", detail);
+        }
+        Ok(())
+    }
+
+    fn check_owner(&self, field: &str, present: &Volume, vmid: u32, work: &mut Work) {
+        if !present.belongs_to(vmid) {
+            work.refuse(
+                self.at(field),
+                "The volume belongs to another guest",
+                format!(
+                    "Move or grow {} through the guest that owns it.",
+                    present.id
+                ),
+            );
+        }
+    }
+}
