@@ -13,10 +13,7 @@ const FIXTURE: &str = concat!(
 );
 
 fn import(vmid: u32, id: &str) -> String {
-    format!(
-        "import {{\nprovider = proxmox\nto = {}\nid = {id:?}\n}}\n",
-        address(vmid)
-    )
+    format!("import {{\nto = {}\nid = {id:?}\n}}\n", address(vmid))
 }
 
 fn plant_varied(pve: &Sandbox, vmid: u32) {

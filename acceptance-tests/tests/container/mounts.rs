@@ -42,7 +42,7 @@ fn mount_points_grow_come_move_and_go_without_losing_a_volume() {
     );
     assert_eq!(
         (["rootfs", "mp0", "mp1"].map(data), pve.boots(203)),
-        (before.clone(), 1)
+        (before, 1)
     );
 
     with(&[grown[2], grown[0], grown[1]]).assert_settled();

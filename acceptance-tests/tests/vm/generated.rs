@@ -276,6 +276,8 @@ fn any_sequence_of_edits_settles_as_asked_and_loses_no_volume() {
     let rng = &mut StdRng::seed_from_u64(seed);
     let (pve, tf) = start();
     make_template(&pve, "local-lvm");
+    // A clone without a network would wait out the default `agent.timeout`.
+    by_hand(&pve, "PUT", "/9000/config", json!({"delete": "agent"}));
     let mut fleet: BTreeMap<u32, Wanted> = (200..200 + VMS)
         .map(|vmid| (vmid, Wanted::default()))
         .collect();

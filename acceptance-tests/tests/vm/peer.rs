@@ -69,7 +69,9 @@ fn migrated() -> (Sandbox, Scenario) {
 
 /// A VM's options, less what is random and what says the same as nothing.
 fn meaning(pve: &Sandbox, vmid: u32) -> BTreeMap<String, BTreeSet<String>> {
-    const DEFAULTS: [&str; 6] = [
+    const DEFAULTS: [&str; 8] = [
+        "max_bytes=1024",
+        "period=1000",
         "aio=io_uring",
         "backup=1",
         "cache=none",

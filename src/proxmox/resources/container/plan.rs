@@ -165,11 +165,9 @@ fn replacements(planned: &Value, prior: &Value, record: &Record) -> Vec<&'static
         paths.push("unprivileged");
     }
     let undecided = planned["initialization"].is_unknown();
-    if differs(ACCOUNT)
-        && !is_blank(planned.at(ACCOUNT))
-        && !prior.at(ARCHIVE).is_empty()
-        && !(undecided && is_blank(prior.at(ACCOUNT)))
-    {
+    let may_stay_blank =
+        is_blank(planned.at(ACCOUNT)) || (undecided && is_blank(prior.at(ACCOUNT)));
+    if differs(ACCOUNT) && !may_stay_blank && !prior.at(ARCHIVE).is_empty() {
         // Terraform ignores a path that exists on one side only.
         paths.push(if undecided || prior["initialization"].is_empty() {
             "initialization"

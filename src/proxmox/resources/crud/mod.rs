@@ -23,7 +23,7 @@ use serde_json::Value as Json;
 pub use template::{fill, parse, segments};
 
 use crate::framework::{Diagnostic, Diagnostics, Schema, Value};
-use crate::proxmox::api::{Options, Request};
+use crate::proxmox::api::Options;
 use crate::proxmox::checks::Needs;
 
 #[derive(Clone, Copy)]
