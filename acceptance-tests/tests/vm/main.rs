@@ -1,6 +1,7 @@
 //! The VM resource, through a real CLI against the sandbox.
 
 mod clones;
+mod connection;
 mod disks;
 mod generated;
 mod guest_files;
