@@ -205,10 +205,12 @@ fn one_more_apply_converges_after_any_fault() {
             count.parse().unwrap()
         }
     });
-    announce(&format!(
-        "Running {count} of {} fault cases, with seed {seed}.",
-        cases.len()
-    ));
+    if count < cases.len() {
+        announce(&format!(
+            "all but {count} of {} fault cases (seed {seed}); `make faults` runs them",
+            cases.len()
+        ));
+    }
     let mut failed = Vec::new();
     for (operation, expected, index, fault, request) in cases.into_iter().take(count) {
         let case = format!(

@@ -51,7 +51,7 @@ fn migrated() -> (Sandbox, Scenario) {
         )
         .unwrap();
     } else {
-        announce("No BPG_PROVIDER: replaying what bpg/proxmox was recorded to do.");
+        announce("bpg/proxmox itself, without BPG_PROVIDER; its recording is replayed");
         let recorded: Value = serde_json::from_slice(&std::fs::read(fixture).unwrap()).unwrap();
         for write in recorded["writes"].as_array().unwrap() {
             pve.api(
@@ -69,7 +69,8 @@ fn migrated() -> (Sandbox, Scenario) {
 
 /// A VM's options, less what is random and what says the same as nothing.
 fn meaning(pve: &Sandbox, vmid: u32) -> BTreeMap<String, BTreeSet<String>> {
-    const DEFAULTS: [&str; 8] = [
+    const DEFAULTS: [&str; 9] = [
+        "size=4M",
         "max_bytes=1024",
         "period=1000",
         "aio=io_uring",
@@ -79,10 +80,10 @@ fn meaning(pve: &Sandbox, vmid: u32) -> BTreeMap<String, BTreeSet<String>> {
         "replicate=1",
         "type=virtio",
     ];
-    let options = pve
-        .guest_config(vmid)
-        .into_iter()
-        .filter(|(key, _)| !["meta", "vmgenid", "cipassword"].contains(&key.as_str()));
+    let options = pve.guest_config(vmid).into_iter().filter(|(key, value)| {
+        !["meta", "vmgenid", "cipassword"].contains(&key.as_str())
+            && (key.as_str(), value.as_str()) != ("sockets", "1")
+    });
     let options = options.map(|(key, value)| {
         let parts = value
             .split(',')
@@ -99,7 +100,8 @@ fn meaning(pve: &Sandbox, vmid: u32) -> BTreeMap<String, BTreeSet<String>> {
                     volume if volume.contains("-disk-") => {
                         volume.split("-disk-").next().unwrap().to_owned()
                     }
-                    part => part.to_owned(),
+                    // bpg makes a clone's cloud-init drive anew, which drops it from the boot order.
+                    part => part.replace(";ide2", ""),
                 }
             });
         let zero_counts =

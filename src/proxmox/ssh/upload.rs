@@ -4,13 +4,15 @@
 //! Proxmox does not list, and takes the real name in one step once it is whole. Elsewhere it is
 //! piped into `sudo tee`, which can only write in place.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
+use tokio::task::JoinHandle;
 
 use super::connection::{Connection, Sftp};
 use super::{Client, Error};
@@ -45,7 +47,18 @@ impl Destination {
     }
 }
 
+/// The removals of drafts whose upload was dropped.
+static DISCARDS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+const DISCARD_PATIENCE: Duration = Duration::from_secs(3);
+
 impl Client {
+    /// Call after abandoning an upload: the process may end right after the error is reported.
+    pub async fn finish_discards(&self) {
+        let discards =
+            std::mem::take(&mut *DISCARDS.lock().unwrap_or_else(PoisonError::into_inner));
+        let _ = tokio::time::timeout(DISCARD_PATIENCE, futures::future::join_all(discards)).await;
+    }
+
     pub async fn upload(
         &self,
         node: &str,
@@ -163,6 +176,14 @@ impl Draft {
             permissions: mode.map(|mode| mode & 0o7777),
             ..FileAttributes::default()
         };
+        // It exists before the file does, since the upload may be dropped while the file is opened.
+        let mut draft = Self {
+            handle: String::new(),
+            open: false,
+            sftp: sftp.clone(),
+            path: path.clone(),
+            settled: false,
+        };
         let open = || {
             sftp.session.open(
                 &path,
@@ -182,13 +203,8 @@ impl Draft {
             },
             opened => opened,
         };
-        let draft = Self {
-            handle: opened?.handle,
-            open: true,
-            sftp,
-            path,
-            settled: false,
-        };
+        draft.settled = opened.is_err();
+        (draft.handle, draft.open) = (opened?.handle, true);
         // The mode given to `open` has passed through the umask. Some file systems have no modes,
         // which matters only if one was asked for.
         if mode.is_some() {
@@ -277,7 +293,11 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         if !self.settled {
-            tokio::spawn(self.discard());
+            let discard = tokio::spawn(self.discard());
+            DISCARDS
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(discard);
         }
     }
 }

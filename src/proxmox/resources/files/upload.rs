@@ -130,6 +130,7 @@ impl Upload<'_> {
                 .context("the upload ended before its source")
         };
         let sent = self.bounded(pve, transfer).await;
+        pve.ssh.finish_discards().await;
         if let Some(ssh::Error::Upload { damaged: true, .. }) =
             sent.as_ref().err().and_then(anyhow::Error::downcast_ref)
             && let Err(error) = volume.remove(pve).await
