@@ -156,3 +156,22 @@ fn a_project_that_names_the_peers_runs_unedited_and_can_go_back() {
         assert!(types_under(&tf, "hashicorp/consul").contains(&only_the_peer_has));
     });
 }
+
+#[test]
+fn a_module_that_names_bpg_applies_with_no_edit() {
+    let pve = acceptance_tests::sandbox();
+    let tf = Scenario::new().with_sandbox(&pve).without_overrides();
+    tf.config(
+        r#"terraform {
+          required_providers {
+            proxmox = { source = "bpg/proxmox", version = "0.111.1" }
+          }
+        }
+        resource "proxmox_virtual_environment_vm" "web" { node_name = "pve1" }"#,
+    );
+    tf.tool(&["install", "--as", "bpg/proxmox"]).succeeds();
+    tf.init();
+    tf.apply();
+    assert!(pve.is_running(100));
+    tf.destroy();
+}

@@ -103,3 +103,31 @@ fn lost_replies_make_nothing_twice_and_a_second_apply_finishes_the_first() {
     assert!(pve.disk(200, "unused0").is_some());
     destroy(&tf, &pve);
 }
+
+#[test]
+fn a_new_node_replaces_a_container_unless_it_may_migrate_and_only_the_asked_volume_moves() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(container(
+        200,
+        &format!("# more\n{}", mount("/data", "local-lvm", "1G")),
+    ))
+    .apply_only();
+    let data = ["rootfs", "mp0"].map(|slot| pve.disk(200, slot).unwrap().data);
+    tf.edit("pve1", "pve2")
+        .plan()
+        .does(&[(&address(200), Action::Replace)]);
+    tf.edit("# more", "migrate = true")
+        .edit("volume = \"local-lvm\"", "volume = \"local-zfs\"");
+    tf.apply().does(&[(&address(200), Action::Update)]);
+    let [root, mount] = ["rootfs", "mp0"].map(|slot| pve.disk(200, slot).unwrap());
+    assert_eq!(
+        (pve.node_of(200).as_str(), [root.data, mount.data]),
+        ("pve2", data)
+    );
+    assert!(root.volid.starts_with("local-lvm:") && mount.volid.starts_with("local-zfs:"));
+    tf.destroy()
+        .warnings
+        .saying("will be destroyed")
+        .says(&mount.volid);
+}

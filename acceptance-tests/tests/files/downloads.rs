@@ -120,7 +120,9 @@ fn a_download_settles_and_is_renewed_in_place_when_its_source_changes() {
     // A URL that has gone away costs a warning, and never the file.
     site.reply("os+1.iso", 404, &[], "");
     tf.assert_settled().warnings.only().says("404");
-    tf.edit("damaged.iso\"", "typo.iso\"\nfile_name = \"damaged.iso\"");
+    tf.edit("damaged.iso\"", "typo.iso\"");
+    tf.plan_fails().only().at("url").says("removed first");
+    tf.edit("typo.iso\"", "typo.iso\"\nfile_name = \"damaged.iso\"");
     tf.apply_fails().only().says("left alone");
     assert_eq!(stored(&pve, "template/iso/damaged.iso"), b"one");
 

@@ -167,3 +167,19 @@ fn a_protected_vm_is_neither_stopped_nor_destroyed() {
     assert!(pve.disk(100, "unused0").is_some());
     tf.destroy();
 }
+
+#[test]
+fn a_volume_that_the_plan_did_not_name_stops_the_destroy() {
+    let (pve, tf) = start();
+    tf.config(vm("web", "")).apply_only();
+    by_hand(&pve, "POST", "/100/config", json!({"scsi3": "local-lvm:1"}));
+    let refused = tf
+        .run(&["destroy", "-auto-approve", "-json", "-refresh=false"])
+        .fails();
+    refused
+        .errors()
+        .only()
+        .says("has gained local-lvm:vm-100-disk-0");
+    assert!(pve.is_running(100));
+    tf.destroy();
+}

@@ -68,7 +68,7 @@ pub fn is_destroy() -> bool {
         let line = std::fs::read_to_string(format!("/proc/{}/cmdline", terraform_pid()))
             .unwrap_or_default();
         line.split('\0')
-            .any(|word| word.trim_start_matches('-') == "destroy")
+            .any(|word| matches!(word.trim_start_matches('-'), "destroy" | "destroy=true"))
     });
     *DESTROYS
 }

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::{Found, Teardown};
+use crate::framework::Value;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api;
+use crate::proxmox::api::{self, Options};
 
 const MOST_TRIES: u32 = 3;
 
@@ -12,6 +13,8 @@ impl Proxmox {
     /// After a lost reply the id may have changed hands, so each try begins with `recognise`.
     pub async fn remove_guest<F: Future<Output = Result<Option<Found>>>>(
         &self,
+        state: &Value,
+        owned: fn(&Options, u32) -> Vec<String>,
         recognise: impl Fn() -> F,
         teardown: impl Fn(&Found) -> Teardown,
     ) -> Result<()> {
@@ -19,6 +22,19 @@ impl Proxmox {
         let mut tries = 0;
         while let Some(found) = recognise().await? {
             tries += 1;
+            let announced = |volume: &String| {
+                state["volumes"].is_null()
+                    || state["volumes"].strings().any(|listed| listed == volume)
+            };
+            if let Some(volume) = owned(&found.options, found.guest.vmid)
+                .into_iter()
+                .find(|volume| !announced(volume))
+            {
+                anyhow::bail!(
+                    "{} has gained {volume} since it was last read, so it was not destroyed; plan again, with a refresh",
+                    found.guest
+                );
+            }
             match self.destroy_guest(&found, &teardown(&found)).await {
                 Err(error)
                     if tries < MOST_TRIES && error.downcast_ref().is_some_and(is_doubtful) => {}

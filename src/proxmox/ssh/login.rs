@@ -102,6 +102,10 @@ pub async fn log_in(
                 report.push(format!("- {route}{origin}: {failure}"));
                 report.extend(tried.iter().map(|line| format!("    {line}")));
                 transient |= matches!(failure, Failure::Unreachable(_));
+                // The next route may reach the same host under another name, and take it for a new one.
+                if matches!(failure, Failure::Impostor(_)) {
+                    break;
+                }
             }
         }
     }

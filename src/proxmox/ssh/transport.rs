@@ -24,6 +24,9 @@ pub enum Failure {
     /// Trying again would end the same way.
     #[error("{0}")]
     Refused(String),
+    /// Its key is not the recorded one.
+    #[error("{0}")]
+    Impostor(String),
     #[error("{0}")]
     Unreachable(String),
 }
@@ -62,7 +65,7 @@ impl client::Handler for Events {
                 .known
                 .verify(key)
                 .map(|()| true)
-                .map_err(Failure::Refused),
+                .map_err(Failure::Impostor),
             PublicKeyOrCertificate::Certificate(_) => Ok(false),
         }
     }

@@ -173,12 +173,22 @@ impl Job<'_> {
     /// Moves the stopped container to its wanted node. Local volumes go to `storage`, or else
     /// straight to the storage that they are wanted on, which the old node may not have.
     pub async fn migrate(&mut self, storage: Option<&str>) -> Result<()> {
+        // A mapping takes every volume on its storage along, so it is used only where it must be.
+        let there = self
+            .pve
+            .cluster
+            .storages(self.wanted["node_name"].text())
+            .await?;
         let moves = self
             .decide()?
             .steps
             .into_iter()
             .filter_map(|step| match step {
-                Step::Move { from, to, .. } => Some((from, to)),
+                Step::Move { from, to, .. }
+                    if !crate::proxmox::cluster::lists_storage(&there, &from) =>
+                {
+                    Some((from, to))
+                }
                 _ => None,
             });
         let pairs = std::collections::BTreeMap::from_iter(moves)

@@ -78,8 +78,13 @@ impl Resource<Proxmox> for Container {
             unreferenced_disks: false,
             timeout: limit.max(timeout(state, "timeout_update", 1800)),
         };
-        pve.remove_guest(|| identity::find(pve, state), teardown)
-            .await
+        pve.remove_guest(
+            state,
+            volume::owned,
+            || identity::find(pve, state),
+            teardown,
+        )
+        .await
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {

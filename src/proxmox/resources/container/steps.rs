@@ -153,7 +153,10 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
     if *options != target {
         work.steps.insert(0, Step::Configure { set, delete });
     }
-    if is_barred && wanted["protection"].is_true() {
+    // Protection that was set by hand since the plan is not ours to lift.
+    let lifts =
+        !wanted["protection"].is_true() && (prior.is_null() || prior["protection"].is_true());
+    if is_barred && !lifts {
         work.refuse("protection", "The container is protected", "Proxmox changes no mount of a protected container. Set `protection = false` for this change.");
     } else if is_barred {
         work.steps.insert(0, Step::Unprotect);
@@ -285,6 +288,13 @@ impl<'a> Mount<'a> {
                     to,
                 });
                 self.resize(situation, key, &present, target, work)?;
+            }
+            Some(present) if self.slot == "rootfs" && present.storage().is_none() => {
+                work.refuse(
+                    self.at(self.source),
+                    "The root is a folder of the host",
+                    "Proxmox cannot move it to a storage. Remove the `disk` block.",
+                );
             }
             // Removed by hand since the plan, which did not say that it would be made.
             None if self.block == self.prior => {}

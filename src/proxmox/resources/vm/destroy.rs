@@ -27,6 +27,11 @@ pub async fn destroy(pve: &Proxmox, apply: &Apply) -> Result<()> {
             .unwrap_or(true),
         timeout: shutdown.max(stop),
     };
-    pve.remove_guest(|| read::find(pve, state, record.as_ref()), teardown)
-        .await
+    pve.remove_guest(
+        state,
+        super::drive::owned_volumes,
+        || read::find(pve, state, record.as_ref()),
+        teardown,
+    )
+    .await
 }

@@ -88,6 +88,18 @@ impl Resource<Proxmox> for Download {
             Some(pve) => Some(transfer::ask(pve, &plan.planned).await),
             None => None,
         };
+        if let Some(Err(error)) = &offer
+            && needs_name
+            && !plan.creates()
+            && !crate::proxmox::checks::is_destroy()
+        {
+            let detail = format!(
+                "{error}\n\nWithout the file's new name, the stored file would be removed first. Correct the URL, or set `file_name`."
+            );
+            return Err(Diagnostic::error("The new URL does not answer", detail)
+                .at("url")
+                .into());
+        }
         if needs_name {
             let offer = offer.as_ref().and_then(|offer| offer.as_ref().ok());
             plan.planned.set(
@@ -292,6 +304,9 @@ async fn fetch_new(pve: &Proxmox, volume: &Volume, download: &Value) -> Result<(
         Err(error)
             if transfer::is_occupied(&error) && download["overwrite_unmanaged"].is_true() =>
         {
+            transfer::ask(pve, download).await.context(
+                "the node cannot reach the URL, so the file that is there was left alone",
+            )?;
             transfer::replace(pve, volume, download).await
         }
         Err(error) if transfer::is_occupied(&error) => Err(volume

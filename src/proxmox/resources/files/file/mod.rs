@@ -130,12 +130,19 @@ impl Resource<Proxmox> for File {
             Volume::identified_in(&apply.prior)?,
             Volume::identified_in(&apply.planned)?,
         );
-        if volume.is_apart_from(&before, pve).await? {
+        let moves = volume.is_apart_from(&before, pve).await?;
+        if moves {
             claim(pve, &volume, apply).await?;
-            before.destroy(pve).await?;
         }
-        let _turn = volume.turn(pve).await;
-        write(pve, &volume, apply).await
+        let turn = volume.turn(pve).await;
+        write(pve, &volume, apply).await?;
+        drop(turn);
+        // Last, since the old copy may be the only one.
+        if moves {
+            before.destroy(pve).await
+        } else {
+            Ok(())
+        }
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {

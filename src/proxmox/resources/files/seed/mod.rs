@@ -174,14 +174,20 @@ impl Resource<Proxmox> for Seed {
             Volume::identified_in(&apply.prior)?,
             Volume::identified_in(&apply.planned)?,
         );
-        if volume.is_apart_from(&before, pve).await? {
+        let moves = volume.is_apart_from(&before, pve).await?;
+        if moves {
             volume.ensure_vacant(pve, "node_name", ELSE_RENAME).await?;
-            before.destroy(pve).await?;
         }
-        let _turn = volume.turn(pve).await;
+        let turn = volume.turn(pve).await;
         // Should this fail, nobody knows which image is there, and the next plan must write again.
         apply.state.set("sha256", Value::Null);
-        write(pve, &volume, apply).await
+        write(pve, &volume, apply).await?;
+        drop(turn);
+        if moves {
+            before.destroy(pve).await
+        } else {
+            Ok(())
+        }
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
