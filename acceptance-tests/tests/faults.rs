@@ -141,12 +141,49 @@ fn outcome(pve: &Sandbox) -> Value {
     ])
 }
 
-fn survive(operation: &Operation, expected: &Value, index: usize, fault: &Fault) {
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Target {
+    method: String,
+    path: String,
+    /// How many such requests come before it.
+    earlier: usize,
+}
+
+/// Each request of the last run. The polls of one task count as one, since their number varies and
+/// a seed has to pick the same cases each time.
+fn requests_of(pve: &Sandbox) -> Vec<Target> {
+    let mut requests = pve.requests();
+    requests.dedup_by(|a, b| a.path == b.path && a.path.contains("/tasks/"));
+    let mut targets: Vec<Target> = Vec::new();
+    for request in requests {
+        let path = if request.path.contains("/tasks/") {
+            "*/tasks/*".to_owned()
+        } else {
+            request.path
+        };
+        let earlier = targets
+            .iter()
+            .filter(|other| other.method == request.method && other.path == path)
+            .count();
+        targets.push(Target {
+            method: request.method,
+            path,
+            earlier,
+        });
+    }
+    targets.sort();
+    targets
+}
+
+fn survive(operation: &Operation, expected: &Value, target: &Target, fault: &Fault) {
     let (pve, tf) = prepare(operation);
     let data =
         |pve: &Sandbox| -> Vec<u64> { pve.volumes().iter().map(|volume| volume.data).collect() };
     let before = data(&pve);
-    pve.inject(When::nth(index), fault.clone());
+    pve.inject(
+        When::request(&target.method, &target.path).skip(target.earlier),
+        fault.clone(),
+    );
     let mut apply = tf.spawn_apply();
     if matches!(fault, Fault::Pause) {
         // The count of polls varies, so the request may never come.
@@ -176,24 +213,21 @@ fn one_more_apply_converges_after_any_fault() {
         let (pve, tf) = prepare(operation);
         tf.apply_only();
         let expected = outcome(&pve);
-        for (index, request) in pve.requests().into_iter().enumerate() {
+        for request in requests_of(&pve) {
             // These three do nothing to a read.
             let matters = |fault: &&Fault| {
-                request.is_write()
+                request.method != "GET"
                     || !matches!(
                         fault,
                         Fault::HeldLock | Fault::FailedTask | Fault::LostQuorum
                     )
             };
-            cases.extend(FAULTS.iter().filter(matters).map(|fault| {
-                (
-                    operation,
-                    expected.clone(),
-                    index,
-                    fault,
-                    format!("{} {}", request.method, request.path),
-                )
-            }));
+            cases.extend(
+                FAULTS
+                    .iter()
+                    .filter(matters)
+                    .map(|fault| (operation, expected.clone(), fault, request.clone())),
+            );
         }
     }
     let seed = std::env::var("FAULT_SEED").map_or(1, |seed| seed.parse().unwrap());
@@ -212,14 +246,11 @@ fn one_more_apply_converges_after_any_fault() {
         ));
     }
     let mut failed = Vec::new();
-    for (operation, expected, index, fault, request) in cases.into_iter().take(count) {
-        let case = format!(
-            "{}: {fault:?} at request {index}, {request}",
-            operation.name
-        );
+    for (operation, expected, fault, target) in cases.into_iter().take(count) {
+        let case = format!("{}: {fault:?} at {target:?}", operation.name);
         println!("{case}");
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            survive(operation, &expected, index, fault)
+            survive(operation, &expected, &target, fault)
         }))
         .is_err()
         {
