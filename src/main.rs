@@ -6,11 +6,12 @@ mod framework;
 mod opaque;
 mod plugin;
 mod proxmox;
+mod run;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    match run() {
+    match start() {
         Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -19,7 +20,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run() -> anyhow::Result<ExitCode> {
+fn start() -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(2)
         .enable_all()

@@ -42,6 +42,11 @@ impl Running {
         self.process.signal_group("INT");
     }
 
+    /// As `timeout` or systemd would end it.
+    pub fn terminate(&self) {
+        self.process.signal_group("TERM");
+    }
+
     /// What it has printed so far.
     pub fn stdout(&self) -> String {
         read(&self.files.path().join("stdout"))

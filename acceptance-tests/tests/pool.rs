@@ -204,3 +204,17 @@ fn memberships_follow_moves_by_hand_a_new_name_and_an_import() {
     tf.destroy();
     assert_eq!(members(&pve, "green/web"), [""; 0]);
 }
+
+#[test]
+fn a_pool_whose_reply_is_lost_is_not_orphaned() {
+    let pve = sandbox();
+    let tf = Scenario::new().with_sandbox(&pve);
+    pve.inject(
+        pve_sandbox::When::request("POST", "/pools"),
+        pve_sandbox::Fault::ResetAfter,
+    );
+    tf.config(r#"resource "proxmox_virtual_environment_pool" "a" { pool_id = "a" }"#)
+        .apply_fails();
+    assert!(tf.is_tainted("proxmox_virtual_environment_pool.a"));
+    tf.apply();
+}

@@ -165,6 +165,10 @@ Name the providers in your configuration:
                 );
             }
         }
+        println!(
+            "If you use a plugin cache (TF_PLUGIN_CACHE_DIR or `plugin_cache_dir`), give this project its own:\n\
+             `init` would put this provider in the original's place there, for your other projects too.\n"
+        );
         self.say_how_to_init();
         Ok(())
     }

@@ -68,6 +68,17 @@ impl Diagnostics {
         }
     }
 
+    /// Adds `findings`; as warnings only, if the plan `must_pass`.
+    pub fn admit(&mut self, findings: impl IntoIterator<Item = Diagnostic>, must_pass: bool) {
+        for finding in findings {
+            self.push(if must_pass {
+                finding.softened()
+            } else {
+                finding
+            });
+        }
+    }
+
     pub fn has_errors(&self) -> bool {
         self.0.iter().any(|d| d.severity == Severity::Error)
     }

@@ -1,8 +1,10 @@
 //! Runs each of Terraform's calls: what all types share, around what each one implements.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Context, Result, bail};
+use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -152,13 +154,9 @@ impl<C: Send + Sync> Engine<C> {
         ))
     }
 
-    pub fn upgrade(&self, name: &str, version: i64, mut state: Value) -> Result<Outcome> {
-        let Registered {
-            schema, behaviour, ..
-        } = find(&self.provider.resources, name)?;
-        if version < schema.version {
-            state = behaviour.upgrade(version, state);
-        }
+    /// No schema version has changed the meaning of a stored value, so conforming is all it takes.
+    pub fn upgrade(&self, name: &str, state: Value) -> Result<Outcome> {
+        let schema = &find(&self.provider.resources, name)?.schema;
         Ok(Outcome::new(
             schema,
             &state,
@@ -298,7 +296,16 @@ impl<C: Send + Sync> Engine<C> {
             private,
             diagnostics: Diagnostics::default(),
         };
-        if let Err(error) = self.change(resource, &mut apply).await {
+        // Even after a bug, Terraform must learn of what has been created.
+        let changed = AssertUnwindSafe(self.change(resource, &mut apply))
+            .catch_unwind()
+            .await;
+        let bug = |_| {
+            Err(anyhow::anyhow!(
+                "the provider has a bug; please report this, with the output under TF_LOG=error"
+            ))
+        };
+        if let Err(error) = changed.unwrap_or_else(bug) {
             let verb = match (prior, planned) {
                 (_, Value::Null) => "destroy",
                 (Value::Null, _) => "create",

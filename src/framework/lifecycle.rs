@@ -2,7 +2,7 @@
 //!
 //! An error may be anything; a [`Diagnostic`](super::Diagnostic) reaches the user as it is.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -93,11 +93,6 @@ pub trait Resource<C: Sync>: Send + Sync {
     async fn import(&self, _client: &C, _id: &str) -> Result<Value> {
         bail!("this type cannot be imported")
     }
-
-    /// Rewrites a state stored under an older schema version.
-    fn upgrade(&self, _version: i64, state: Value) -> Value {
-        state
-    }
 }
 
 #[async_trait]
@@ -131,8 +126,20 @@ pub trait Configure<C>: Send + Sync {
 /// A type under all its names. `moved` works between them.
 pub struct Registered<T: ?Sized> {
     pub names: Vec<&'static str>,
-    pub schema: Schema,
+    /// Most of the plugin's processes use few types.
+    pub schema: LazyLock<Schema, Box<dyn FnOnce() -> Schema + Send>>,
     pub behaviour: Arc<T>,
+}
+
+impl<T: ?Sized + Send + Sync + 'static> Registered<T> {
+    fn new(names: &[&'static str], behaviour: Arc<T>, schema: fn(&T) -> Schema) -> Self {
+        let described = behaviour.clone();
+        Self {
+            names: names.to_vec(),
+            schema: LazyLock::new(Box::new(move || schema(&described))),
+            behaviour,
+        }
+    }
 }
 
 /// A provider block and the types that it serves.
@@ -143,14 +150,10 @@ pub struct Provider<C> {
     pub ephemerals: Vec<Registered<dyn Ephemeral<C>>>,
 }
 
-impl<C: Sync> Provider<C> {
+impl<C: Sync + 'static> Provider<C> {
     pub fn new(name: &'static str, block: impl Configure<C> + 'static) -> Self {
         Self {
-            block: Registered {
-                names: vec![name],
-                schema: block.schema(),
-                behaviour: Arc::new(block),
-            },
+            block: Registered::<dyn Configure<C>>::new(&[name], Arc::new(block), |it| it.schema()),
             resources: Vec::new(),
             data_sources: Vec::new(),
             ephemerals: Vec::new(),
@@ -162,11 +165,11 @@ impl<C: Sync> Provider<C> {
         names: &[&'static str],
         resource: impl Resource<C> + 'static,
     ) -> Self {
-        self.resources.push(Registered {
-            names: names.to_vec(),
-            schema: resource.schema(),
-            behaviour: Arc::new(resource),
-        });
+        self.resources.push(Registered::<dyn Resource<C>>::new(
+            names,
+            Arc::new(resource),
+            |it| it.schema(),
+        ));
         self
     }
 
@@ -175,11 +178,11 @@ impl<C: Sync> Provider<C> {
         names: &[&'static str],
         source: impl DataSource<C> + 'static,
     ) -> Self {
-        self.data_sources.push(Registered {
-            names: names.to_vec(),
-            schema: source.schema(),
-            behaviour: Arc::new(source),
-        });
+        self.data_sources.push(Registered::<dyn DataSource<C>>::new(
+            names,
+            Arc::new(source),
+            |it| it.schema(),
+        ));
         self
     }
 
@@ -188,11 +191,11 @@ impl<C: Sync> Provider<C> {
         names: &[&'static str],
         ephemeral: impl Ephemeral<C> + 'static,
     ) -> Self {
-        self.ephemerals.push(Registered {
-            names: names.to_vec(),
-            schema: ephemeral.schema(),
-            behaviour: Arc::new(ephemeral),
-        });
+        self.ephemerals.push(Registered::<dyn Ephemeral<C>>::new(
+            names,
+            Arc::new(ephemeral),
+            |it| it.schema(),
+        ));
         self
     }
 }

@@ -63,7 +63,12 @@ impl Listener {
         futures::stream::poll_fn(|context| self.socket.poll_accept(context).map(Some))
             .map(move |accepted| {
                 let acceptor = acceptor.clone();
-                async move { acceptor.accept(accepted?.0).await.map(Connection) }
+                async move {
+                    let (peer, _) = accepted?;
+                    #[cfg(windows)]
+                    peer.set_nodelay(true)?;
+                    acceptor.accept(peer).await.map(Connection)
+                }
             })
             .buffer_unordered(HANDSHAKES_AT_ONCE)
             .filter(|connection| {

@@ -23,6 +23,8 @@ pub fn start() {
         .with(output)
         .with(ours)
         .init();
+    // Terraform shows a plugin's crash only if it begins as Go's do.
+    std::panic::set_hook(Box::new(|panic| eprintln!("panic: {panic}")));
 }
 
 struct Bracketed;

@@ -27,6 +27,9 @@ const MAGIC_COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d
 /// A plan request holds each value up to three times.
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
+#[cfg(unix)]
+const TERMINATION_GRACE: std::time::Duration = std::time::Duration::from_secs(20);
+
 pub fn started_by_terraform() -> bool {
     std::env::var("TF_PLUGIN_MAGIC_COOKIE").is_ok_and(|cookie| cookie == MAGIC_COOKIE)
 }
@@ -49,7 +52,10 @@ pub async fn serve<C: Send + Sync + 'static>(provider: Provider<C>) -> Result<()
     #[cfg(unix)]
     let _interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
     #[cfg(windows)]
-    let _interrupts = tokio::signal::windows::ctrl_c()?;
+    let _interrupts = (
+        tokio::signal::windows::ctrl_c()?,
+        tokio::signal::windows::ctrl_break()?,
+    );
 
     writeln!(
         std::io::stdout(),
@@ -64,6 +70,19 @@ pub async fn serve<C: Send + Sync + 'static>(provider: Provider<C>) -> Result<()
 
     let exit = CancellationToken::new();
     let service = Arc::new(service::Service(Engine::new(provider)));
+    #[cfg(unix)]
+    {
+        // As `timeout` and systemd send it, to Terraform and its plugins alike.
+        let mut terminations =
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+        let (service, exit) = (service.clone(), exit.clone());
+        tokio::spawn(async move {
+            terminations.recv().await;
+            service.0.stop();
+            tokio::time::sleep(TERMINATION_GRACE).await;
+            exit.cancel();
+        });
+    }
     let provider = proto::provider_server::ProviderServer::from_arc(service.clone())
         .max_decoding_message_size(MAX_MESSAGE_BYTES);
     let controller =

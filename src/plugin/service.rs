@@ -130,15 +130,11 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         &self,
         request: Request<proto::UpgradeRequest>,
     ) -> Reply<proto::StateReply> {
-        let proto::UpgradeRequest {
-            type_name,
-            version,
-            state,
-        } = request.get_ref();
+        let proto::UpgradeRequest { type_name, state } = request.get_ref();
         state_reply(or_failure(
             "open",
             type_name,
-            self.0.upgrade(type_name, *version, decode_stored(state)?),
+            self.0.upgrade(type_name, decode_stored(state)?),
         ))
     }
 

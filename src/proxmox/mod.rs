@@ -19,6 +19,7 @@ pub struct Proxmox {
     pub ssh: Opaque<ssh::Client>,
     files: Opaque<resources::files::Ledger>,
     reservations: guest::Reservations,
+    templates: Opaque<guest::cloning::Templates>,
     pub plan_checks: bool,
     /// The range from which new guests draw their id; without it they take the next free one.
     pub random_vm_ids: Option<std::ops::RangeInclusive<u32>>,

@@ -209,4 +209,16 @@ fn what_sudo_does_not_allow_is_named_with_its_rule() {
             "{command}"
         );
     }
+
+    // The README's user, who only writes snippets.
+    let narrow = Sshd::unprivileged(SshdOptions {
+        sudo_commands: Some("/usr/bin/tee"),
+        ..options
+    })
+    .unwrap();
+    let notes = doctor(&tf, &words(&ssh_flags(&narrow, narrow.key())), "note");
+    assert_eq!(
+        kinds(&notes).iter().filter(|kind| **kind == "sudo").count(),
+        2
+    );
 }

@@ -5,6 +5,8 @@ use acceptance_tests::{Action, FileServer, Scenario, sandbox};
 use super::uploads::SHA256_OF_ABC;
 use super::*;
 
+const SHA256_OF_NOTHING: &str = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+
 pub fn download(label: &str, url: &str, rest: &str) -> String {
     format!(
         "resource \"proxmox_download_file\" \"{label}\" {{\nnode_name = \"pve1\"\ndatastore_id = \"local\"\ncontent_type = \"iso\"\nurl = {url:?}\n{rest}\n}}\n"
@@ -117,6 +119,17 @@ fn a_download_settles_and_is_renewed_in_place_when_its_source_changes() {
         (1 << 20, 0)
     );
 
+    // Nor does a mistyped checksum cost the file; a right one replaces it.
+    tf.edit(SHA256_OF_ABC, &"0".repeat(64));
+    tf.apply_fails()
+        .only()
+        .says("left alone")
+        .says("checksum mismatch");
+    assert_eq!(stored(&pve, "template/iso/pinned.iso"), b"abc");
+    site.put("mirror/pinned.iso", "");
+    tf.edit(&"0".repeat(64), SHA256_OF_NOTHING).apply_only();
+    assert_eq!(stored(&pve, "template/iso/pinned.iso"), b"");
+
     // A URL that has gone away costs a warning, and never the file.
     site.reply("os+1.iso", 404, &[], "");
     tf.assert_settled().warnings.only().says("404");
@@ -142,9 +155,15 @@ fn a_file_that_is_already_there_is_replaced_or_imported_only_on_request() {
     let pin = format!(
         "overwrite_unmanaged = true\nchecksum = {SHA256_OF_ABC:?}\nchecksum_algorithm = \"sha256\""
     );
+    let dead = download(
+        "dead",
+        &site.url("dead.iso"),
+        "overwrite_unmanaged = true\nfile_name = \"found.iso\"",
+    );
     let errors = tf
-        .config(download("taken", &taken, "") + &download("wrong", &wrong, &pin))
+        .config(download("taken", &taken, "") + &download("wrong", &wrong, &pin) + &dead)
         .apply_fails();
+    errors.about(&at("dead")).says("left alone");
     errors
         .about(&at("taken"))
         .says("overwrite_unmanaged = true")

@@ -3,7 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use acceptance_tests::{KeyPair, Scenario, SshAgent, Sshd, SshdOptions, programs, sandbox};
+use acceptance_tests::{
+    KeyPair, Scenario, SshAgent, Sshd, SshdOptions, programs, sandbox, wait_until,
+};
+use serde_json::json;
 
 use super::*;
 
@@ -46,6 +49,16 @@ fn keys_come_from_an_agent_or_from_text_in_any_form() {
     );
     tf.write("key.ppk", tf.read("key.ppk").replace('\n', "\r\n"));
 
+    let older = ["--ppk-param", "version=2", "-o", "older.ppk"];
+    assert!(
+        tf.command(programs::find("puttygen"), &older)
+            .arg(rsa.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    tf.write("older.ppk", tf.read("older.ppk").replace('\n', "\r\n"));
+
     let key = format!("private_key = file({:?})", sshd.key().path());
     let ways = [
         (
@@ -62,6 +75,7 @@ fn keys_come_from_an_agent_or_from_text_in_any_form() {
             "ppk",
             "private_key = file(\"key.ppk\")\nprivate_key_passphrase = file(\"passphrase\")".into(),
         ),
+        ("ppk2", "private_key = file(\"older.ppk\")".into()),
         (
             "unknown_at_plan",
             "private_key = terraform_data.key.output".into(),
@@ -243,7 +257,10 @@ fn an_unprivileged_user_writes_through_sudo_tee_whatever_its_shell() {
     errors
         .about(&address("fish"))
         .says("NOPASSWD: /usr/bin/chmod");
-    errors.about(&address("zsh")).says("rules out sudo");
+    errors
+        .about(&address("zsh"))
+        .says("rules out sudo")
+        .says("/.keep && chown");
 
     // tee writes in place, so what a broken upload leaves is removed.
     let source = format!(
@@ -310,5 +327,80 @@ fn sudo_for_one_directory_fails_by_name_for_another_and_the_advice_mends_it() {
     tf.config(mended.provider_block(&["pve1"]) + &resources)
         .apply();
     assert_eq!(fs::read(shared.join("a.yaml")).unwrap(), b"a");
+    tf.destroy();
+}
+
+#[test]
+fn through_tee_the_mode_precedes_the_content_and_an_interrupted_file_goes() {
+    let pve = sandbox();
+    open_for_reading(&pve);
+    let Some(sshd) = Sshd::unprivileged(SshdOptions {
+        sudo_commands: Some("/usr/bin/tee, /usr/bin/chmod"),
+        ..Default::default()
+    }) else {
+        return;
+    };
+    // SSH has no settings of its own here: it takes the API's user and password.
+    let user = format!("{}@pve", sshd.username());
+    pve.api(
+        "POST",
+        "/access/users",
+        json!({"userid": user, "password": sshd.password()}),
+    )
+    .unwrap();
+    pve.api(
+        "PUT",
+        "/access/acl",
+        json!({"path": "/", "users": user, "roles": "Administrator"}),
+    )
+    .unwrap();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.unset_env("PROXMOX_VE_API_TOKEN")
+        .env("PROXMOX_VE_USERNAME", &user)
+        .env("PROXMOX_VE_PASSWORD", sshd.password());
+    let from = |path: &str, rest: &str| {
+        let body = format!(
+            "file_mode = \"0400\"\n{rest}\nsource_file {{\npath = {path:?}\nfile_name = \"a.yaml\"\n}}"
+        );
+        tf.config(
+            format!(
+                "provider \"proxmox\" {{\nssh {{\n{}}}\n}}\n",
+                sshd.node_blocks(&["pve1"])
+            ) + &file("a", &body),
+        )
+    };
+    let facts = || {
+        fs::metadata(pve.storage_path("local").join("snippets/a.yaml"))
+            .ok()
+            .map(|file| (file.len(), file.permissions().mode() & 0o777))
+    };
+    let stalling = raw_server(unfinished_reply(), true);
+
+    let apply = from(&stalling, "").spawn_apply();
+    wait_until("content has arrived", || {
+        facts().is_some_and(|(size, _)| size > 0)
+    });
+    assert_eq!(facts().unwrap().1, 0o600);
+    apply.interrupt();
+    apply.wait().fails();
+    wait_until("the partial file has gone", || facts().is_none());
+
+    from(&stalling, "timeout_upload = 1")
+        .apply_fails()
+        .only()
+        .says("raise `timeout_upload`");
+    assert_eq!(facts(), None);
+
+    tf.write("whole", "whole");
+    from("whole", "").apply();
+    assert_eq!(facts(), Some((5, 0o400)));
+
+    // An upload that ends before its first bytes leaves the old file alone.
+    let silent = raw_server(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n".into(), true);
+    from(&silent, "timeout_upload = 1")
+        .apply_fails()
+        .only()
+        .says("Nothing was sent");
+    assert_eq!(facts(), Some((5, 0o400)));
     tf.destroy();
 }

@@ -91,12 +91,17 @@ fn writes(pve: &Sandbox) -> usize {
 
 /// The URL of a server that sends `reply` as it is, and then hangs up or, if it `stalls`, waits.
 fn raw_server(reply: Vec<u8>, stalls: bool) -> String {
+    raw_server_in_turn(vec![reply], stalls)
+}
+
+/// Likewise, with a reply for each connection; the last one repeats.
+fn raw_server_in_turn(replies: Vec<Vec<u8>>, stalls: bool) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/file", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
+        for (turn, mut stream) in listener.incoming().flatten().enumerate() {
             let _ = stream.read(&mut [0; 4096]);
-            let _ = stream.write_all(&reply);
+            let _ = stream.write_all(&replies[turn.min(replies.len() - 1)]);
             if stalls {
                 let _ = stream.read(&mut [0]);
             }

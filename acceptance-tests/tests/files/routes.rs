@@ -118,3 +118,30 @@ fn a_socks5_proxy_carries_the_connection_and_resolves_the_name() {
     assert_eq!(reports.try_iter().collect::<Vec<_>>(), ["me:pw@pve1"; 2]);
     tf.destroy();
 }
+
+#[test]
+fn a_changed_key_ends_the_login_at_the_node_but_not_at_a_jump_host() {
+    let (pve, node, jump) = (sandbox(), Sshd::start(), Sshd::start());
+    let tf = Scenario::new().with_sandbox(&pve);
+    let stranger = KeyPair::ed25519().public();
+    let record = |sshd: &Sshd| {
+        write(
+            &tf.home().join(".ssh/known_hosts"),
+            format!("[127.0.0.1]:{} {stranger}\n", sshd.port()),
+        )
+    };
+    jump.authorize(node.key());
+    let gate = format!(
+        "Host *\nProxyJump {}@localhost:{}\nHost localhost\nHostName 127.0.0.1\n",
+        jump.username(),
+        jump.port()
+    );
+    write(&tf.home().join(".ssh/config"), gate);
+    tf.config(node.provider_block(&["pve1"]) + &snippet("a", ""));
+
+    record(&node);
+    tf.plan_fails().only().says("host key has changed");
+    assert_eq!(node.connections(), 1, "the direct route was tried too");
+    record(&jump);
+    tf.apply();
+}

@@ -34,8 +34,15 @@ fn images_and_templates_are_uploaded_from_paths_and_urls() {
         b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nno length".into(),
         false,
     );
+    // Too long to hold, it is counted first.
+    let long = vec![7; 5 << 20];
+    let long_url = raw_server(
+        [&b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n"[..], &long].concat(),
+        false,
+    );
     tf.config(
         [
+            from("long", &long_url, "file_name = \"long.img\""),
             from("boot", "boot.iso", ""),
             from("disk", "disk.qcow2", ""),
             from("template", &site.put("ct.tar.xz", "one"), ""),
@@ -56,7 +63,8 @@ fn images_and_templates_are_uploaded_from_paths_and_urls() {
     );
     tf.apply();
     pve.clear_faults();
-    assert_eq!(count(&pve, "POST", "*/upload"), 5);
+    assert_eq!(count(&pve, "POST", "*/upload"), 6);
+    assert!(stored(&pve, "template/iso/long.img") == long);
     assert_eq!(stored(&pve, "template/iso/boot.iso"), boot);
     assert_eq!(stored(&pve, "import/disk.qcow2"), qcow2_image(1 << 30));
     assert_eq!(stored(&pve, "template/iso/endless.img"), b"no length");
@@ -107,6 +115,12 @@ fn images_and_templates_are_uploaded_from_paths_and_urls() {
         .len()
     };
     assert_eq!((disks_on("pve1"), disks_on("pve2")), (0, 1));
+
+    // The old copy may be the only one, so it outlives a move that fails.
+    tf.edit("\"pve2\"", "\"pve3\"");
+    pve.inject(When::request("POST", "*/upload"), Fault::ServerError);
+    tf.apply_fails();
+    assert_eq!((disks_on("pve2"), disks_on("pve3")), (1, 0));
 
     tf.destroy();
     assert_eq!(
@@ -197,6 +211,17 @@ fn an_upload_whose_reply_is_lost_is_neither_orphaned_nor_trusted() {
     tf.apply().does(&[(&address("a"), Action::Update)]);
     assert_eq!(stored(&pve, "template/iso/a.iso"), b"one");
     tf.destroy();
+}
+
+#[test]
+fn an_upload_whose_source_stalls_until_proxmox_hangs_up_is_sent_again() {
+    let pve = sandbox();
+    let tf = Scenario::new().with_sandbox(&pve);
+    let whole = [unfinished_reply(), vec![b'x'; 1 << 20]].concat();
+    let url = raw_server_in_turn(vec![unfinished_reply(), whole], true);
+    tf.config(from("a", &url, "file_name = \"a.iso\""))
+        .apply_only();
+    assert_eq!(stored(&pve, "template/iso/a.iso").len(), 4 << 20);
 }
 
 /// The most memory that a plugin running in `tf`'s folder has had, in MiB.

@@ -250,3 +250,30 @@ fn a_template_from_the_web_interface_takes_cloud_init_and_the_defaults_that_are_
     );
     tf.destroy();
 }
+
+#[test]
+fn clones_share_their_template_and_their_checks() {
+    let (pve, tf) = start();
+    make_template(&pve, "local-lvm");
+    tf.config(vm(
+        "copy",
+        "count = 10\nvm_id = 100 + count.index\nclone { vm_id = 9000 }\nagent { enabled = false }",
+    ));
+    tf.apply_only();
+    let requests = pve.requests();
+    let count = |path: &str| {
+        requests
+            .iter()
+            .filter(|request| request.is("GET", path))
+            .count()
+    };
+    // A slow machine may outlast the memory of the template.
+    assert!(count("*/9000/config") < 6);
+    assert!(requests.iter().all(|request| {
+        request
+            .params
+            .get("path")
+            .is_none_or(|path| !path.starts_with("/vms/"))
+    }));
+    assert_eq!(count("*/qemu/10*/config"), 2 * 10);
+}

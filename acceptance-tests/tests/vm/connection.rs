@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use acceptance_tests::Running;
+
 use crate::*;
 
 #[test]
@@ -41,14 +43,16 @@ fn another_node_takes_over_when_the_endpoint_is_down() {
 }
 
 #[test]
-fn ctrl_c_ends_a_long_clone_and_leaves_no_guest_behind() {
+fn ctrl_c_or_sigterm_ends_a_long_clone_and_leaves_no_guest_behind() {
     let (pve, tf) = start();
     make_template(&pve, "local-lvm");
     pve.set_task_duration_of("qmclone", Duration::from_secs(600));
     tf.config(vm("copy", "clone { vm_id = 9000 }"));
-    let apply = tf.spawn_apply();
-    acceptance_tests::wait_until("the clone has begun", || pve.vmids().len() == 2);
-    apply.interrupt();
-    apply.wait().fails();
-    assert_eq!((pve.vmids(), tf.addresses()), (vec![9000], vec![]));
+    for end in [Running::interrupt, Running::terminate] {
+        let apply = tf.spawn_apply();
+        acceptance_tests::wait_until("the clone has begun", || pve.vmids().len() == 2);
+        end(&apply);
+        apply.wait().fails();
+        assert_eq!((pve.vmids(), tf.addresses()), (vec![9000], vec![]));
+    }
 }

@@ -78,6 +78,12 @@ fn a_file_is_safe_before_it_has_content_shows_drift_and_follows_a_rebuilt_vm() {
     assert_eq!(pve.guest_file(100, &path("plain")).unwrap(), plain);
     assert!(!tf.state().to_string().contains("hunter-two") && pve.boots(100) == 1);
 
+    let secret = "proxmox_guest_file.secret";
+    tf.run(&["state", "rm", secret]).succeeds();
+    tf.import(secret, &format!("100:{}", path("secret")));
+    assert!(!tf.state().to_string().contains("hunter-two"));
+    tf.run(&["plan"]).succeeds().hides("hunter-two");
+
     tf.run(&["apply", "-auto-approve", "-replace", &address("web")])
         .succeeds();
     assert!(content(&pve, "plain").is_some() && content(&pve, "secret").is_some());
@@ -136,4 +142,19 @@ fn without_commands_only_a_file_that_exists_is_written_unless_the_user_opts_in()
     );
     tf.plan_fails().only().at("content").says("at most 46080");
     tf.edit(&"é".repeat(23_041), "b").destroy();
+}
+
+#[test]
+fn content_at_the_limit_fits_the_smaller_requests_of_proxmox_8() {
+    let options = pve_sandbox::Options {
+        version: pve_sandbox::Version::Pve8,
+        ..Default::default()
+    };
+    let pve = Sandbox::start(options).unwrap();
+    let tf = Scenario::new().with_sandbox(&pve);
+    // In Base64 a quarter of this is `/`, which a form would triple.
+    let text = "?".repeat(46_080);
+    tf.config(vm("web", WEB) + &file("full", &format!("content = \"{text}\"")))
+        .apply();
+    assert!(content(&pve, "full") == Some(text));
 }

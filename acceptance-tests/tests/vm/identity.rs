@@ -183,3 +183,14 @@ fn a_volume_that_the_plan_did_not_name_stops_the_destroy() {
     assert!(pve.is_running(100));
     tf.destroy();
 }
+
+#[test]
+fn a_clone_onto_a_taken_id_touches_nothing() {
+    let (pve, tf) = start();
+    make_template(&pve, "local-lvm");
+    by_hand(&pve, "POST", "", json!({"vmid": 100, "name": "theirs"}));
+    let before = pve.guest_config(100);
+    tf.config(vm("copy", "vm_id = 100\nclone { vm_id = 9000 }"));
+    tf.apply_fails().only().at("vm_id").says("was not touched");
+    assert_eq!((pve.guest_config(100), tf.addresses()), (before, vec![]));
+}

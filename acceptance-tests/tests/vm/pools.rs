@@ -70,3 +70,39 @@ fn a_hidden_pool_is_never_taken_for_no_pool() {
     assert_eq!(members(&pve, "prod"), 1);
     tf.destroy();
 }
+
+#[test]
+fn rights_on_a_pool_alone_make_a_tagged_vm_and_a_clone_needs_its_templates_storage() {
+    let (pve, tf) = start();
+    make_template(&pve, "shared");
+    pve.api("POST", "/pools", json!({"poolid": "team"}))
+        .unwrap();
+    let account = pve.account("team", &["Sys.Audit"]);
+    for path in ["/pool/team", "/vms/9000", "/sdn"] {
+        pve.api(
+            "PUT",
+            "/access/acl",
+            json!({"path": path, "users": "team@pve", "roles": "Administrator"}),
+        )
+        .unwrap();
+    }
+    tf.env("PROXMOX_VE_API_TOKEN", account.token);
+    tf.config(vm(
+        "web",
+        "vm_id = 100\npool_id = \"team\"\ntags = [\"b\", \"a\"]",
+    ))
+    .apply();
+    assert_eq!(option(&pve, 100, "tags"), "a;b");
+
+    tf.config(
+        tf.read("main.tf")
+            + &vm(
+                "copy",
+                "vm_id = 101\npool_id = \"team\"\nclone { vm_id = 9000 }",
+            ),
+    );
+    tf.plan_fails()
+        .only()
+        .says("Datastore.AllocateSpace on /storage/shared");
+    tf.destroy();
+}

@@ -73,6 +73,21 @@ fn a_restart_that_failed_is_made_up_for_by_the_next_apply() {
         (option(&pve, 100, "cores"), pve.boots(100)),
         ("3".into(), 2)
     );
+
+    // One that did happen is not owed, though its change failed.
+    tf.edit(
+        "cores = 3 }",
+        "cores = 4 }\nnetwork_device {}\ndisk { interface = \"scsi0\" }",
+    );
+    pve.inject(
+        When::request("POST", "*/config"),
+        Fault::Reply(400, "no".into()),
+    );
+    tf.apply_fails();
+    assert_eq!(pve.boots(100), 3);
+    tf.config(vm("web", "cpu { cores = 3 }"));
+    tf.apply();
+    assert_eq!(pve.boots(100), 3);
     tf.destroy();
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::framework::{Attr, Kind, Nesting, Schema, Type};
+use crate::framework::{Attr, Kind, Schema, Type};
 use crate::proxmox::config::Variables;
 
 pub struct Page<'a> {
@@ -98,11 +98,7 @@ impl Presence {
 fn traits(attribute: &Attr) -> Vec<String> {
     let shape = match &attribute.kind {
         Kind::Plain(plain) => type_name(plain),
-        Kind::Block { max: 1, .. }
-        | Kind::Block {
-            nesting: Nesting::Single,
-            ..
-        } => "block".into(),
+        Kind::Block { max: 1, .. } => "block".into(),
         Kind::Block { max: 0, .. } => "blocks".into(),
         Kind::Block { max, .. } => format!("up to {max} blocks"),
         Kind::Records(_) if attribute.optional => "blocks, or a list of objects".into(),

@@ -57,11 +57,7 @@ fn purposes(major: u32) -> Vec<Purpose> {
             "Datastore.Allocate Datastore.AllocateTemplate",
         ),
         optional("Pools", "/pool", "Pool.Allocate"),
-        optional(
-            "Downloads, firewall and network",
-            "/",
-            "Sys.Audit Sys.Modify",
-        ),
+        optional("Firewall and network", "/", "Sys.Audit Sys.Modify"),
     ]
 }
 

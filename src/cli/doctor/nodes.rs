@@ -127,23 +127,28 @@ async fn ssh(pve: &Proxmox, node: &str, storages: &[&Json], report: &mut Report)
             return report.fail("ssh", format!("{node}: cannot log in"), error.to_string());
         }
     }
+    let mut accesses = Vec::new();
+    for storage in storages.iter().filter(|storage| takes(storage, "snippets")) {
+        let storage = storage.text("storage");
+        accesses.push((snippet_access(pve, node, &storage).await, storage));
+    }
+    // Leaving these out is the safer set-up for a user that only writes snippets.
+    let writes_snippets = accesses.iter().any(|(access, _)| access.is_ok());
     for program in [PVESM, QM] {
+        let summary = |verdict: &str| format!("{node}: {verdict} run {program} as root");
         match pve.ssh.may_run(node, &[program]).await {
-            Ok(()) => report.pass("sudo", format!("{node}: may run {program} as root")),
-            Err(error) => report.fail(
+            Ok(()) => report.pass("sudo", summary("may")),
+            Err(error) if writes_snippets => report.note(
                 "sudo",
-                format!("{node}: may not run {program} as root"),
-                error.to_string(),
+                summary("may not"),
+                format!("Only a disk's `file_id` needs that. {error}"),
             ),
+            Err(error) => report.fail("sudo", summary("may not"), error.to_string()),
         }
     }
-    for storage in storages
-        .iter()
-        .filter(|storage| takes(storage, "snippets"))
-        .map(|storage| storage.text("storage"))
-    {
+    for (access, storage) in accesses {
         let summary = |verdict: &str| format!("{node}: {verdict} snippets to {storage}");
-        match snippet_access(pve, node, &storage).await {
+        match access {
             Ok(WriteAccess::Direct) => report.pass("ssh", summary("may write")),
             Ok(WriteAccess::Sudo) => report.pass("ssh", summary("may write") + " through sudo"),
             Ok(WriteAccess::Unknown) => report.note(

@@ -14,6 +14,7 @@ use url::Url;
 
 use super::auth::{ticket_headers, token_headers};
 use super::reply::{self, Fields};
+use super::task::Pace;
 use super::{Credentials, Error, Request, Result, Trust};
 use crate::opaque::Opaque;
 
@@ -42,6 +43,7 @@ struct Shared {
     endpoint: AtomicUsize,
     ticket: Mutex<Option<(Instant, HeaderMap)>>,
     stop: CancellationToken,
+    pace: Pace,
 }
 
 impl Client {
@@ -67,6 +69,7 @@ impl Client {
             settings,
             endpoint: AtomicUsize::new(0),
             ticket: Mutex::default(),
+            pace: Pace::default(),
             stop,
         })))
     }
@@ -86,6 +89,10 @@ impl Client {
 
     pub fn trust(&self) -> &Trust {
         &self.0.settings.trust
+    }
+
+    pub(super) fn pace(&self) -> &Pace {
+        &self.0.pace
     }
 
     /// Fires on Ctrl-C.
@@ -261,6 +268,9 @@ impl Client {
                 .headers(headers)
                 .timeout(timeout);
             let builder = match request.method {
+                _ if request.in_json => {
+                    builder.json(&Json::from_iter(request.params.iter().cloned()))
+                }
                 Method::POST | Method::PUT => builder.form(&request.params),
                 _ => builder.query(&request.params),
             };

@@ -72,8 +72,8 @@ impl Options {
     /// `request` with the parameters that turn these options into `wanted`; `None` if there are none.
     pub fn update(&self, wanted: &Options, request: Request) -> Option<Request> {
         let (set, deleted) = self.changes_to(wanted);
-        let deleted = Some(deleted.join(",")).filter(|names| !names.is_empty());
-        (self != wanted).then(|| request.params(set.iter()).maybe("delete", deleted))
+
+        (self != wanted).then(|| request.params(set.iter()).deleting(&deleted))
     }
 }
 

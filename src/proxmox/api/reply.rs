@@ -80,11 +80,13 @@ pub(super) async fn body(request: &Request, mut response: Response) -> Result<Js
         None => status.canonical_reason().unwrap_or_default().to_owned(),
     };
     let mut bytes = Vec::new();
-    while let Some(chunk) = response
-        .chunk()
-        .await
-        .map_err(|error| unusable(innermost_cause(&error)))?
-    {
+    loop {
+        let chunk = match response.chunk().await {
+            Ok(Some(chunk)) => chunk,
+            Err(error) if status.is_success() => return Err(unusable(innermost_cause(&error))),
+            // Before 8.4 a refusal without a body ends in a connection that is not closed cleanly.
+            Ok(None) | Err(_) => break,
+        };
         if bytes.len() + chunk.len() > MAX_REPLY_BYTES {
             return Err(Error::Unusable(format!(
                 "{request}: the reply exceeds the limit of {} MiB",
@@ -131,5 +133,53 @@ impl Request {
         secrets.fold(message.to_owned(), |message, (_, secret)| {
             message.replace(secret, "(hidden)")
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    /// Reads a reply that begins with `head`, and goes on for ever if `endless`.
+    async fn read(head: &'static str, endless: bool) -> Result<Json> {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            let _ = stream.read(&mut [0; 4096]).await;
+            stream.write_all(head.as_bytes()).await.unwrap();
+            let filler = vec![b' '; 1 << 20];
+            while endless && stream.write_all(&filler).await.is_ok() {}
+        });
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        body(
+            &Request::get(["version"]),
+            client.get(url).send().await.unwrap(),
+        )
+        .await
+    }
+
+    #[tokio::test]
+    async fn an_endless_reply_is_refused_at_the_limit() {
+        let error = read("HTTP/1.1 200 OK\r\n\r\n", true).await.unwrap_err();
+        assert!(error.to_string().contains("limit of 64 MiB"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn a_reply_that_breaks_off_keeps_its_refusal_and_is_never_a_success() {
+        let refusal = read(
+            "HTTP/1.1 401 invalid token\r\nContent-Length: 9\r\n\r\n",
+            false,
+        )
+        .await;
+        assert!(refusal.unwrap_err().is_unauthenticated());
+        let cut = read(
+            "HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{\"data\":[]}",
+            false,
+        )
+        .await;
+        assert!(cut.unwrap_err().is_uncertain());
     }
 }

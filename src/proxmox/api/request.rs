@@ -19,6 +19,7 @@ pub struct Request {
     pub(super) params: Vec<(String, String)>,
     pub(super) repeatable: bool,
     pub(super) retried: bool,
+    pub(super) in_json: bool,
     pub(super) timeout: Duration,
 }
 
@@ -33,6 +34,7 @@ impl Request {
                 .collect(),
             params: Vec::new(),
             retried: true,
+            in_json: false,
             timeout: DEFAULT_TIMEOUT,
         }
     }
@@ -83,9 +85,20 @@ impl Request {
         self
     }
 
+    /// Names the options that an update removes.
+    pub fn deleting(self, names: &[String]) -> Self {
+        self.maybe("delete", (!names.is_empty()).then(|| names.join(",")))
+    }
+
     /// A write that does no harm twice, and so may be repeated when its reply is lost.
     pub fn repeatable(mut self) -> Self {
         self.repeatable = true;
+        self
+    }
+
+    /// For a long value. A form triples some characters, and before 8.4 a body may be only 64 KiB.
+    pub fn in_json(mut self) -> Self {
+        self.in_json = true;
         self
     }
 

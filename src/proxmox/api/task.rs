@@ -1,5 +1,7 @@
 //! Tasks: the work that Proxmox goes on with after it has replied.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
@@ -8,6 +10,9 @@ use serde_json::Value as Json;
 use super::{Client, Error, Fields, Request, Result};
 
 const FIRST_POLL: Duration = Duration::from_millis(20);
+const LATEST_FIRST_POLL: Duration = Duration::from_secs(1);
+/// Between two looks, whichever tasks they are at.
+const POLL_SPACING: Duration = Duration::from_millis(10);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
 /// How long the status may stay unreadable. A new task is unknown until its log file exists.
 const BLIND_LIMIT: Duration = Duration::from_secs(15);
@@ -31,6 +36,11 @@ impl Task {
         })
     }
 
+    /// Such as `qmclone`.
+    fn kind(&self) -> &str {
+        self.upid.split(':').nth(5).unwrap_or_default()
+    }
+
     fn get(&self, part: &str) -> Request {
         Request::get(["nodes", &self.node, "tasks", &self.upid, part])
     }
@@ -39,6 +49,45 @@ impl Task {
 /// The delay before the next look, so that waiting adds about a fifth to the time taken.
 fn poll_delay(waited: Duration) -> Duration {
     (waited / 4).clamp(FIRST_POLL, SLOWEST_POLL)
+}
+
+/// Spares the node's three workers the looks that would find a task still running.
+#[derive(Default)]
+pub(super) struct Pace {
+    /// For each type of task, how long the last one took.
+    usual: Mutex<HashMap<String, Duration>>,
+    /// Each waiter holds a clone.
+    waiters: Arc<()>,
+}
+
+impl Pace {
+    fn usual(&self) -> MutexGuard<'_, HashMap<String, Duration>> {
+        self.usual.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn delay(&self, waited: Duration) -> Duration {
+        let waiters = u32::try_from(Arc::strong_count(&self.waiters) - 1).unwrap_or(u32::MAX);
+        poll_delay(waited)
+            .max(POLL_SPACING.saturating_mul(waiters))
+            .min(SLOWEST_POLL)
+    }
+
+    fn first_delay(&self, task: &Task) -> Duration {
+        let usual = self.usual().get(task.kind()).copied();
+        usual.map_or(self.delay(Duration::ZERO), |usual| {
+            usual.clamp(FIRST_POLL, LATEST_FIRST_POLL)
+        })
+    }
+
+    /// A task that had ended at the first look may have been much quicker, so the next is sooner.
+    fn learn(&self, task: &Task, took: Duration, was_seen_running: bool) {
+        let usual = if was_seen_running {
+            took
+        } else {
+            took * 9 / 10
+        };
+        self.usual().insert(task.kind().to_owned(), usual);
+    }
 }
 
 impl Client {
@@ -80,10 +129,18 @@ impl Client {
         Box::pin(async move {
             let started = Instant::now();
             let mut last_seen = started;
+            let pace = self.pace();
+            let _waiting = pace.waiters.clone();
+            let mut delay = pace.first_delay(task);
             loop {
-                self.pause_since(started).await?;
+                self.pause(delay).await?;
+                let waited = started.elapsed();
+                delay = pace.delay(waited);
                 match self.outcome(task).await {
-                    Ok(Some(outcome)) => return outcome,
+                    Ok(Some(outcome)) => {
+                        pace.learn(task, waited, last_seen != started);
+                        return outcome;
+                    }
                     Ok(None) => last_seen = Instant::now(),
                     Err(error) if error.is_forbidden() || last_seen.elapsed() > BLIND_LIMIT => {
                         return Err(error);

@@ -3,18 +3,29 @@
 //! A type lists what its change needs. A certain failure is an error at the attribute, a doubt is
 //! a warning, and each says how to fix it.
 
-mod run;
 mod ssh;
 mod verdict;
 
-pub use run::{Supply, is_destroy};
 pub use verdict::{Finding, Need};
 
 use super::Proxmox;
-use crate::framework::{Diagnostic, Diagnostics};
+use super::resources::files::Volume;
+use crate::framework::{Diagnostic, Diagnostics, Plan, Value};
+use crate::run;
 
 pub const SWITCH: &str =
     "To skip the checks at plan, set `plan_checks = false` in the provider block.";
+
+/// What a resource in this run provides. It only turns an error into a warning.
+#[derive(Clone, Copy, Hash)]
+pub enum Supply<'a> {
+    /// A user, group, role, token or ACL.
+    Access,
+    Bridge(&'a str),
+    Pool(&'a str),
+    /// By its volume id.
+    File(&'a str),
+}
 
 /// What a change needs, each with the path of the attribute that calls for it.
 #[derive(Default)]
@@ -51,6 +62,37 @@ impl Needs {
                 content: content.into(),
             },
         );
+    }
+
+    /// The bridges of the guest's `block`s that are new to it, or to its node.
+    pub fn bridges(&mut self, block: &str, node: &str, plan: &Plan, exists: fn(&Value) -> bool) {
+        let used = |guest: &Value| -> Vec<String> {
+            let devices = guest[block].items().iter().filter(|device| exists(device));
+            devices
+                .filter_map(|device| device["bridge"].filled().map(str::to_owned))
+                .collect()
+        };
+        let stays = plan.planned["node_name"] == plan.prior["node_name"];
+        for bridge in used(&plan.planned) {
+            if !(stays && used(&plan.prior).contains(&bridge)) {
+                self.add(
+                    block,
+                    Need::Bridge {
+                        node: node.to_owned(),
+                        bridge,
+                    },
+                );
+            }
+        }
+    }
+
+    /// `id` is a volume id, such as `local:iso/debian.iso`.
+    pub fn file(&mut self, at: &str, node: &str, id: &str) {
+        if let Ok(volume) = Volume::parse(&format!("{node}/{id}"))
+            && volume.is_file()
+        {
+            self.add(at, Need::File(volume));
+        }
     }
 
     /// `what` completes "Only root@pam may …".

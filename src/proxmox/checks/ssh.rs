@@ -43,7 +43,10 @@ impl From<Error> for Finding {
             Error::Login { .. } => "SSH cannot log in",
             Error::NotWritable { .. } => "The SSH user may not write there",
             Error::Sudo { .. } => "The SSH user lacks sudo",
-            Error::Command { .. } | Error::Upload { .. } | Error::Connection { .. } => "SSH failed",
+            Error::Command { .. }
+            | Error::Input(_)
+            | Error::Upload { .. }
+            | Error::Connection { .. } => "SSH failed",
         };
         Finding {
             certain: !error.is_transient(),

@@ -1,12 +1,14 @@
 //! Judges each need against the cluster.
 
-use futures::future::BoxFuture;
 use std::collections::BTreeMap;
+
+use futures::future::{BoxFuture, join_all};
 
 use super::{Supply, is_supplied};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Fields, Result};
 use crate::proxmox::binding::split_list;
+use crate::proxmox::resources::files::Volume;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {
@@ -27,6 +29,12 @@ pub enum Need {
         bridge: String,
     },
     Pool(String),
+    File(Volume),
+    /// `since` is the first release that has `what`.
+    Release {
+        since: (u32, u32),
+        what: &'static str,
+    },
 }
 
 pub struct Finding {
@@ -34,6 +42,13 @@ pub struct Finding {
     pub certain: bool,
     pub summary: String,
     pub detail: String,
+}
+
+enum Verdict {
+    Met,
+    /// A privilege, which is reported with the others on its path.
+    Lacks,
+    Unmet(Finding),
 }
 
 fn finding(certain: bool, summary: impl Into<String>, detail: String) -> Option<Finding> {
@@ -59,34 +74,25 @@ impl Proxmox {
         Box::pin(async move {
             let mut findings = Vec::new();
             let mut missing: BTreeMap<&str, (&str, Vec<&str>)> = BTreeMap::new();
-            for (at, need) in needs {
-                let verdict = match need {
-                    Need::Privilege { paths, any_of } => {
-                        self.has_any(paths, any_of).await.map(|granted| {
-                            if let (false, Some(path)) = (granted, paths.first()) {
-                                missing
-                                    .entry(path)
-                                    .or_insert((at, Vec::new()))
-                                    .1
-                                    .extend(any_of.first());
-                            }
-                            None
-                        })
+            let verdicts = join_all(needs.iter().map(|(_, need)| self.judge(need))).await;
+            for ((at, need), verdict) in needs.iter().zip(verdicts) {
+                match (verdict, need) {
+                    (Ok(Verdict::Lacks), Need::Privilege { paths, any_of }) => {
+                        if let Some(path) = paths.first() {
+                            missing
+                                .entry(path)
+                                .or_insert((at, Vec::new()))
+                                .1
+                                .extend(any_of.first());
+                        }
                     }
-                    Need::Root(what) => Ok(self.judge_root(what)),
-                    Need::Node(node) => self.judge_node(node).await,
-                    Need::Storage {
-                        node,
-                        storage,
-                        content,
-                    } => self.judge_storage(node, storage, content).await,
-                    Need::Bridge { node, bridge } => self.judge_bridge(node, bridge).await,
-                    Need::Pool(pool) => self.judge_pool(pool).await,
-                };
-                let verdict = verdict.unwrap_or_else(|error| {
-                    finding(false, "A check could not be made", error.to_string())
-                });
-                findings.extend(verdict.map(|finding| (at.clone(), finding)));
+                    (Ok(Verdict::Unmet(finding)), _) => findings.push((at.clone(), finding)),
+                    (Ok(_), _) => {}
+                    (Err(error), _) => {
+                        let doubt = finding(false, "A check could not be made", error.to_string());
+                        findings.extend(doubt.map(|doubt| (at.clone(), doubt)));
+                    }
+                }
             }
             for (path, (at, privileges)) in missing {
                 let detail = format!(
@@ -105,13 +111,38 @@ impl Proxmox {
         })
     }
 
+    fn judge<'a>(&'a self, need: &'a Need) -> BoxFuture<'a, Result<Verdict>> {
+        Box::pin(async move {
+            let finding = match need {
+                Need::Privilege { paths, any_of } if !self.has_any(paths, any_of).await? => {
+                    return Ok(Verdict::Lacks);
+                }
+                Need::Privilege { .. } => None,
+                Need::Root(what) => self.judge_root(what),
+                Need::Node(node) => self.judge_node(node).await?,
+                Need::Storage {
+                    node,
+                    storage,
+                    content,
+                } => self.judge_storage(node, storage, content).await?,
+                Need::Bridge { node, bridge } => self.judge_bridge(node, bridge).await?,
+                Need::Pool(pool) => self.judge_pool(pool).await?,
+                Need::Release { since, what } => self.judge_release(*since, what).await?,
+                Need::File(volume) => self.judge_file(volume).await?,
+            };
+            Ok(finding.map_or(Verdict::Met, Verdict::Unmet))
+        })
+    }
+
     async fn has_any(&self, paths: &[String], privileges: &[&str]) -> Result<bool> {
         if self.api.is_root() {
             return Ok(true);
         }
         for path in paths {
             for privilege in privileges {
-                if self.cluster.may(path, privilege).await? {
+                if self.cluster.inherits_from_all_guests(path, privilege).await
+                    || self.cluster.may(path, privilege).await?
+                {
                     return Ok(true);
                 }
             }
@@ -262,6 +293,36 @@ impl Proxmox {
             "Missing privileges",
             format!("Using bridge {bridge} needs SDN.Use on {path}. {advice}"),
         ))
+    }
+
+    async fn judge_release(&self, since: (u32, u32), what: &str) -> Result<Option<Finding>> {
+        let (actual, (major, minor)) = (self.cluster.release().await?, since);
+        let detail = format!(
+            "{what} needs Proxmox {major}.{minor}, and this is {}.{}. Upgrade it.",
+            actual.0, actual.1
+        );
+        // Packages arrive one by one, so the release before may have it already.
+        let certain = actual < (major, minor.saturating_sub(1));
+        Ok(finding(certain, "Proxmox is too old", detail).filter(|_| actual < since))
+    }
+
+    /// Only ever a doubt, since a provisioner may yet put it there.
+    async fn judge_file(&self, volume: &Volume) -> Result<Option<Finding>> {
+        let Volume {
+            node,
+            storage,
+            content,
+            ..
+        } = volume;
+        // Where the list cannot be had or trusted, it shows nothing.
+        let is_absent = !is_supplied(Supply::File(&volume.to_string()))
+            && matches!(volume.known_size(self).await, Ok(None))
+            && volume.why_hidden(self).await?.is_none();
+        let detail = format!(
+            "Node {node} does not list {volume}, so the guest cannot use it. Refer to the resource that \
+             uploads it, or see what is there:\n\n  pvesm list {storage} --content {content}"
+        );
+        Ok(finding(false, "File not found", detail).filter(|_| is_absent))
     }
 
     async fn judge_pool(&self, pool: &str) -> Result<Option<Finding>> {

@@ -1,8 +1,8 @@
 //! What the caller may do, and the command that lets it do more.
-use futures::future::BoxFuture;
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::Cluster;
@@ -12,11 +12,7 @@ impl Cluster {
     /// Whether the caller has `privilege` on `path`, which need not exist.
     pub fn may<'a>(&'a self, path: &'a str, privilege: &'a str) -> BoxFuture<'a, Result<bool>> {
         Box::pin(async move {
-            let request = Request::get(["access", "permissions"]).param("path", path);
-            let reply = self
-                .lists
-                .get(&format!("privileges {path}"), self.api.send(request))
-                .await?;
+            let reply = self.privileges(path).await?;
             match reply.get(path) {
                 // The value says whether the privilege propagates; 0 is granted too.
                 Some(granted) => Ok(granted.get(privilege).is_some()),
@@ -25,6 +21,37 @@ impl Cluster {
                     "Proxmox did not list the privileges on {path}"
                 ))),
             }
+        })
+    }
+
+    async fn privileges(&self, path: &str) -> Result<Arc<Json>> {
+        let request = Request::get(["access", "permissions"]).param("path", path);
+        self.lists
+            .get(&format!("privileges {path}"), self.api.send(request))
+            .await
+    }
+
+    /// Whether `path` is a guest's, and surely has `privilege` from `/vms`. That spares a request
+    /// for each guest, and takes the whole ACL: an entry on the guest, or NoAccess on its pool, wins.
+    pub fn inherits_from_all_guests<'a>(
+        &'a self,
+        path: &'a str,
+        privilege: &'a str,
+    ) -> BoxFuture<'a, bool> {
+        Box::pin(async move {
+            if !path.starts_with("/vms/") {
+                return false;
+            }
+            let facts = tokio::try_join!(
+                self.privileges("/vms"),
+                self.may("/access", "Sys.Audit"),
+                self.access_list("acl")
+            );
+            let overrides =
+                |entry: &Json| entry.text("path") == path || entry.text("roleid") == "NoAccess";
+            facts.is_ok_and(|(above, sees_all, acl)| {
+                sees_all && above["/vms"].flag(privilege) && !acl.rows().iter().any(overrides)
+            })
         })
     }
 

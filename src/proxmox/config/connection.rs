@@ -118,7 +118,7 @@ fn credentials(config: &Value) -> Result<Credentials, Diagnostic> {
         (Some(username), Some(password)) => Ok(Credentials::Password {
             username: username.to_owned(),
             password: password.to_owned(),
-            otp: given(config, "otp").map(str::to_owned),
+            otp: given(config, "otp").map(typed_otp),
         }),
         (Some(_), None) => Err(invalid("password", "must be set together with `username`")),
         _ if given(config, "auth_ticket").is_some() => Err(invalid(
@@ -165,4 +165,26 @@ fn trust(config: &Value) -> Result<Trust, Diagnostic> {
     certificates
         .map(Trust::Authorities)
         .ok_or_else(|| invalid("ca_certificate", "holds no PEM certificate"))
+}
+
+/// Proxmox wants the kind of second factor before its code.
+fn typed_otp(otp: &str) -> String {
+    let code = otp.replace(' ', "");
+    match code.chars().all(|c| c.is_ascii_digit()) {
+        true => format!("totp:{code}"),
+        false => otp.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bare_code_is_a_time_based_one() {
+        assert_eq!(
+            ["123 456", "totp:123456", "recovery:ab-cd"].map(typed_otp),
+            ["totp:123456", "totp:123456", "recovery:ab-cd"]
+        );
+    }
 }

@@ -26,7 +26,7 @@ fn schema() -> Schema {
         Attr::bool("random_vm_ids", "Whether a guest without `vm_id` gets a random id, not the next free one."),
         Attr::int("random_vm_id_start", "The lowest random id.").default(10000).between(100, 999_999_999),
         Attr::int("random_vm_id_end", "The highest random id.").default(99999).between(100, 999_999_999),
-        Attr::string("tmp_dir", "Where a file from a URL waits for its upload, if its server does not tell its length.")
+        Attr::string("tmp_dir", "Where a file from a URL waits for its upload, if its server does not tell its length. Without it, such a file is fetched twice.")
             .env(&["PROXMOX_VE_TMPDIR", "PM_VE_TMPDIR"]),
         ssh::block(),
     ]);
@@ -104,6 +104,7 @@ impl Proxmox {
             files: Opaque::new(Ledger::new(config["tmp_dir"].filled().map(Into::into))),
             api,
             reservations: Default::default(),
+            templates: Opaque::new(Default::default()),
             plan_checks: config["plan_checks"].as_bool().unwrap_or(true),
             random_vm_ids: config["random_vm_ids"].is_true().then_some(ids),
         })

@@ -5,8 +5,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Found, Guest, Lookup};
-use crate::framework::Diagnostic;
+use super::{Found, Guest, Kind, Lookup, timeout};
+use crate::framework::{Apply, Diagnostic, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Error, Options, Request, Task};
 
@@ -51,9 +51,58 @@ pub struct Claim<'a> {
     pub guest: Guest,
     pub fixed_id: bool,
     pub marker: Option<&'a Marker>,
+    /// Proxmox refuses a taken id before it copies anything, and a clone's marker is never reused.
+    /// So for one that has a marker, nobody need ask first whether the id is free.
+    pub is_marked_clone: bool,
     pub timeout: Duration,
     /// How often a task that fails and leaves nothing may be run in all.
     pub tries: u32,
+}
+
+impl<'a> Claim<'a> {
+    /// Of the planned id, or any, on the planned node.
+    pub fn of_plan(kind: Kind, planned: &Value, marker: Option<&'a Marker>) -> Self {
+        let number = |path: &str| u32::try_from(planned.at(path).as_int()?).ok();
+        let limit = if planned["clone"].is_empty() {
+            "timeout_create"
+        } else {
+            "timeout_clone"
+        };
+        let vmid = number("vm_id");
+        Self {
+            guest: Guest {
+                kind,
+                vmid: vmid.unwrap_or(0),
+                node: planned["node_name"].to_string(),
+            },
+            fixed_id: vmid.is_some(),
+            marker,
+            is_marked_clone: marker.is_some() && !planned["clone"].is_empty(),
+            timeout: timeout(planned, limit, 1800),
+            tries: number("clone.0.retries").unwrap_or(1),
+        }
+    }
+}
+
+/// Puts a guest that may exist into the state, with the marker in its attribute `identity`.
+pub fn own(
+    made: Result<Guest, Remains>,
+    apply: &mut Apply,
+    identity: &str,
+    marker: Option<&Marker>,
+) -> anyhow::Result<Guest> {
+    if let Ok(guest)
+    | Err(Remains {
+        guest: Some(guest), ..
+    }) = &made
+    {
+        apply.state = (apply.planned.clone())
+            .with("id", guest.vmid.to_string())
+            .with("vm_id", guest.vmid)
+            .with("node_name", &guest.node)
+            .with(identity, marker.map(Marker::as_identity));
+    }
+    made.map_err(|remains| remains.error)
 }
 
 /// A failure, and the guest that it has or may have left behind, which belongs in the state.
@@ -103,20 +152,20 @@ impl Proxmox {
     pub async fn claim(
         &self,
         claim: Claim<'_>,
-        request: impl Fn(u32) -> Request + Send + Sync,
+        request: impl Fn(u32) -> anyhow::Result<Request> + Send + Sync,
     ) -> Result<Guest, Remains> {
         let started = Instant::now();
         let mut guest = claim.guest.clone();
         if !claim.fixed_id {
             guest.vmid = self.reserve_vmid().await?;
-        } else if !self.is_vmid_free(guest.vmid).await? {
+        } else if !claim.is_marked_clone && !self.is_vmid_free(guest.vmid).await? {
             return Err(id_in_use(&guest).into());
         }
         self.reservations.take(guest.vmid);
         let (mut lost_races, mut lost_replies, mut tries) = (0, 0, 1);
         loop {
             let left = claim.timeout.saturating_sub(started.elapsed());
-            let Err((error, progress)) = self.attempt(request(guest.vmid), left).await else {
+            let Err((error, progress)) = self.attempt(request(guest.vmid)?, left).await else {
                 break;
             };
             lost_replies += u32::from(progress == Progress::Lost);

@@ -1,5 +1,9 @@
 //! Finding the guest that a `clone` block names, and copying it.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 
 use super::{Claim, Guest, Kind, Lookup, Marker, Remains};
@@ -8,13 +12,34 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Options, Request};
 use crate::proxmox::cluster::lists_storage;
 
+#[derive(Clone)]
 pub struct Source {
     pub guest: Guest,
     /// `None` for a caller that may clone the source but not read it.
     pub options: Option<Options>,
 }
 
+/// Another provider alias may edit a template in the same run, unseen by this process.
+const TEMPLATE_MEMORY: Duration = Duration::from_secs(5);
+
+type Slot = Arc<tokio::sync::Mutex<Option<(Instant, Source)>>>;
+
+/// The templates read a moment ago, so that the clones of one share a request.
+#[derive(Default)]
+pub struct Templates(Mutex<HashMap<u32, Slot>>);
+
+impl Templates {
+    fn slots(&self) -> MutexGuard<'_, HashMap<u32, Slot>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 impl Proxmox {
+    /// Call after a write to any guest, since it may be a template.
+    pub(super) fn forget_template(&self, guest: &Guest) {
+        self.templates.slots().remove(&guest.vmid);
+    }
+
     /// The source that `planned` names, if it names one.
     pub async fn clone_source(&self, kind: Kind, planned: &Value) -> Result<Option<Source>> {
         let block = &planned["clone"][0];
@@ -29,11 +54,24 @@ impl Proxmox {
             .unwrap_or(planned["node_name"].text())
             .to_owned();
         let guest = Guest { kind, vmid, node };
+        let slot = self.templates.slots().entry(vmid).or_default().clone();
+        let mut remembered = slot.lock().await;
+        if let Some((since, source)) = &*remembered
+            && since.elapsed() < TEMPLATE_MEMORY
+            && source.guest.kind == kind
+        {
+            return Ok(Some(source.clone()));
+        }
         match self.find_guest(&guest).await {
-            Ok(Lookup::Here(found)) => Ok(Some(Source {
-                guest: found.guest,
-                options: Some(found.options),
-            })),
+            Ok(Lookup::Here(found)) => {
+                let is_template = found.is_template();
+                let source = Source {
+                    guest: found.guest,
+                    options: Some(found.options),
+                };
+                *remembered = is_template.then(|| (Instant::now(), source.clone()));
+                Ok(Some(source))
+            }
             Ok(_) => Err(Diagnostic::error(
                 "No such template",
                 format!("There is no {guest} to clone."),
@@ -69,14 +107,14 @@ impl Proxmox {
         let mut node = claim.guest.node.clone();
         loop {
             let request = |vmid| {
-                Request::post(source.path(&["clone"]))
+                Ok(Request::post(source.path(&["clone"]))
                     .param("newid", vmid)
                     .flag("full", block["full"].is_true())
                     .maybe(name.0, name.1)
                     .maybe("description", claim.marker.map(Marker::description))
                     .maybe("pool", planned["pool_id"].filled())
                     .maybe("storage", storage)
-                    .maybe("target", (node != source.node).then_some(&node))
+                    .maybe("target", (node != source.node).then_some(&node)))
             };
             let guest = Guest {
                 node: node.clone(),

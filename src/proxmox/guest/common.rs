@@ -4,10 +4,71 @@ use std::collections::BTreeSet;
 
 use super::settings::{Declare, Slot};
 use crate::framework::{Attr, Value};
+use crate::proxmox::api::{self, Options};
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
 
 const OPTIONS: &[&str] = &["VM.Config.Options"];
 const MAX_DESCRIPTION_CHARS: usize = 8192;
+
+/// The writer for a value that is read from the options but changed by a step of its own.
+pub fn by_its_own_step(_: &mut Options, _: &str, _: &Value) -> api::Result<()> {
+    Ok(())
+}
+
+pub fn flag(name: &'static str, doc: &'static str) -> Attr {
+    Attr::bool(name, doc).default(false)
+}
+
+pub fn text(name: &'static str, doc: &'static str) -> Attr {
+    Attr::string(name, doc).default("")
+}
+
+/// A number for which 0 means "not set".
+pub fn amount(name: &'static str, doc: &'static str) -> Attr {
+    Attr::int(name, doc).default(0).at_least(0)
+}
+
+pub fn vm_id(doc: &'static str) -> Attr {
+    Attr::int("vm_id", doc).validate(|id| match id.as_int() {
+        // bpg once used -1 for "choose one".
+        Some(-1 | 100..=999_999_999) => Ok(()),
+        _ => Err("must be between 100 and 999999999".into()),
+    })
+}
+
+pub fn seconds(name: &'static str, default: i64, doc: &'static str) -> Attr {
+    Attr::int(name, doc)
+        .default(default)
+        .between(0, 30 * 24 * 3600)
+}
+
+pub fn usual_mac(mac: &Value) -> Value {
+    mac.text().trim().to_uppercase().replace('-', ":").into()
+}
+
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines()
+        .map(|line| line.trim_start_matches('\u{feff}').trim())
+        .filter(|line| !line.is_empty())
+}
+
+pub fn one_line_each(texts: &Value) -> Value {
+    Value::list(texts.strings().flat_map(lines))
+}
+
+pub fn public_keys() -> Attr {
+    let is_private = |key: &Value| {
+        ["PRIVATE KEY", "PuTTY-User-Key-File"]
+            .iter()
+            .any(|sign| key.text().contains(sign))
+    };
+    Attr::strings("keys", "Public SSH keys. An item may hold several lines.")
+        .validate(move |key| match is_private(key) {
+            true => Err("must hold public keys, and this is a private one".into()),
+            false => Ok(()),
+        })
+        .normalized(one_line_each)
+}
 
 pub fn description() -> Attr {
     Attr::string(

@@ -38,6 +38,7 @@ impl Proxmox {
         let outcome = self.api.run(request, teardown.timeout).await;
         self.cluster.forget_guests();
         self.cluster.forget_pools();
+        self.forget_template(guest);
         Ok(outcome?)
     }
 }

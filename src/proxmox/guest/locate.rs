@@ -4,7 +4,7 @@
 use anyhow::{Result, anyhow, bail};
 use futures::future::BoxFuture;
 
-use super::{Guest, Kind};
+use super::{Guest, Kind, Marker};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Fields, Options, Request};
 
@@ -15,6 +15,12 @@ pub struct Found {
     pub options: Options,
     pub digest: Option<String>,
     pub lock: Option<String>,
+}
+
+impl Found {
+    pub fn is_template(&self) -> bool {
+        self.options.get("template") == Some("1")
+    }
 }
 
 pub enum Lookup {
@@ -89,6 +95,30 @@ impl Proxmox {
                 }
             })
         })
+    }
+
+    /// The guest that a state with this `identity` may mean. `None` on proof that it is gone, or, for
+    /// an identity that is still a marker, that the guest there is not the one that was asked for.
+    pub async fn find_recorded(&self, guest: &Guest, identity: &str) -> Result<Option<Found>> {
+        match (
+            self.find_guest(guest).await?,
+            Marker::from_identity(identity),
+        ) {
+            (Lookup::Here(found), None) => Ok(Some(found)),
+            (Lookup::Here(found), Some(marker)) if marker.is_on(&found.options) => Ok(Some(found)),
+            (
+                Lookup::Here(Found {
+                    lock: Some(lock), ..
+                }),
+                Some(_),
+            ) => bail!(
+                "{guest} is locked ({lock}), so it is not yet known whether this resource made it; try again when its task has ended"
+            ),
+            (Lookup::OtherKind(other), None) => Err(other
+                .replaced_by_stranger(&format!("{guest} is gone, and there is a {other}."))
+                .into()),
+            _ => Ok(None),
+        }
     }
 
     /// Where the cluster's list has the guest with this id.

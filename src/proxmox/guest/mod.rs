@@ -5,23 +5,26 @@ mod claim;
 pub mod cloning;
 pub mod common;
 mod destroy;
+pub mod job;
 mod locate;
 mod placement;
 mod power;
 mod removal;
 pub mod rights;
 pub mod settings;
+mod sighting;
 mod vmid;
 
 use std::fmt;
 use std::time::Duration;
 
-pub use claim::{Claim, Marker, Remains};
+pub use claim::{Claim, Marker, Remains, own};
 pub use destroy::Teardown;
 pub use locate::{Found, Lookup};
 pub use placement::{Placement, plan_node, plan_pool};
 pub use power::Stop;
-pub use vmid::Reservations;
+pub use sighting::{Moment, is_routable};
+pub use vmid::{Reservations, announce_id};
 
 use crate::framework::{Diagnostic, Value};
 

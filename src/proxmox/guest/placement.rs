@@ -8,7 +8,7 @@ use super::settings::Record;
 use super::{Guest, Lookup};
 use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Request;
+use crate::proxmox::api::{Fields, Request};
 use crate::proxmox::cluster::Membership;
 
 #[derive(Debug, PartialEq)]
@@ -20,20 +20,19 @@ pub enum Placement {
 
 /// Settles `node_name` in the plan. Only an edit of the configuration replaces a guest: one that
 /// HA or an operator moved stays where it is, unless migration was asked for.
-pub fn plan_node(
+pub async fn plan_node(
+    pve: Option<&Proxmox>,
     plan: &mut Plan,
     record: &Record,
     guest: &Guest,
-    may_migrate: bool,
-    ha_managed: bool,
-) -> Placement {
+) -> Result<Placement> {
     let wanted = plan.config["node_name"].clone();
     if wanted.text() == guest.node {
-        return Placement::Stays;
+        return Ok(Placement::Stays);
     }
     let moved =
         record.baseline("node_name").text() != guest.node || record.nodes.contains(wanted.text());
-    if may_migrate {
+    if plan.planned["migrate"].is_true() {
         if moved {
             let detail = format!(
                 "{guest} was found on {}. With `migrate` set, it will be moved to {wanted}.",
@@ -42,8 +41,17 @@ pub fn plan_node(
             plan.diagnostics
                 .warn("node_name", "Guest found on another node", detail);
         }
-        return Placement::Migrates;
+        return Ok(Placement::Migrates);
     }
+    let ha_managed = match pve {
+        Some(pve) => pve
+            .cluster
+            .guests()
+            .await?
+            .get(&guest.vmid)
+            .is_some_and(|row| !row.text("hastate").is_empty()),
+        None => false,
+    };
     if moved || ha_managed || record.is_untried() {
         let detail = format!(
             "{guest} is on {node}, while the configuration says {wanted}. It stays there, and is managed there. \
@@ -53,7 +61,7 @@ pub fn plan_node(
         plan.diagnostics
             .warn("node_name", "Guest found on another node", detail);
         plan.planned.set("node_name", &guest.node);
-        return Placement::Stays;
+        return Ok(Placement::Stays);
     }
     let detail = format!(
         "Changing `node_name` replaces {guest}. Set `migrate = true` to move it with its disks instead."
@@ -61,7 +69,7 @@ pub fn plan_node(
     plan.diagnostics
         .warn("node_name", "A new node means a new guest", detail);
     plan.replace.push("node_name".into());
-    Placement::Replaced
+    Ok(Placement::Replaced)
 }
 
 /// `pool_id = ""` takes a guest out only of a pool that the configuration had put it in. Modules
@@ -89,6 +97,7 @@ impl Proxmox {
         let outcome = self.api.run(request, timeout).await;
         self.cluster.forget_guests();
         self.cluster.forget_pools();
+        self.forget_template(guest);
         outcome?;
         let moved = Guest {
             node: target.to_owned(),
@@ -130,17 +139,5 @@ impl Proxmox {
                 }
             },
         )
-    }
-
-    pub async fn change_pool(&self, guest: &Guest, from: &Value, to: &Value) -> Result<()> {
-        let member = guest.vmid.to_string();
-        match (from.filled(), to.filled()) {
-            (from, Some(to)) if from != Some(to) => {
-                self.cluster.join_pool(to, "vms", &member, true).await?
-            }
-            (Some(from), None) => self.cluster.leave_pool(from, "vms", &member).await?,
-            _ => {}
-        }
-        Ok(())
     }
 }

@@ -25,6 +25,12 @@ pub fn guest_needs(plan: &Plan, changes: &[Change], further: &[Right], needs: &m
             needs.privilege("pool_id", format!("/pool/{pool}"), "Pool.Allocate");
         }
     }
+    if let Some(left) = plan.prior["pool_id"]
+        .filled()
+        .filter(|_| changed("pool_id") && planned["pool_id"].is_known())
+    {
+        needs.privilege("pool_id", format!("/pool/{left}"), "Pool.Allocate");
+    }
     // Rights on the guest may come through its pool, so nothing is certain until both are known.
     if !plan.config["vm_id"].is_known() || !planned["pool_id"].is_known() {
         return;

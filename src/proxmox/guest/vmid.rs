@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
 
+use crate::framework::Value;
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Request};
 
@@ -26,8 +27,7 @@ impl Reservations {
             .insert(vmid)
     }
 
-    /// Notes that the plan makes a guest with this id, be it in place of another.
-    pub fn announce(&self, vmid: u32) {
+    fn announce(&self, vmid: u32) {
         self.take(vmid);
         self.announced
             .lock()
@@ -40,6 +40,13 @@ impl Reservations {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .contains(&vmid)
+    }
+}
+
+/// Notes that the plan makes a guest with its `vm_id`, be it in place of another.
+pub fn announce_id(pve: Option<&Proxmox>, planned: &Value) {
+    if let (Some(pve), Some(Ok(vmid))) = (pve, planned["vm_id"].as_int().map(u32::try_from)) {
+        pve.reservations.announce(vmid);
     }
 }
 
@@ -73,10 +80,7 @@ impl Proxmox {
             );
         }
         let reply = self.api.send(Request::get(["cluster", "nextid"])).await?;
-        let Ok(first) = crate::framework::Value::from(reply)
-            .to_string()
-            .parse::<u32>()
-        else {
+        let Ok(first) = Value::from(reply).to_string().parse::<u32>() else {
             bail!("Proxmox suggested no id");
         };
         for vmid in (first..=u32::MAX).take(MOST_CANDIDATES) {

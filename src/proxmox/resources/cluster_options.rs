@@ -1,13 +1,11 @@
 //! `proxmox_cluster_options`: the settings in datacenter.cfg.
 
-use std::net::IpAddr;
-
 use super::crud::{Crud, Destroy, Release, segments};
 use crate::framework::{Attr, Diagnostic, Diagnostics, Nesting, Schema, Value};
 use crate::proxmox::api::{Options, Result};
 use crate::proxmox::binding::{self, Bind, trimmed_text};
 
-const KEYBOARDS: &[&str] = &[
+pub const KEYBOARDS: &[&str] = &[
     "da", "de", "de-ch", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is",
     "it", "ja", "lt", "mk", "nl", "no", "pl", "pt", "pt-br", "sl", "sv", "tr",
 ];
@@ -140,16 +138,6 @@ fn general() -> Vec<Attr> {
     ]
 }
 
-fn is_cidr(text: &str) -> Option<bool> {
-    let (address, length) = text.split_once('/')?;
-    let most = if address.parse::<IpAddr>().ok()?.is_ipv4() {
-        32
-    } else {
-        128
-    };
-    Some(length.parse::<u8>().ok()? <= most)
-}
-
 /// The network comes second, since Proxmox refuses one without a type.
 fn migration() -> Vec<Attr> {
     vec![
@@ -158,8 +146,8 @@ fn migration() -> Vec<Attr> {
             .key("migration")
             .head("type"),
         Attr::string("migration_cidr", "The network that migrations use.")
-            .validate(|network| match is_cidr(network.text()) {
-                Some(true) => Ok(()),
+            .validate(|network| match network.text().parse::<ipnet::IpNet>() {
+                Ok(_) => Ok(()),
                 _ => Err("must be a network such as 10.0.0.0/24".into()),
             })
             .key("migration")

@@ -56,6 +56,20 @@ pub fn describe(id: &str, pool: &Json) -> Value {
     ])
 }
 
+/// The stored state of a resource whose `pool_id` the caller may not see.
+pub async fn keep_hidden(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+    let advice = pve
+        .cluster
+        .explain_hidden_pool(refresh.prior["pool_id"].text())
+        .await;
+    let hidden = Diagnostic::error("Pool is hidden without Pool.Audit", advice);
+    if refresh.imported {
+        return Err(hidden.into());
+    }
+    refresh.diagnostics.push(hidden.softened());
+    Ok(Some(refresh.prior.clone()))
+}
+
 #[async_trait]
 impl Resource<Proxmox> for Pool {
     fn schema(&self) -> Schema {
@@ -91,6 +105,12 @@ impl Resource<Proxmox> for Pool {
     async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let id = apply.planned["pool_id"].text();
         let comment = trimmed_text(&apply.planned["comment"]);
+        // If the reply is lost, only this tells our pool from one that was there before.
+        let before = pve
+            .api
+            .send(Request::get(["pools"]).param("poolid", id))
+            .await;
+        let was_absent = before.is_err_and(|error| error.says("does not exist"));
         let created = pve
             .api
             .send(
@@ -100,7 +120,7 @@ impl Resource<Proxmox> for Pool {
             )
             .await;
         pve.cluster.forget_pools();
-        match created {
+        match &created {
             Err(error) if error.says("already exists") => {
                 let detail = format!(
                     "{error}\n\nTo manage it, import it:\n\n  terraform import <address> {id}"
@@ -109,14 +129,17 @@ impl Resource<Proxmox> for Pool {
                     .at("pool_id")
                     .into());
             }
-            created => created?,
-        };
+            Err(error) if !(was_absent && error.is_uncertain()) => {
+                return Err(error.clone().into());
+            }
+            _ => {}
+        }
         apply.state = apply
             .planned
             .clone()
             .with("id", id)
             .with("members", Value::List(Vec::new()));
-        Ok(())
+        Ok(created.map(drop)?)
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
@@ -130,15 +153,7 @@ impl Resource<Proxmox> for Pool {
                 .get(id)
                 .map(|pool| describe(id, pool)));
         }
-        let hidden = Diagnostic::error(
-            "Pool is hidden without Pool.Audit",
-            pve.cluster.explain_hidden_pool(id).await,
-        );
-        if refresh.imported {
-            return Err(hidden.into());
-        }
-        refresh.diagnostics.push(hidden.softened());
-        Ok(Some(refresh.prior.clone()))
+        keep_hidden(pve, refresh).await
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {

@@ -4,9 +4,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use super::pool::pool_id;
-use crate::framework::{
-    Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value,
-};
+use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::Fields;
 use crate::proxmox::checks::{Need, Needs};
@@ -135,15 +133,7 @@ impl Resource<Proxmox> for PoolMembership {
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
         let pool = refresh.prior["pool_id"].text();
         if pve.cluster.hides_pool(pool).await? {
-            let hidden = Diagnostic::error(
-                "Pool is hidden without Pool.Audit",
-                pve.cluster.explain_hidden_pool(pool).await,
-            );
-            if refresh.imported {
-                return Err(hidden.into());
-            }
-            refresh.diagnostics.push(hidden.softened());
-            return Ok(Some(refresh.prior.clone()));
+            return super::pool::keep_hidden(pve, refresh).await;
         }
         let Member { field, id, .. } = member(&refresh.prior);
         let pools = pve.cluster.pools().await?;

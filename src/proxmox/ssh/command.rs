@@ -107,6 +107,7 @@ impl Connection {
             let (channel, _place) = self.command_channel().await?;
             let (reader, writer) = channel.split();
             let writer = ClosedOnDrop(Arc::new(writer));
+            let input = begun(input).await?;
             writer
                 .0
                 .exec(true, line)
@@ -137,6 +138,16 @@ impl Connection {
             user,
             program: program.to_owned(),
         }
+    }
+}
+
+/// `input`, once its first bytes are at hand. No program should start on, and so truncate a file
+/// for, a source that is dead or an upload that was given up while it waited.
+pub async fn begun(mut input: Content) -> Result<Content, Error> {
+    match input.next().await {
+        Some(Err(error)) => Err(Error::Input(error.to_string())),
+        Some(first) => Ok(stream::iter([first]).chain(input).boxed()),
+        None => Ok(stream::empty().boxed()),
     }
 }
 

@@ -1,5 +1,6 @@
 //! One logged-in connection, and the channels that share it.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ pub struct Connection {
     forwards_agent: bool,
     commands: Semaphore,
     sftp: Mutex<SftpState>,
+    /// For each directory probed, whether the user may write any file there.
+    pub open_directories: Mutex<HashMap<String, bool>>,
 }
 
 enum SftpState {
@@ -53,6 +56,7 @@ impl Connection {
             forwards_agent,
             commands,
             sftp: Mutex::new(SftpState::Unopened),
+            open_directories: Mutex::default(),
         }
     }
 

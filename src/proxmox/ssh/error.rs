@@ -66,11 +66,22 @@ pub enum Error {
         damaged: bool,
     },
 
+    #[error("Nothing was sent: {0}")]
+    Input(String),
+
     #[error("The SSH connection to node {node} failed: {cause}")]
     Connection { node: String, cause: String },
 }
 
 impl Error {
+    /// Its text, less what an [`Error::Upload`] around it would repeat.
+    pub(super) fn cause(self) -> String {
+        match self {
+            Self::Upload { cause, .. } => cause,
+            other => other.to_string(),
+        }
+    }
+
     /// Whether trying again, with nothing changed, may succeed.
     pub fn is_transient(&self) -> bool {
         matches!(

@@ -125,8 +125,14 @@ async fn follow(
     let mut jumps = Vec::new();
     for jump in &route.jumps {
         let entered = enter(settings, jump, jumps.last(), false, tried).await;
-        let (session, _) = entered
-            .inspect_err(|_| tried.insert(0, format!("this was at the jump host {jump}")))?;
+        let (session, _) = entered.map_err(|failure| {
+            tried.insert(0, format!("this was at the jump host {jump}"));
+            match failure {
+                // That says nothing of the node, to which another route may lead.
+                Failure::Impostor(cause) => Failure::Refused(cause),
+                other => other,
+            }
+        })?;
         jumps.push(session);
         tried.clear();
     }
@@ -163,13 +169,19 @@ fn enter<'a>(
         let dial = || transport::dial(settings, hop, via, is_node && settings.agent_forwarding);
         let mut session = dial().await?;
         let mut methods = String::new();
+        let mut is_stuck = false;
         for (position, (name, credential)) in credentials.into_iter().enumerate() {
+            // A session whose offer was abandoned, as when an agent never signs, takes no other.
+            if is_stuck {
+                session = dial().await?;
+            }
             let mut outcome = offer(settings, &mut session, &hop.user, &credential).await;
             // sshd hangs up after `MaxAuthTries`, which a well-stocked agent uses up on its own.
             if position > 0 && hung_up(&outcome, &session) {
                 session = dial().await?;
                 outcome = offer(settings, &mut session, &hop.user, &credential).await;
             }
+            is_stuck = outcome.is_err();
             match outcome {
                 Ok(AuthResult::Success) => return Ok((session, name)),
                 Ok(AuthResult::Failure {

@@ -5,6 +5,7 @@
 //! `~/.ssh/config` first, then the provider's settings alone), and offers each its credentials.
 
 mod command;
+mod config_text;
 mod connection;
 mod error;
 mod keys;

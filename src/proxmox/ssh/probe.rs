@@ -11,7 +11,8 @@ const MAY_RUN: &str = r#"if [ "$(id -u)" = 0 ] || sudo -n -l -- "$@" >/dev/null 
 
 /// Takes the directory and the file. A directory that is missing is made by the upload.
 const MAY_WRITE: &str = r#"d=$1; while [ ! -e "$d" ]; do d=$(dirname "$d"); done
-if [ -w "$d" ] || [ -w "$2" ]; then echo may:direct
+if [ -w "$d" ]; then echo may:all
+elif [ -w "$2" ]; then echo may:direct
 elif sudo -n -l /usr/bin/tee "$2" >/dev/null 2>&1; then echo may:sudo
 else echo may:no; fi"#;
 
@@ -54,13 +55,25 @@ impl Client {
     ) -> Result<WriteAccess, Error> {
         let connection = self.connection(node).await?;
         let path = destination.path();
-        match connection
-            .ask(MAY_WRITE, &[&destination.directory, &path])
-            .await?
-            .as_deref()
-        {
+        let directory = &destination.directory;
+        // The first answer about a directory is awaited by all, since it often holds for all.
+        let mut known = connection.open_directories.lock().await;
+        let answer = match known.get(directory) {
+            Some(true) => return Ok(WriteAccess::Direct),
+            Some(false) => {
+                drop(known);
+                connection.ask(MAY_WRITE, &[directory, &path]).await?
+            }
+            None => {
+                let answer = connection.ask(MAY_WRITE, &[directory, &path]).await?;
+                known.insert(directory.clone(), answer.as_deref() == Some("all"));
+                drop(known);
+                answer
+            }
+        };
+        match answer.as_deref() {
             None => Ok(WriteAccess::Unknown),
-            Some("direct") => Ok(WriteAccess::Direct),
+            Some("all" | "direct") => Ok(WriteAccess::Direct),
             Some("sudo") if !destination.sftp_only => {
                 if let Some(mode) = destination.mode {
                     self.may_run(node, &["chmod", &format!("{mode:04o}"), &path])
@@ -92,7 +105,12 @@ impl Connection {
         let (how, fix) = if destination.sftp_only {
             (
                 "and `upload_mode = \"sftp\"` rules out sudo",
-                format!("chown {} {}", quote(&user), quote(&directory)),
+                // Proxmox removes the directory with its last file, and makes it anew as root.
+                format!(
+                    "touch {0}/.keep && chown {1} {0}",
+                    quote(&directory),
+                    quote(&user)
+                ),
             )
         } else {
             // A `*` in a sudoers argument also matches `/` and spaces, and so any file at all.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ssh2_config::{HostParams, ParseRule, SshConfig};
 
-use super::Settings;
+use super::{Settings, config_text};
 
 /// Bounds a `ProxyJump` that leads back to itself.
 const MAX_JUMP_DEPTH: usize = 4;
@@ -65,17 +65,7 @@ impl UserConfig {
     }
 
     fn parse(text: &str, home: &Path) -> Result<Self, String> {
-        // The parser does not know `Match`, and would give its lines to the `Host` above it.
-        let is_match = |line: &str| {
-            line.split_whitespace()
-                .next()
-                .is_some_and(|word| word.eq_ignore_ascii_case("match"))
-        };
-        let lines = text.trim_start_matches('\u{feff}').lines();
-        let text = lines
-            .map(|line| if is_match(line) { "Host !*" } else { line })
-            .collect::<Vec<_>>()
-            .join("\n");
+        let text = config_text::relevant(text, home);
         let rules = ParseRule::ALLOW_UNKNOWN_FIELDS | ParseRule::ALLOW_UNSUPPORTED_FIELDS;
         let hosts = SshConfig::default()
             .home_dir(home)
@@ -89,11 +79,16 @@ impl UserConfig {
     /// One option for a host that goes by several names. An entry for any of them beats `Host *`.
     fn option<T: PartialEq>(&self, names: &[&str], pick: fn(HostParams) -> Option<T>) -> Option<T> {
         let for_all = pick(self.hosts.query("\0"));
-        let mut specific = names.iter().map(|name| pick(self.hosts.query(name)));
-        specific
-            .find(|value| value.is_some() && *value != for_all)
-            .flatten()
-            .or(for_all)
+        let values: Vec<Option<T>> = names
+            .iter()
+            .map(|name| pick(self.hosts.query(name)))
+            .collect();
+        // `Host * !pve1` leaves the host out under all its names.
+        let is_excepted = values.iter().any(Option::is_none);
+        let specific = values
+            .into_iter()
+            .find(|value| value.is_some() && *value != for_all);
+        specific.flatten().or(for_all.filter(|_| !is_excepted))
     }
 
     fn host_name(&self, name: &str) -> Option<String> {
@@ -254,7 +249,19 @@ mod tests {
     #[test]
     fn the_file_fills_what_the_settings_leave_open_and_the_settings_alone_come_second() {
         let entry = "\u{feff}Host pve1\r\n  hostname %h.lan\r\n  User deploy\r\n  Port=2222\r\nHost *\r\n  User other\r\n";
-        let cases: [(&str, Option<&str>, _, &[&str]); 10] = [
+        let cases: [(&str, Option<&str>, _, &[&str]); 12] = [
+            (
+                "AddKeysToAgent confirm\nHost pve1\nForwardAgent $SOCK\nUser a",
+                None,
+                None,
+                &["a@192.0.2.1:22"],
+            ),
+            (
+                "Host * !pve1\nProxyJump gate",
+                Some("root"),
+                None,
+                &["root@192.0.2.1:22"],
+            ),
             ("", None, None, &[]),
             ("", Some("root"), None, &["root@192.0.2.1:22"]),
             (

@@ -4,16 +4,15 @@
 //! Proxmox does not list, and takes the real name in one step once it is whole. Elsewhere it is
 //! piped into `sudo tee`, which can only write in place.
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
-use tokio::task::JoinHandle;
 
+use super::command::begun;
 use super::connection::{Connection, Sftp};
 use super::{Client, Error};
 
@@ -27,6 +26,7 @@ const TEE: &str = r#"export LC_ALL=C; mkdir -p "$1" 2>/dev/null
 if [ -w "$2" ] || { [ ! -e "$2" ] && [ -w "$1" ]; }; then exec tee "$2" >/dev/null
 else exec sudo -n /usr/bin/tee "$2" >/dev/null; fi"#;
 
+const OWNER_WRITES: u32 = 0o200;
 const CHMOD: &str = r#"chmod "$@" 2>/dev/null || LC_ALL=C exec sudo -n chmod "$@""#;
 
 /// The bytes of a file. An error in it abandons the upload.
@@ -47,18 +47,7 @@ impl Destination {
     }
 }
 
-/// The removals of drafts whose upload was dropped.
-static DISCARDS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
-const DISCARD_PATIENCE: Duration = Duration::from_secs(3);
-
 impl Client {
-    /// Call after abandoning an upload: the process may end right after the error is reported.
-    pub async fn finish_discards(&self) {
-        let discards =
-            std::mem::take(&mut *DISCARDS.lock().unwrap_or_else(PoisonError::into_inner));
-        let _ = tokio::time::timeout(DISCARD_PATIENCE, futures::future::join_all(discards)).await;
-    }
-
     pub async fn upload(
         &self,
         node: &str,
@@ -101,13 +90,32 @@ impl Client {
 
 impl Connection {
     async fn tee(&self, destination: &Destination, content: Content) -> Result<(), Error> {
-        let path = destination.path();
-        let damaged = |cause: String| Error::Upload {
+        let Some(mode) = destination.mode else {
+            return self.pipe(destination, content).await;
+        };
+        let content = begun(content).await?;
+        // The mode comes first, so that a secret is never open to all.
+        self.pipe(destination, stream::empty().boxed()).await?;
+        self.chmod(destination, mode | OWNER_WRITES).await?;
+        let piped = self.pipe(destination, content).await;
+        piped.map_err(|error| self.damage(destination, error.cause()))?;
+        match mode & OWNER_WRITES {
+            0 => self.chmod(destination, mode).await,
+            _ => Ok(()),
+        }
+    }
+
+    fn damage(&self, destination: &Destination, cause: String) -> Error {
+        Error::Upload {
             node: self.login.node.clone(),
-            path: path.clone(),
+            path: destination.path(),
             cause,
             damaged: true,
-        };
+        }
+    }
+
+    async fn pipe(&self, destination: &Destination, content: Content) -> Result<(), Error> {
+        let path = destination.path();
         let output = self
             .script(TEE, &[&destination.directory, &path], content)
             .await?;
@@ -117,32 +125,30 @@ impl Connection {
         if output.status != Some(0) {
             return Err(Error::Upload {
                 node: self.login.node.clone(),
-                path: path.clone(),
+                path,
                 cause: format!("{}: {}", output.ending(), output.stderr.trim()),
                 // A failure that is not tee's own came before the file was opened.
                 damaged: output.status.is_none_or(|status| status > 128)
                     || output.stderr.contains("tee: "),
             });
         }
-        if let Some(cause) = output.input_error {
-            return Err(damaged(cause));
-        }
-        let Some(mode) = destination.mode.map(|mode| format!("{mode:04o}")) else {
-            return Ok(());
-        };
-        let output = self
+        output
+            .input_error
+            .map_or(Ok(()), |cause| Err(self.damage(destination, cause)))
+    }
+
+    async fn chmod(&self, destination: &Destination, mode: u32) -> Result<(), Error> {
+        let (mode, path) = (format!("{mode:04o}"), destination.path());
+        let cause = match self
             .script(CHMOD, &[&mode, &path], stream::empty().boxed())
             .await
-            .map_err(|e| damaged(e.to_string()))?;
-        match output.status {
-            Some(0) => Ok(()),
-            _ if output.sudo_refused() => Err(damaged(self.sudo_refusal(&["chmod"]).to_string())),
-            _ => Err(damaged(format!(
-                "chmod: {}: {}",
-                output.ending(),
-                output.stderr.trim()
-            ))),
-        }
+        {
+            Ok(output) if output.status == Some(0) => return Ok(()),
+            Ok(output) if output.sudo_refused() => self.sudo_refusal(&["chmod"]).to_string(),
+            Ok(output) => format!("chmod: {}: {}", output.ending(), output.stderr.trim()),
+            Err(error) => error.to_string(),
+        };
+        Err(self.damage(destination, cause))
     }
 }
 
@@ -293,11 +299,7 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         if !self.settled {
-            let discard = tokio::spawn(self.discard());
-            DISCARDS
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .push(discard);
+            tokio::spawn(self.discard());
         }
     }
 }

@@ -28,6 +28,9 @@ pub async fn respond(
     };
     let incoming = match read(node, request, is_pve8, &directory).await {
         Ok(incoming) => incoming,
+        Err(error) if error.message == super::upload::IDLE => {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
         Err(error) => return build(Some(&error), "text/plain", error.message.clone(), true),
     };
     let json = "application/json;charset=UTF-8";

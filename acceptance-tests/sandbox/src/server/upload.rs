@@ -6,9 +6,12 @@ use crate::{
 };
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use std::{io::Write, path::Path};
+use std::{io::Write, path::Path, time::Duration};
 use tempfile::{NamedTempFile, TempPath};
 
+/// Proxmox leaves its idle timer running during an upload, and hangs up when that fires.
+const IDLE_LIMIT: Duration = Duration::from_secs(5);
+pub const IDLE: &str = "connection timed out";
 /// The most that may come before the file's data.
 const HEAD_LIMIT: usize = 64 << 10;
 /// Enough to hold the closing boundary.
@@ -27,7 +30,11 @@ pub async fn receive(
     let mut file = NamedTempFile::with_prefix_in("pveupload-", directory)?;
     let mut buffer = Vec::new();
     let mut in_file = false;
-    while let Some(frame) = body.frame().await {
+    let idle = |_| Error::new(IDLE);
+    while let Some(frame) = tokio::time::timeout(IDLE_LIMIT, body.frame())
+        .await
+        .map_err(idle)?
+    {
         let frame = frame.map_err(|error| Error::new(error.to_string()))?;
         buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         if !in_file

@@ -28,7 +28,7 @@ pub fn find<'a>(block: &Attr, list: &'a Value, wanted: &str) -> &'a Value {
 }
 
 fn number(key: &str, prefix: &str) -> Option<usize> {
-    // No option has a three-digit gap before it, and a reply must not make a list that long.
+    // No slot is numbered above 255, and a reply must not make a list longer than that.
     key.strip_prefix(prefix)?
         .parse()
         .ok()

@@ -1,6 +1,5 @@
 //! The addresses of a running container.
 
-use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
@@ -8,20 +7,13 @@ use serde_json::Value as Json;
 use crate::framework::{Diagnostics, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Fields, Request};
-use crate::proxmox::guest::{Found, timeout};
+use crate::proxmox::guest::{Found, Moment, is_routable, timeout};
 
 /// Each attribute, and Proxmox's name for its family.
 pub const FAMILIES: [(&str, &str); 2] = [("ipv4", "inet"), ("ipv6", "inet6")];
 
 /// How long a start waits for any address, unless `wait_for_ip` asks for one.
 const USUAL_PATIENCE: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Moment {
-    Stopped,
-    Running,
-    JustStarted,
-}
 
 /// Older releases give one address of each family, with its prefix length, and no list.
 fn addresses(interface: &Json, family: &str) -> Vec<String> {
@@ -36,14 +28,6 @@ fn addresses(interface: &Json, family: &str) -> Vec<String> {
         .map(|address| address.text("ip-address"))
         .chain(single.map(str::to_owned))
         .collect()
-}
-
-fn is_routable(address: &str) -> bool {
-    match address.parse::<IpAddr>() {
-        Ok(IpAddr::V4(address)) => !address.is_loopback() && !address.is_link_local(),
-        Ok(IpAddr::V6(address)) => !address.is_loopback() && !address.is_unicast_link_local(),
-        Err(_) => false,
-    }
 }
 
 fn is_ready(interfaces: &Json, wait: &Value) -> bool {

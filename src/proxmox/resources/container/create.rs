@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::addresses::Moment;
 use super::blocks::ATTRIBUTES;
 use super::intent::{self, ACCOUNT, ARCHIVE, is_blank};
 use super::job::Job;
@@ -13,8 +12,9 @@ use crate::framework::{Apply, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Options, Request};
 use crate::proxmox::guest::cloning::Source;
+use crate::proxmox::guest::common::one_line_each;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Remains, timeout};
+use crate::proxmox::guest::{Claim, Kind, Marker, Moment, own};
 
 pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     let mut record = Record::default();
@@ -34,28 +34,7 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         .is_some_and(|source| source.options.is_none())
         && apply.config["description"].is_null();
     let marker = (!hides_description).then(Marker::random);
-    let vmid = planned["vm_id"]
-        .as_int()
-        .and_then(|vmid| u32::try_from(vmid).ok());
-    let claim = Claim {
-        guest: Guest {
-            kind: Kind::Lxc,
-            vmid: vmid.unwrap_or(0),
-            node: planned["node_name"].to_string(),
-        },
-        fixed_id: vmid.is_some(),
-        marker: marker.as_ref(),
-        timeout: timeout(
-            planned,
-            if source.is_some() {
-                "timeout_clone"
-            } else {
-                "timeout_create"
-            },
-            1800,
-        ),
-        tries: 1,
-    };
+    let claim = Claim::of_plan(Kind::Lxc, planned, marker.as_ref());
     let made = match &source {
         Some(source) => {
             pve.clone_guest(
@@ -68,26 +47,11 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         }
         None => {
             let request = unpacking(planned, work, marker.as_ref());
-            pve.claim(claim, |vmid| request.clone().param("vmid", vmid))
+            pve.claim(claim, |vmid| Ok(request.clone().param("vmid", vmid)))
                 .await
         }
     };
-    let (guest, failure) = match made {
-        Ok(guest) => (guest, None),
-        Err(Remains {
-            error,
-            guest: Some(guest),
-        }) => (guest, Some(error)),
-        Err(Remains { error, guest: None }) => return Err(error),
-    };
-    apply.state = (apply.planned.clone())
-        .with("id", guest.vmid.to_string())
-        .with("vm_id", guest.vmid)
-        .with("node_name", &guest.node)
-        .with("fingerprint", marker.as_ref().map(Marker::as_identity));
-    if let Some(error) = failure {
-        return Err(error);
-    }
+    let guest = own(made, apply, "fingerprint", marker.as_ref())?;
 
     let found = pve.read_guest(&guest).await?;
     let intend = |options: &Options| {
@@ -101,14 +65,7 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         intent::over_new(&apply.config, &inherited)
     };
     let wanted = intend(&found.options);
-    let mut job = Job {
-        pve,
-        found,
-        record,
-        prior: Value::Null,
-        wanted,
-        done: BTreeSet::new(),
-    };
+    let mut job = Job::new(pve, found, record, Value::Null, wanted);
     let outcome = complete(&mut job, intend).await;
     match outcome {
         Ok(moment) => {
@@ -222,11 +179,7 @@ fn unpacking(planned: &Value, work: Work, marker: Option<&Marker>) -> Request {
     // Rights on the pool do not yet count for tags, so they follow with the description.
     options.remove("tags");
     let account = &planned.at(ACCOUNT)[0];
-    let keys = account["keys"]
-        .strings()
-        .flat_map(str::lines)
-        .map(|key| key.trim_start_matches('\u{feff}').trim());
-    let keys = Vec::from_iter(keys.filter(|key| !key.is_empty())).join("\n");
+    let keys = Vec::from_iter(one_line_each(&account["keys"]).strings()).join("\n");
     Request::post(["nodes", planned["node_name"].text(), "lxc"])
         .params(options.iter())
         .param("ostemplate", planned.at(ARCHIVE))

@@ -3,14 +3,14 @@
 //! A stranger under the same id usually gets the same root volume name, so that counts only for a
 //! container that had no MAC address.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::layout::MOST_INTERFACES;
 use super::volume::Volume;
 use crate::framework::Value;
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::Options;
-use crate::proxmox::guest::{Found, Guest, Kind, Lookup, Marker};
+use crate::proxmox::guest::{Found, Guest, Kind, Marker};
 
 /// The root volume, then each MAC address, separated by commas.
 pub fn fingerprint(options: &Options) -> String {
@@ -57,27 +57,11 @@ pub async fn find(pve: &Proxmox, state: &Value) -> Result<Option<Found>> {
             listed_macs(state)
         ),
     };
-    let marker = Marker::from_identity(&recorded);
-    let found = match (pve.find_guest(&guest).await?, &marker) {
-        (Lookup::Here(found), _) => found,
-        (Lookup::OtherKind(other), None) => {
-            return Err(other
-                .replaced_by_stranger(&format!("There is no {guest}, but a {other}."))
-                .into());
-        }
-        _ => return Ok(None),
+    let Some(found) = pve.find_recorded(&guest, &recorded).await? else {
+        return Ok(None);
     };
-    if let Some(marker) = marker {
-        return match &found.lock {
-            _ if marker.is_on(&found.options) => Ok(Some(found)),
-            Some(lock) => bail!(
-                "{guest} is locked ({lock}), so it is not yet known whether this resource made it; try again when its task has ended"
-            ),
-            None => Ok(None),
-        };
-    }
     let actual = fingerprint(&found.options);
-    if matches(&recorded, &actual) {
+    if Marker::from_identity(&recorded).is_some() || matches(&recorded, &actual) {
         return Ok(Some(found));
     }
     let evidence = format!(

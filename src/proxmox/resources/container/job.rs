@@ -1,35 +1,45 @@
-//! Runs the decided steps against a container, deciding afresh after each.
-//!
-//! Each write carries the digest of the options that it was decided on. So when a reply is lost,
-//! reading again shows whether the step happened, and repeating it cannot do it twice.
+//! The steps of a job, as a container takes them.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use futures::future::BoxFuture;
 
-use super::addresses::{self, FAMILIES, Moment};
+use super::addresses::{self, FAMILIES};
 use super::blocks::ATTRIBUTES;
 use super::steps::{Situation, Step, Work, decide};
 use super::{identity, idmap, read};
 use crate::framework::{Apply, Value};
-use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Request};
-use crate::proxmox::guest::settings::Record;
-use crate::proxmox::guest::{Found, Stop, timeout};
+use crate::proxmox::guest::job::{self, Driver};
+use crate::proxmox::guest::{Moment, timeout};
 
-const MOST_SETBACKS: u32 = 4;
 /// A conversion only renames volumes, and nothing but its effect shows that it has ended.
 const CONVERSION_PATIENCE: Duration = Duration::from_secs(60);
 
-pub struct Job<'a> {
-    pub pve: &'a Proxmox,
-    pub found: Found,
-    pub record: Record,
-    pub prior: Value,
-    pub wanted: Value,
-    /// The names of the steps that have been run.
-    pub done: BTreeSet<String>,
+pub type Job<'p> = job::Job<'p, Lxc>;
+
+#[derive(Default)]
+pub struct Lxc;
+
+impl Driver for Lxc {
+    type Step = Step;
+
+    fn name(step: &Step) -> String {
+        step.name()
+    }
+
+    fn next(job: &Job<'_>) -> Result<Option<Step>> {
+        Ok(job.decide()?.steps.into_iter().next())
+    }
+
+    fn run<'a>(job: &'a mut Job<'_>, step: &'a Step) -> BoxFuture<'a, Result<()>> {
+        Box::pin(job.run(step))
+    }
+
+    fn start_timeout(wanted: &Value) -> Duration {
+        timeout(wanted, "timeout_start", 300)
+    }
 }
 
 impl Job<'_> {
@@ -53,37 +63,6 @@ impl Job<'_> {
         timeout(&self.wanted, "timeout_update", 1800)
     }
 
-    async fn reload(&mut self) -> Result<()> {
-        self.found = self.pve.read_guest(&self.found.guest).await?;
-        Ok(())
-    }
-
-    /// Runs steps for as long as the next one satisfies `go_on`.
-    pub async fn run_while(&mut self, go_on: impl Fn(&Step) -> bool + Send) -> Result<()> {
-        let started = Instant::now();
-        let mut setbacks = 0;
-        let is_setback = |error: &api::Error| error.is_stale() || error.is_uncertain();
-        while let Some(step) = self.decide()?.steps.into_iter().next().filter(&go_on) {
-            self.pve.api.ensure_running()?;
-            tracing::info!("{}: {}", self.found.guest, step.name());
-            match self.run(&step).await {
-                Ok(()) => drop(self.done.insert(step.name())),
-                Err(error)
-                    if setbacks < MOST_SETBACKS && error.downcast_ref().is_some_and(is_setback) =>
-                {
-                    tracing::warn!("{error:#}; looking again");
-                    setbacks += 1;
-                    self.pve.api.pause_since(started).await?;
-                }
-                Err(error) => {
-                    return Err(error.context(format!("{}: {}", self.found.guest, step.name())));
-                }
-            }
-            self.reload().await?;
-        }
-        Ok(())
-    }
-
     async fn run(&self, step: &Step) -> Result<()> {
         let guest = &self.found.guest;
         let config = Request::put(guest.path(&["config"]));
@@ -92,10 +71,7 @@ impl Job<'_> {
             // There is no task for this, even when it allocates and formats a volume.
             Step::Configure { set, delete } => config
                 .params(set.iter())
-                .maybe(
-                    "delete",
-                    Some(delete.join(",")).filter(|names| !names.is_empty()),
-                )
+                .deleting(delete)
                 .timeout(self.limit()),
             Step::Move { key, to, .. } => Request::post(guest.path(&["move_volume"]))
                 .param("volume", key)
@@ -139,7 +115,7 @@ impl Job<'_> {
             .run(Request::post(guest.path(&["template"])), self.limit())
             .await?;
         let started = Instant::now();
-        while self.pve.read_guest(guest).await?.options.get("template") != Some("1") {
+        while !self.pve.read_guest(guest).await?.is_template() {
             if started.elapsed() > CONVERSION_PATIENCE.min(self.limit()) {
                 bail!(
                     "it has not become one; see `pvenode task list --vmid {}` on {}",
@@ -153,21 +129,7 @@ impl Job<'_> {
     }
 
     pub async fn shut_down(&mut self) -> Result<()> {
-        self.pve
-            .stop(&self.found.guest, Stop::Graceful(self.limit()))
-            .await?;
-        self.reload().await
-    }
-
-    pub async fn start(&mut self) -> Result<()> {
-        self.pve
-            .start(
-                &self.found.guest,
-                timeout(&self.wanted, "timeout_start", 300),
-            )
-            .await?;
-        // Starting applies what was pending.
-        self.reload().await
+        self.shut_down_within(self.limit()).await
     }
 
     /// Moves the stopped container to its wanted node. Local volumes go to `storage`, or else
@@ -196,16 +158,7 @@ impl Job<'_> {
             .map(|(from, to)| format!("{from}:{to}"));
         let mapping = storage.map_or_else(|| Vec::from_iter(pairs).join(","), str::to_owned);
         let options = Vec::from_iter((!mapping.is_empty()).then_some(("target-storage", mapping)));
-        self.found.guest = self
-            .pve
-            .migrate(
-                &self.found.guest,
-                self.wanted["node_name"].text(),
-                &options,
-                self.limit(),
-            )
-            .await?;
-        self.reload().await
+        self.migrate_with(&options, self.limit()).await
     }
 
     /// Stores what the container is after a failure. `base` says which blocks belong in the state.
@@ -224,7 +177,7 @@ impl Job<'_> {
     }
 
     /// Stores what the container is after a success.
-    pub async fn finish(mut self, apply: &mut Apply, moment: Moment) {
+    pub async fn finish(self, apply: &mut Apply, moment: Moment) {
         let mut state = read::describe(&self.found, &self.wanted.without_unknowns(), false);
         if FAMILIES
             .iter()
@@ -239,16 +192,6 @@ impl Job<'_> {
             )
             .await;
         }
-        self.record.applied(&ATTRIBUTES, &apply.config, &state);
-        self.record
-            .unread
-            .retain(|path| apply.planned.at(path) == apply.prior.at(path));
-        if apply.planned["node_name"] != apply.prior["node_name"] {
-            self.record.nodes = BTreeSet::from([self.found.guest.node]);
-        }
-        (self.record.options, self.record.running) =
-            (self.found.options, moment != Moment::Stopped);
-        self.record.store(&mut apply.private);
-        apply.state = state;
+        self.store_success(&ATTRIBUTES, apply, state, moment);
     }
 }

@@ -5,9 +5,9 @@ use super::idmap;
 use super::intent::ARCHIVE;
 use super::steps::{Step, Work};
 use super::volume::storage_of;
-use crate::framework::{Diagnostics, Plan, Value};
+use crate::framework::{Diagnostics, Plan};
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::{Need, Needs};
+use crate::proxmox::checks::Needs;
 use crate::proxmox::guest::rights::{Right, guest_needs};
 
 pub async fn check(pve: &Proxmox, plan: &Plan, work: &Work, findings: &mut Diagnostics) {
@@ -88,31 +88,15 @@ fn infrastructure(plan: &Plan, work: &Work, node: &str, needs: &mut Needs) {
         needs.storage(at, node, storage, "rootdir");
         needs.privilege(at, format!("/storage/{storage}"), "Datastore.AllocateSpace");
     }
-    for (path, content) in [(ARCHIVE, "vztmpl"), ("hook_script_file_id", "snippets")] {
+    // Proxmox uses a file that is there whatever content its storage allows.
+    for path in [ARCHIVE, "hook_script_file_id"] {
         if let Some(storage) = new(path)
             .and_then(storage_of)
             .filter(|_| path != ARCHIVE || planned["clone"].is_empty())
         {
-            needs.storage(path, node, storage, content);
+            needs.storage(path, node, storage, "");
+            needs.file(path, node, planned.at(path).text());
         }
     }
-    let bridges = |object: &Value| -> Vec<String> {
-        object["network_interface"]
-            .items()
-            .iter()
-            .filter_map(|device| device["bridge"].filled().map(str::to_owned))
-            .collect()
-    };
-    for bridge in bridges(planned)
-        .into_iter()
-        .filter(|bridge| moves || !bridges(prior).contains(bridge))
-    {
-        needs.add(
-            "network_interface",
-            Need::Bridge {
-                node: node.to_owned(),
-                bridge,
-            },
-        );
-    }
+    needs.bridges("network_interface", node, plan, |_| true);
 }

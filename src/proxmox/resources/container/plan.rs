@@ -13,10 +13,10 @@ use super::volume::{allocates_on, storage_of};
 use super::{create, identity, mounts, needs, read, warnings};
 use crate::framework::{Diagnostic, Diagnostics, Plan, Severity, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Fields;
-use crate::proxmox::checks;
+
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Guest, Kind, Placement, plan_node, plan_pool};
+use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};
+use crate::run;
 
 pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     plan.config = intent::usual(&plan.config);
@@ -32,9 +32,6 @@ pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
 }
 
 async fn plan_create(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
-    if plan.destroys() {
-        return Ok(());
-    }
     let origin = if plan.config["clone"].is_empty() {
         Origin::Defaults
     } else {
@@ -47,6 +44,7 @@ async fn plan_create(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         &Record::default(),
         origin,
     );
+    announce_id(pve, &plan.planned);
     let pve = pve.filter(|pve| pve.checks_enabled());
     let mut source = None;
     if let Some(pve) = pve.filter(|_| plan.planned["node_name"].is_known()) {
@@ -85,22 +83,7 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan, guest: &Guest) -> R
     } = intent::over_stored(&plan.config, &plan.prior, &record, guest);
     plan.planned = wanted;
     plan_pool(plan, &record);
-    let ha_managed = match pve.filter(|_| plan.config["node_name"] != plan.prior["node_name"]) {
-        Some(pve) => pve
-            .cluster
-            .guests()
-            .await?
-            .get(&guest.vmid)
-            .is_some_and(|row| !row.text("hastate").is_empty()),
-        None => false,
-    };
-    let migrates = plan_node(
-        plan,
-        &record,
-        guest,
-        plan.planned["migrate"].is_true(),
-        ha_managed,
-    ) == Placement::Migrates;
+    let migrates = plan_node(pve, plan, &record, guest).await? == Placement::Migrates;
 
     let mut findings = Diagnostics::default();
     for path in replacements(&plan.planned, &plan.prior, &record) {
@@ -135,14 +118,8 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan, guest: &Guest) -> R
         }
         forget_outdated(plan, restarts, migrates);
     }
-    let must_pass = only_drift || checks::is_destroy();
-    plan.diagnostics.extend(findings.into_iter().map(|finding| {
-        if must_pass {
-            finding.softened()
-        } else {
-            finding
-        }
-    }));
+    let must_pass = only_drift || run::is_destroy();
+    plan.diagnostics.admit(findings, must_pass);
     Ok(())
 }
 

@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::addresses::{self, Moment};
+use super::addresses;
 use super::blocks::ATTRIBUTES;
 use super::intent::{self, is_blank, put};
 use super::layout::Layout;
 use super::{identity, idmap, mounts, volume};
 use crate::framework::{Refresh, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::Found;
 use crate::proxmox::guest::settings::{Record, observe};
+use crate::proxmox::guest::{Found, Kind};
 
 /// Every container has these, so an import lists them even where they hold only defaults: a
 /// configuration may then write them or not.
@@ -100,7 +100,11 @@ pub fn adopt(state: &Value, found: &Found) -> Record {
 }
 
 pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-    let Some(found) = identity::find(pve, &refresh.prior).await? else {
+    let finding = identity::find(pve, &refresh.prior);
+    let Some(found) = pve
+        .with_lists_ahead(Kind::Lxc, &refresh.prior, finding)
+        .await?
+    else {
         return Ok(None);
     };
     let mut prior = mounts::with_usual_paths(&refresh.prior);
@@ -132,26 +136,9 @@ pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Valu
             detail,
         );
     }
-    let is_template = found.options.get("template") == Some("1");
-    let running = !is_template && pve.is_running(&found.guest).await?;
-    if !is_template || refresh.imported {
-        state.set("started", running);
-    }
-    state.set(
-        "pool_id",
-        pve.read_pool_id(&found.guest, &prior["pool_id"], &mut refresh.diagnostics)
-            .await?,
-    );
-    let moment = if running {
-        Moment::Running
-    } else {
-        Moment::Stopped
-    };
+    let moment = pve
+        .note_sighting(&found, &mut state, record, refresh)
+        .await?;
     addresses::read(pve, &found, moment, &mut state, &mut refresh.diagnostics).await;
-
-    record.nodes.insert(found.guest.node);
-    record.restart_owed &= running;
-    (record.options, record.running) = (found.options, running);
-    record.store(&mut refresh.private);
     Ok(Some(state))
 }

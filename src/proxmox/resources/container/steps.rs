@@ -11,6 +11,7 @@ use super::volume::{Volume, allocates_on, satisfies, storage_of};
 use super::{idmap, mounts};
 use crate::framework::{Diagnostic, Value};
 use crate::proxmox::api::Options;
+pub use crate::proxmox::guest::job::Situation;
 use crate::proxmox::guest::settings::{Change, Encoder, observe};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,14 +73,6 @@ impl Work {
         self.refusals
             .push(Diagnostic::error(summary, detail).at(path));
     }
-}
-
-pub struct Situation<'a> {
-    pub options: &'a Options,
-    pub vmid: u32,
-    pub declared: &'a BTreeSet<String>,
-    pub creating: bool,
-    pub planning: bool,
 }
 
 pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Work> {

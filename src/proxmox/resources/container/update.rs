@@ -1,16 +1,14 @@
 //! Changing a container in place, with a restart only where the plan announced one.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result};
 
-use super::addresses::Moment;
 use super::blocks::ATTRIBUTES;
 use super::job::Job;
 use super::steps::Step;
 use super::{identity, intent, read};
 use crate::framework::Apply;
 use crate::proxmox::Proxmox;
+use crate::proxmox::guest::Moment;
 use crate::proxmox::guest::settings::Record;
 
 pub async fn update(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
@@ -24,14 +22,7 @@ pub async fn update(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         .with("node_name", &apply.planned["node_name"])
         .with("pool_id", &apply.planned["pool_id"]);
     record.declare(&ATTRIBUTES, &apply.config);
-    let mut job = Job {
-        pve,
-        found,
-        record,
-        prior: prior.clone(),
-        wanted,
-        done: BTreeSet::new(),
-    };
+    let mut job = Job::new(pve, found, record, prior.clone(), wanted);
     match change(&mut job).await {
         Ok(moment) => {
             job.finish(apply, moment).await;
@@ -46,31 +37,13 @@ pub async fn update(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
 
 async fn change(job: &mut Job<'_>) -> Result<Moment> {
     let work = job.decide()?;
-    let was_running = job.pve.power(&job.found.guest).await?.running;
-    let (started, had_started) = (
-        job.wanted["started"].is_true(),
-        job.prior["started"].is_true(),
-    );
-    // Power that the plan leaves alone stays as it is found, even if that has changed since.
-    let should_run = !job.wanted["template"].is_true()
-        && if started == had_started {
-            was_running
-        } else {
-            started
-        };
-    let node = &job.wanted["node_name"];
-    let migrates = *node != job.prior["node_name"] && node.text() != job.found.guest.node;
+    let (was_running, should_run) = job.power_before_and_after().await?;
+    let migrates = job.must_migrate();
     let restarts = was_running
         && should_run
         && (migrates || job.record.restart_owed || work.restarts().next().is_some());
 
-    job.pve
-        .change_pool(
-            &job.found.guest,
-            &job.prior["pool_id"],
-            &job.wanted["pool_id"],
-        )
-        .await?;
+    job.change_pool().await?;
     if restarts {
         // Options are written first where they can stay pending, so that a refusal costs no downtime.
         let plugs = work.changes.iter().any(|change| {

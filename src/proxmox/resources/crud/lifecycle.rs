@@ -36,13 +36,13 @@ fn written_alike(attribute: &Attr, a: &Value, b: &Value) -> bool {
 }
 
 impl Crud {
-    pub fn proves_absence(&self, error: &api::Error) -> bool {
+    fn proves_absence(&self, error: &api::Error) -> bool {
         matches!(error.status(), Some(400 | 404 | 500))
             && self.gone.iter().any(|phrase| error.says(phrase))
     }
 
     /// The object's reply, or `None` on proof that it is gone.
-    pub async fn fetch(&self, pve: &Proxmox, object: &Value) -> api::Result<Option<Json>> {
+    async fn fetch(&self, pve: &Proxmox, object: &Value) -> api::Result<Option<Json>> {
         if let Some((path, privilege)) = self.visible_with
             && !pve.cluster.may(path, privilege).await?
         {
@@ -67,7 +67,7 @@ impl Crud {
     }
 
     /// `prior` with its id, and each bound attribute as `reply` has it.
-    pub fn describe(&self, reply: &Json, prior: &Value, imported: bool) -> Value {
+    fn describe(&self, reply: &Json, prior: &Value, imported: bool) -> Value {
         let options = self.options_in(reply);
         let mut object = prior.clone().with("id", (self.id)(prior));
         for attribute in &self.schema.attributes {
@@ -123,8 +123,7 @@ impl Crud {
         let (request, options) = match self.update {
             Update::Whole => (request, self.overlay(Options::default(), prior, planned)?),
             Update::Blanks => (request.params(removed.iter().map(|key| (key, ""))), changed),
-            Update::Changes if removed.is_empty() => (request, changed),
-            Update::Changes => (request.param("delete", removed.join(",")), changed),
+            Update::Changes => (request.deleting(&removed), changed),
         };
         Ok(Some(self.with_options(request, &options)))
     }

@@ -6,6 +6,7 @@
 mod download;
 mod file;
 mod lookup;
+mod meter;
 mod seed;
 mod source;
 mod store;

@@ -19,6 +19,8 @@ use crate::proxmox::ssh::Content;
 /// Two of OpenSSH's largest SFTP writes.
 const READ_SIZE: usize = 510 * 1024;
 
+const MOST_HELD: u64 = 4 << 20;
+
 pub enum Source {
     Memory(Bytes),
     Local(PathBuf),
@@ -85,6 +87,23 @@ impl Source {
                 Ok((label, response.bytes_stream().map_err(broken).boxed()))
             }
         }
+    }
+
+    /// The length of `content`, which was opened from this source, and that content from its start.
+    /// What is too large to hold is counted, and fetched again.
+    pub async fn measure(&self, mut content: Content) -> Result<(u64, Content)> {
+        let (mut size, mut held) = (0, Some(Vec::new()));
+        while let Some(chunk) = content.try_next().await? {
+            size += chunk.len() as u64;
+            held = held.filter(|_| size <= MOST_HELD);
+            held.iter_mut()
+                .for_each(|held| held.extend_from_slice(&chunk));
+        }
+        let again = "the server tells no length, so the file is fetched twice; set the provider's `tmp_dir` to keep a copy instead";
+        Ok(match held {
+            Some(bytes) => (size, stream::iter([Ok(bytes.into())]).boxed()),
+            None => (size, self.open().await.context(again)?.1),
+        })
     }
 
     /// Reads it all, and keeps none of it.
@@ -181,10 +200,9 @@ fn label_of_response(response: &Response) -> Label {
 }
 
 /// Copies content to a nameless temporary file, to learn its length.
-pub async fn spool(mut content: Content, directory: Option<&Path>) -> Result<(u64, Content)> {
-    let directory = directory.map_or_else(std::env::temp_dir, Path::to_owned);
-    let file = tempfile::tempfile_in(&directory)
-        .with_context(|| format!("cannot write to {}; set `tmp_dir`", directory.display()))?;
+pub async fn spool(mut content: Content, directory: &Path) -> Result<(u64, Content)> {
+    let file = tempfile::tempfile_in(directory)
+        .with_context(|| format!("cannot write to `tmp_dir`, {}", directory.display()))?;
     let mut file = tokio::fs::File::from_std(file);
     while let Some(chunk) = content.try_next().await? {
         file.write_all(&chunk).await?;

@@ -222,12 +222,15 @@ impl Volume {
             )
         })?;
         let path = storage.text("path");
-        anyhow::ensure!(
-            path.starts_with('/'),
-            "storage {} has no directory, so it cannot hold {}",
-            self.storage,
-            self.content
-        );
+        if !path.starts_with('/') {
+            let detail = format!(
+                "Storage {} has no directory to write {} to. Choose a directory or a network file system.",
+                self.storage, self.content
+            );
+            return Err(Diagnostic::error("The storage takes no files", detail)
+                .at("datastore_id")
+                .into());
+        }
         let overrides = PropertyString::parse(&storage.text("content-dirs"));
         let usual = if self.content == "backup" {
             "dump"
@@ -274,14 +277,24 @@ impl Volume {
 
     /// The caller holds the [`turn`](Self::turn).
     pub async fn remove(&self, pve: &Proxmox) -> api::Result<()> {
-        let request = self
-            .request(Request::delete, &["content", &self.to_string()])
-            .repeatable();
-        match pve.api.run(request, DELETE_TIMEOUT).await {
+        match pve.api.run(self.removal(), DELETE_TIMEOUT).await {
             Err(error) if !self.has_lost_its_storage(&error) => return Err(error),
             _ => self.note(pve, None),
         }
         Ok(())
+    }
+
+    /// Removes a damaged file, after Ctrl-C too. The caller holds the [`turn`](Self::turn).
+    pub async fn discard(&self, pve: &Proxmox) -> api::Result<()> {
+        match self.remove(pve).await {
+            Err(api::Error::Interrupted) => pve.api.send(self.removal()).await.map(drop),
+            outcome => outcome,
+        }
+    }
+
+    fn removal(&self) -> Request {
+        self.request(Request::delete, &["content", &self.to_string()])
+            .repeatable()
     }
 
     /// Removes the file, unless this very run has written it for its successor: after a rename, or

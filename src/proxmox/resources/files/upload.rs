@@ -1,16 +1,17 @@
 //! Sends a source to a storage: through the API where it can go that way, else over SSH.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use aws_lc_rs::digest;
 use backon::{ExponentialBuilder, Retryable};
-use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use reqwest::multipart::{Form, Part};
+use tokio_util::sync::CancellationToken;
 
+use super::meter::{Meter, Receipt, verify};
 use super::source::{self, Label, Source};
 use super::volume::Volume;
 use crate::framework::Diagnostics;
@@ -18,7 +19,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Request, Task};
 use crate::proxmox::ssh::{self, Content, Destination};
 
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Upload<'a> {
     pub volume: &'a Volume,
@@ -30,13 +31,10 @@ pub struct Upload<'a> {
     pub timeout: Duration,
 }
 
-/// What was sent.
-#[derive(Clone)]
-pub struct Receipt {
-    pub size: u64,
-    pub sha256: String,
-    pub label: Label,
-}
+/// Proxmox drops a connection that is idle for five seconds, as when a source stalls.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct HungUp(String);
 
 impl Upload<'_> {
     /// The caller holds the volume's turn.
@@ -47,12 +45,18 @@ impl Upload<'_> {
             verify(expected, &self.source.sha256().await?)?;
         }
         let receipt = if self.volume.travels_by_api() {
-            let never_arrived =
-                |error: &anyhow::Error| error.downcast_ref().is_some_and(api::Error::never_arrived);
+            let started = Instant::now();
+            let may_repeat = |error: &anyhow::Error| {
+                let stored_nothing = error.is::<HungUp>()
+                    || error.downcast_ref().is_some_and(api::Error::never_arrived);
+                stored_nothing
+                    && started.elapsed() < self.timeout
+                    && pve.api.ensure_running().is_ok()
+            };
             let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100));
             (|| self.through_api(pve))
                 .retry(backoff)
-                .when(never_arrived)
+                .when(may_repeat)
                 .await?
         } else {
             self.over_ssh(pve, diagnostics).await?
@@ -76,15 +80,21 @@ impl Upload<'_> {
         let open = async {
             let (mut label, mut content) = self.source.open().await?;
             // Proxmox must be told the length first.
-            if label.size.is_none() {
-                let (size, spooled) = source::spool(content, pve.files.tmp_dir.as_deref()).await?;
-                (label.size, content) = (Some(size), spooled);
-            }
+            let size;
+            (size, content) = match (&pve.files.tmp_dir, label.size) {
+                (Some(directory), None) => source::spool(content, directory).await?,
+                (None, None) => self.source.measure(content).await?,
+                (_, Some(size)) => (size, content),
+            };
+            label.size = Some(size);
             Ok((label, content))
         };
         let (label, content) = self.bounded(pve, open).await?;
         let size = label.size.unwrap_or(0);
         let (content, receipt) = self.metered(label, content);
+        let source_failed = Arc::new(AtomicBool::new(false));
+        let witness = source_failed.clone();
+        let content = content.inspect_err(move |_| witness.store(true, Ordering::Relaxed));
         let file = Part::stream_with_length(reqwest::Body::wrap_stream(content), size)
             .file_name(self.volume.name.clone());
         let form = Form::new()
@@ -102,7 +112,11 @@ impl Upload<'_> {
         let reply = match reply {
             // Proxmox stores nothing until it has the whole body.
             Err(api::Error::NoReply { cause, .. }) if receipt.get().is_none() => {
-                anyhow::bail!("the upload of {} broke off: {cause}", self.volume)
+                let problem = format!("the upload of {} broke off: {cause}", self.volume);
+                return Err(match source_failed.load(Ordering::Relaxed) {
+                    true => anyhow!(problem),
+                    false => HungUp(problem).into(),
+                });
             }
             reply => reply?,
         };
@@ -120,20 +134,30 @@ impl Upload<'_> {
     async fn over_ssh(&self, pve: &Proxmox, diagnostics: &mut Diagnostics) -> Result<Receipt> {
         let volume = self.volume;
         let destination = self.destination(pve).await?;
-        let transfer = async {
+        let cut = CancellationToken::new();
+        let mut transfer = std::pin::pin!(async {
             let (label, content) = self.source.open().await?;
-            let (content, receipt) = self.metered(label, content);
+            let (content, receipt) = self.metered(label, failing_on(cut.clone(), content));
             pve.ssh.upload(&volume.node, &destination, content).await?;
             receipt
                 .get()
                 .cloned()
                 .context("the upload ended before its source")
+        });
+        let sent = match self.bounded(pve, transfer.as_mut().map(Ok)).await {
+            Ok(sent) => sent,
+            // It ends as for a source that broke off, and so gets to clean up after itself.
+            Err(reason) => {
+                cut.cancel();
+                match tokio::time::timeout(CLEAN_UP_PATIENCE, transfer).await {
+                    Ok(sent) => sent.context(reason),
+                    Err(_) => Err(reason),
+                }
+            }
         };
-        let sent = self.bounded(pve, transfer).await;
-        pve.ssh.finish_discards().await;
         if let Some(ssh::Error::Upload { damaged: true, .. }) =
             sent.as_ref().err().and_then(anyhow::Error::downcast_ref)
-            && let Err(error) = volume.remove(pve).await
+            && let Err(error) = volume.discard(pve).await
         {
             diagnostics.warn(
                 "",
@@ -201,136 +225,12 @@ impl Upload<'_> {
     }
 }
 
-pub fn verify(expected: &str, actual: &str) -> io::Result<()> {
-    match expected == actual {
-        true => Ok(()),
-        false => Err(io::Error::other(format!(
-            "the source's SHA-256 is {actual}, but `checksum` is {expected}"
-        ))),
-    }
-}
-
-/// Hashes and counts content as it passes. It stays one chunk behind and gives up the last only
-/// when all is well, so that the receiver of a bad source never has a whole file.
-struct Meter {
-    name: String,
-    label: Label,
-    checksum: Option<String>,
-    content: Content,
-    held: Option<Bytes>,
-    hash: digest::Context,
-    size: u64,
-    reported: Instant,
-    receipt: Arc<OnceLock<Receipt>>,
-}
-
-impl Meter {
-    fn new(name: String, label: Label, checksum: Option<String>, content: Content) -> Self {
-        tracing::info!("uploading {name}");
-        let hash = digest::Context::new(&digest::SHA256);
-        Self {
-            name,
-            label,
-            checksum,
-            content,
-            held: None,
-            hash,
-            size: 0,
-            reported: Instant::now(),
-            receipt: Arc::default(),
-        }
-    }
-
-    fn into_content(self) -> Content {
-        stream::try_unfold(self, |mut meter| async {
-            Ok(meter.next().await?.map(|chunk| (chunk, meter)))
-        })
-        .boxed()
-    }
-
-    async fn next(&mut self) -> io::Result<Option<Bytes>> {
-        if self.receipt.get().is_some() {
-            return Ok(None);
-        }
-        let resized = || io::Error::other("the source changed size while it was being uploaded");
-        while let Some(chunk) = self.content.try_next().await? {
-            self.hash.update(&chunk);
-            self.size += chunk.len() as u64;
-            if self.label.size.is_some_and(|size| self.size > size) {
-                return Err(resized());
-            }
-            if self.reported.elapsed() >= PROGRESS_INTERVAL {
-                self.report();
-            }
-            if !chunk.is_empty()
-                && let Some(previous) = self.held.replace(chunk)
-            {
-                return Ok(Some(previous));
-            }
-        }
-        if self.label.size.is_some_and(|size| self.size != size) {
-            return Err(resized());
-        }
-        let sha256 = hex::encode(self.hash.clone().finish());
-        self.checksum
-            .as_ref()
-            .map_or(Ok(()), |expected| verify(expected, &sha256))?;
-        self.report();
-        self.receipt.get_or_init(|| Receipt {
-            size: self.size,
-            sha256,
-            label: self.label.clone(),
-        });
-        Ok(self.held.take())
-    }
-
-    fn report(&mut self) {
-        self.reported = Instant::now();
-        match self.label.size {
-            Some(total) => {
-                tracing::info!("uploading {}: {} of {total} bytes", self.name, self.size)
-            }
-            None => tracing::info!("uploading {}: {} bytes", self.name, self.size),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn the_end_of_a_bad_source_is_never_sent() {
-        let right = source::sha256(b"abcd");
-        for (size, checksum, sent, whole) in [
-            (Some(4), Some(right.clone()), "abcd", true),
-            (None, None, "abcd", true),
-            (Some(4), Some(source::sha256(b"other")), "ab", false),
-            (Some(5), None, "ab", false),
-            (Some(2), None, "", false),
-        ] {
-            let content =
-                stream::iter(["ab", "cd", ""].map(|chunk| Ok(Bytes::from(chunk)))).boxed();
-            let meter = Meter::new(
-                String::new(),
-                Label {
-                    size,
-                    ..Label::default()
-                },
-                checksum,
-                content,
-            );
-            let receipt = meter.receipt.clone();
-            let chunks: Vec<_> = meter.into_content().collect().await;
-            assert_eq!(chunks.iter().all(Result::is_ok), whole);
-            assert_eq!(
-                chunks.into_iter().flatten().collect::<Vec<_>>().concat(),
-                sent.as_bytes()
-            );
-            assert_eq!(
-                receipt.get().map(|receipt| &receipt.sha256),
-                whole.then_some(&right)
-            );
-        }
-    }
+/// `content`, which ends in an error once `cut` fires.
+fn failing_on(cut: CancellationToken, content: Content) -> Content {
+    let content = content.take_until(cut.clone().cancelled_owned());
+    let ending = std::iter::once_with(move || {
+        cut.is_cancelled()
+            .then(|| Err(io::Error::other("it was cut short")))
+    });
+    content.chain(stream::iter(ending.flatten())).boxed()
 }

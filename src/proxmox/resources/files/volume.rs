@@ -5,7 +5,8 @@ use std::fmt;
 use anyhow::{Context, Result};
 
 use crate::framework::{Attr, Diagnostic, Plan, Value};
-use crate::proxmox::checks::{Need, Needs};
+use crate::proxmox::Proxmox;
+use crate::proxmox::checks::{Need, Needs, Supply};
 
 pub const IMPORT_ID: &str = "`<node_name>/<datastore_id>:<content_type>/<file_name>`";
 
@@ -117,6 +118,11 @@ impl Volume {
         ])
     }
 
+    /// Otherwise it is a guest's disk.
+    pub fn is_file(&self) -> bool {
+        self.travels_by_api() || matches!(self.content.as_str(), "snippets" | "backup")
+    }
+
     /// The API takes no snippets and no backups.
     pub fn travels_by_api(&self) -> bool {
         matches!(self.content.as_str(), "iso" | "vztmpl" | "import")
@@ -170,9 +176,25 @@ impl Volume {
         .at(at))
     }
 
-    /// What writing the file and seeing it afterwards takes.
-    pub fn needs(&self) -> Needs {
+    /// What writing the file and seeing it afterwards takes, and removing the one that it follows.
+    pub fn needs(&self, plan: &Plan) -> Needs {
         let mut needs = Needs::default();
+        if let Ok(old) = Self::identified_in(&plan.prior)
+            && plan.prior["id"] != plan.planned["id"]
+        {
+            needs.privilege("datastore_id", old.acl_path(), "Datastore.Allocate");
+        }
+        let since = match (self.content.as_str(), self.name.rsplit('.').next()) {
+            ("import", Some("qcow2" | "raw" | "vmdk")) => {
+                Some(((8, 4), "A disk image as `import` content"))
+            }
+            ("import", _) => Some(((8, 3), "`import` content")),
+            ("vztmpl", Some("tar")) => Some(((9, 1), "A template that is not compressed")),
+            _ => None,
+        };
+        if let Some((since, what)) = since {
+            needs.add("datastore_id", Need::Release { since, what });
+        }
         needs.node("node_name", &self.node);
         needs.storage("datastore_id", &self.node, &self.storage, &self.content);
         let to_list = vec!["Datastore.Audit", "Datastore.AllocateSpace"];
@@ -204,7 +226,7 @@ impl Volume {
 }
 
 /// Gives the plan the id that follows from its other values. Another name is another file.
-pub fn plan_id(plan: &mut Plan, content: &Value) {
+pub fn plan_id(pve: Option<&Proxmox>, plan: &mut Plan, content: &Value) {
     let parts = [
         &plan.planned["datastore_id"],
         content,
@@ -215,6 +237,12 @@ pub fn plan_id(plan: &mut Plan, content: &Value) {
         _ => Value::Unknown,
     };
     plan.planned.set("id", id);
+    let is_new_here = ["id", "node_name"]
+        .iter()
+        .any(|name| plan.planned[*name] != plan.prior[*name]);
+    if let (Some(pve), Some(id), true) = (pve, plan.planned["id"].as_str(), is_new_here) {
+        pve.supplies(Supply::File(id));
+    }
     if !plan.creates() && plan.planned["file_name"] != plan.prior["file_name"] {
         plan.replace.push("file_name".into());
     }

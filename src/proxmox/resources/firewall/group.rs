@@ -23,7 +23,7 @@ fn path(group: &Value) -> Vec<String> {
     Scope::Cluster.path(&["groups", lower_case(&group["name"]).text()])
 }
 
-fn describe(group: &Value) -> Request {
+fn create_or_rename(group: &Value) -> Request {
     Request::post(Scope::Cluster.path(&["groups"]))
         .param("group", lower_case(&group["name"]))
         .param("comment", trimmed_text(&group["comment"]))
@@ -78,7 +78,7 @@ impl Resource<Proxmox> for SecurityGroup {
 
     async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let (planned, name) = (&apply.planned, apply.planned["name"].text());
-        let mut request = describe(planned);
+        let mut request = create_or_rename(planned);
         if let Some(list) = rules(pve, planned).await? {
             if !list.besides(&planned["rule"]).is_empty() {
                 let what = format!(
@@ -120,7 +120,7 @@ impl Resource<Proxmox> for SecurityGroup {
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let (prior, planned) = (&apply.prior, &apply.planned);
         if prior["name"] != planned["name"] || prior["comment"] != planned["comment"] {
-            let request = describe(planned).param("rename", lower_case(&prior["name"]));
+            let request = create_or_rename(planned).param("rename", lower_case(&prior["name"]));
             pve.api.run(request, LOCK_PATIENCE).await?;
             apply.state = planned.clone().with("rule", &prior["rule"]);
         }

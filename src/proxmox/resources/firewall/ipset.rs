@@ -65,7 +65,7 @@ fn path(set: &Value) -> Vec<String> {
     Scope::of(set).path(&["ipset", lower_case(&set["name"]).text()])
 }
 
-fn describe(set: &Value) -> Request {
+fn create_or_rename(set: &Value) -> Request {
     Request::post(Scope::of(set).path(&["ipset"]))
         .param("name", lower_case(&set["name"]))
         .param("comment", trimmed_text(&set["comment"]))
@@ -204,7 +204,10 @@ impl Resource<Proxmox> for IpSet {
         }
         let existing = (!current.is_null()).then(|| lower_case(&planned["name"]));
         pve.api
-            .run(describe(planned).maybe("rename", existing), LOCK_PATIENCE)
+            .run(
+                create_or_rename(planned).maybe("rename", existing),
+                LOCK_PATIENCE,
+            )
             .await?;
         apply.state = planned.clone();
         write_entries(pve, &current, planned).await
@@ -217,7 +220,7 @@ impl Resource<Proxmox> for IpSet {
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let (prior, planned) = (&apply.prior, &apply.planned);
         if prior["name"] != planned["name"] || prior["comment"] != planned["comment"] {
-            let request = describe(planned).param("rename", lower_case(&prior["name"]));
+            let request = create_or_rename(planned).param("rename", lower_case(&prior["name"]));
             pve.api.run(request, LOCK_PATIENCE).await?;
             apply.state = planned.clone().with("cidr", &prior["cidr"]);
         }

@@ -75,7 +75,7 @@ impl RuleList {
                 }
                 Request::put(at(position))
                     .params(rule.options.iter())
-                    .maybe("delete", (!removed.is_empty()).then(|| removed.join(",")))
+                    .deleting(&removed)
             }
         };
         request.maybe("digest", self.rows[0]["digest"].as_str())

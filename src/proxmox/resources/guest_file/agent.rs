@@ -81,6 +81,7 @@ impl Agent<'_> {
             request
                 .param("content", STANDARD.encode(content))
                 .flag("encode", false)
+                .in_json()
                 .repeatable(),
         )
         .await

@@ -87,7 +87,7 @@ async fn commands_needed(pve: &Proxmox, guest: &Guest, why: &str) -> anyhow::Err
 /// The agent creates files that everyone may write, so the file is made safe before it has content.
 async fn prepare(pve: &Proxmox, agent: &Agent<'_>, apply: &Apply) -> Result<()> {
     let (planned, path) = (&apply.planned, apply.planned["path"].text());
-    match agent.run(&["stat", "-c", "%a", path]).await? {
+    match agent.run(&["stat", "-L", "-c", "%a", path]).await? {
         Some(Exit::Success(_)) => {
             let (owner, group) = (
                 &planned["owner"],
@@ -316,9 +316,8 @@ impl Resource<Proxmox> for GuestFile {
         };
         match agent.read(state["path"].text(), REFRESH_PATIENCE).await {
             Ok(None) => return Ok(None),
-            Ok(Some(content)) if state["content_wo_version"].is_null() => {
-                state.set("content", content)
-            }
+            // An import cannot tell whether the content is a secret, and so takes none.
+            Ok(Some(content)) if !state["content"].is_null() => state.set("content", content),
             Ok(Some(_)) => {}
             Err(error)
                 if !refresh.imported && (agent::is_silent(&error) || error.is_uncertain()) =>

@@ -256,7 +256,7 @@ impl Resource<Proxmox> for Interface {
         let request = Request::put(path(&apply.planned))
             .param("type", self.kind)
             .params(wanted.iter())
-            .maybe("delete", (!removed.is_empty()).then(|| removed.join(",")));
+            .deleting(&removed);
         Ok(submit(pve, &apply.planned, request.repeatable())
             .await
             .result?)

@@ -1,6 +1,5 @@
 //! The addresses that the guest agent reports.
 
-use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use serde_json::Value as Json;
@@ -8,7 +7,7 @@ use serde_json::Value as Json;
 use crate::framework::{Diagnostics, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Fields, Request};
-use crate::proxmox::guest::Found;
+use crate::proxmox::guest::{Found, Moment, is_routable};
 
 pub const ADDRESS_ATTRIBUTES: [&str; 4] = [
     "ipv4_addresses",
@@ -25,13 +24,6 @@ pub fn has_agent(found: &Found) -> bool {
         found.options.properties("agent").head("enabled"),
         Some("1" | "on" | "yes" | "true")
     )
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Moment {
-    Stopped,
-    Running,
-    JustStarted,
 }
 
 /// Fills in the four parallel lists. A running guest that does not answer keeps those in `state`.
@@ -149,19 +141,6 @@ fn addresses<'a>(interface: &'a Json, family: &'a str) -> impl Iterator<Item = S
     let all = interface["ip-addresses"].rows().iter();
     all.filter(move |address| address.text("ip-address-type") == family)
         .map(|address| address.text("ip-address"))
-}
-
-fn is_routable(address: &str) -> bool {
-    match address.parse::<IpAddr>() {
-        Ok(address)
-            if address.is_loopback() || address.is_unspecified() || address.is_multicast() =>
-        {
-            false
-        }
-        Ok(IpAddr::V4(address)) => !address.is_link_local(),
-        Ok(IpAddr::V6(address)) => !address.is_unicast_link_local(),
-        Err(_) => false,
-    }
 }
 
 fn is_ready(interfaces: &Json, wait: &Value) -> bool {

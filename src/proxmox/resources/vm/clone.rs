@@ -6,14 +6,14 @@ use anyhow::Result;
 
 use super::blocks::ATTRIBUTES;
 use super::drive::{self, Drive, Use};
+use super::password;
 use super::steps::{Situation, Work, decide};
-use super::{create, password};
 use crate::framework::{Apply, Diagnostic, Diagnostics, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::Options;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Guest, Marker, Remains};
+use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Remains};
 
 /// The clone's options as the configuration is merged over them: without our marker.
 pub fn inheritance(source: &Source, cloned: &Options) -> Options {
@@ -90,12 +90,7 @@ pub async fn make(
         return Err(refusal.into());
     }
     let planned = &apply.planned;
-    let claim = create::claim(
-        planned,
-        planned["node_name"].text(),
-        marker,
-        "timeout_clone",
-    );
+    let claim = Claim::of_plan(Kind::Qemu, planned, marker);
     pve.clone_guest(
         &source.guest,
         planned,

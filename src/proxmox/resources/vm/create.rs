@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
 
-use super::addresses::Moment;
 use super::blocks::ATTRIBUTES;
 use super::job::Job;
 use super::steps::{Situation, Step, Work, decide};
@@ -15,7 +14,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Options, Request};
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::settings::{Origin, Record, merge, observe};
-use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Remains, timeout};
+use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Moment, Remains, own, timeout};
 
 pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     let mut record = Record::default();
@@ -37,23 +36,17 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         (Some(source), _) => clone::make(pve, apply, source, marker.as_ref()).await,
         (None, None) => Err(anyhow!("a new VM has no marker").into()),
     };
-    let (guest, failure) = match made {
-        Ok(guest) => (guest, None),
-        Err(Remains {
-            error,
-            guest: Some(guest),
-        }) => (guest, Some(error)),
-        Err(Remains { error, guest: None }) => return Err(error),
-    };
-    apply.state = (apply.planned.clone())
-        .with("id", guest.vmid.to_string())
-        .with("vm_id", guest.vmid)
-        .with("node_name", &guest.node)
-        .with("smbios_uuid", marker.as_ref().map(Marker::as_identity));
-    if let Some(error) = failure {
-        return Err(error);
-    }
+    let guest = own(made, apply, "smbios_uuid", marker.as_ref())?;
 
+    if let Some(tags) = late_tags(&apply.planned).filter(|_| source.is_none()) {
+        let request = Request::put(guest.path(&["config"])).param("tags", tags);
+        pve.api
+            .run(
+                request.repeatable(),
+                timeout(&apply.planned, "timeout_create", 1800),
+            )
+            .await?;
+    }
     let found = pve.read_guest(&guest).await?;
     let mut job = Job::new(pve, found, record, Value::Null, apply.planned.clone());
     let mut base = apply.planned.clone();
@@ -202,58 +195,39 @@ pub fn first_work(
     decide(&situation, &Value::Null, &wanted)
 }
 
-/// How to claim the planned id, or any, on `node`.
-pub fn claim<'a>(
-    planned: &Value,
-    node: &str,
-    marker: Option<&'a Marker>,
-    limit: &str,
-) -> Claim<'a> {
-    let vmid = planned["vm_id"]
-        .as_int()
-        .and_then(|vmid| u32::try_from(vmid).ok());
-    Claim {
-        guest: Guest {
-            kind: Kind::Qemu,
-            vmid: vmid.unwrap_or(0),
-            node: node.to_owned(),
-        },
-        fixed_id: vmid.is_some(),
-        marker,
-        timeout: timeout(planned, limit, 1800),
-        tries: planned
-            .at("clone.0.retries")
-            .as_int()
-            .and_then(|tries| u32::try_from(tries).ok())
-            .unwrap_or(1),
-    }
+/// Rights on the pool do not yet count for tags while the VM is being made, so they follow.
+fn late_tags(planned: &Value) -> Option<String> {
+    planned["pool_id"].filled()?;
+    let work = first_work(planned, &Value::Null, 0, false).ok()?;
+    work.steps.iter().find_map(|step| match step {
+        Step::Configure { set, .. } => set.get("tags").map(str::to_owned),
+        _ => None,
+    })
 }
 
 async fn from_nothing(pve: &Proxmox, apply: &Apply, marker: &Marker) -> Result<Guest, Remains> {
     let planned = &apply.planned;
-    let node = planned["node_name"].text();
-    if let Some(refusal) = first_work(planned, &apply.config, 0, false)?.refusals.pop() {
-        return Err(refusal.into());
-    }
     let request = |vmid| {
-        let steps = first_work(planned, &apply.config, vmid, false)
-            .map(|work| work.steps)
-            .unwrap_or_default();
-        let options = steps.into_iter().find_map(|step| match step {
+        let mut work = first_work(planned, &apply.config, vmid, false)?;
+        if let Some(refusal) = work.refusals.pop() {
+            return Err(refusal.into());
+        }
+        let options = work.steps.into_iter().find_map(|step| match step {
             Step::Configure { set, .. } => Some(set),
             _ => None,
         });
         let mut options = options.unwrap_or_default();
-        // The marker is a UUID, which cannot break the property string.
-        let _ = options.edit("smbios1", |smbios| smbios.set("uuid", Some(&marker.0)));
-        Request::post(["nodes", node, "qemu"])
-            .param("vmid", vmid)
-            .params(options.iter())
-            .maybe("pool", planned["pool_id"].filled())
+        if late_tags(planned).is_some() {
+            options.remove("tags");
+        }
+        options.edit("smbios1", |smbios| smbios.set("uuid", Some(&marker.0)))?;
+        Ok(
+            Request::post(["nodes", planned["node_name"].text(), "qemu"])
+                .param("vmid", vmid)
+                .params(options.iter())
+                .maybe("pool", planned["pool_id"].filled()),
+        )
     };
-    pve.claim(
-        claim(planned, node, Some(marker), "timeout_create"),
-        request,
-    )
-    .await
+    pve.claim(Claim::of_plan(Kind::Qemu, planned, Some(marker)), request)
+        .await
 }

@@ -1,64 +1,55 @@
-//! Runs the decided steps against a VM, deciding afresh after each.
-//!
-//! Each write carries the digest of the options that it was decided on. So when a reply is lost,
-//! reading again shows whether the step happened, and repeating it cannot do it twice.
+//! The steps of a job, as a VM takes them.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
 
-use super::addresses::{self, Moment, has_agent};
+use super::addresses::{self, has_agent};
 use super::blocks::ATTRIBUTES;
 use super::steps::{Situation, Step, Work, decide};
 use super::{drive, read};
 use crate::framework::{Apply, Value};
-use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Fields, PropertyString, Request};
-use crate::proxmox::guest::settings::Record;
-use crate::proxmox::guest::{Found, Stop, timeout};
+use crate::proxmox::guest::job::{self, Driver};
+use crate::proxmox::guest::{Moment, timeout};
 
-const MOST_SETBACKS: u32 = 4;
 /// Without an agent nothing says that the guest heard the power button.
 const AGENTLESS_GRACE: Duration = Duration::from_secs(60);
 
-pub struct Job<'a> {
-    pub pve: &'a Proxmox,
-    pub found: Found,
-    pub record: Record,
-    pub prior: Value,
-    /// May hold the write-only password.
-    pub wanted: Value,
-    /// The names of the steps that have been run.
-    pub done: BTreeSet<String>,
+pub type Job<'p> = job::Job<'p, Qemu>;
+
+#[derive(Default)]
+pub struct Qemu {
     /// The slots that the first decision detaches. No later one may add to them.
     detachable: Option<Vec<String>>,
 }
 
-impl<'p> Job<'p> {
-    pub fn new(
-        pve: &'p Proxmox,
-        found: Found,
-        record: Record,
-        prior: Value,
-        wanted: Value,
-    ) -> Self {
-        Self {
-            pve,
-            found,
-            record,
-            prior,
-            wanted,
-            done: BTreeSet::new(),
-            detachable: None,
-        }
+impl Driver for Qemu {
+    type Step = Step;
+
+    fn name(step: &Step) -> String {
+        step.name()
     }
 
+    fn next(job: &Job<'_>) -> Result<Option<Step>> {
+        Ok(job.decide()?.steps.into_iter().next())
+    }
+
+    fn run<'a>(job: &'a mut Job<'_>, step: &'a Step) -> BoxFuture<'a, Result<()>> {
+        job.run_past_pending(step)
+    }
+
+    fn start_timeout(wanted: &Value) -> Duration {
+        timeout(wanted, "timeout_start_vm", 1800)
+    }
+}
+
+impl Job<'_> {
     /// The first decision.
     pub fn begin(&mut self) -> Result<Work> {
         let work = self.decide()?;
-        self.detachable = Some(work.detached().to_vec());
+        self.driver.detachable = Some(work.detached().to_vec());
         Ok(work)
     }
 
@@ -72,7 +63,7 @@ impl<'p> Job<'p> {
         };
         let mut work = decide(&situation, &self.prior, &self.wanted)?;
         work.steps.retain(|step| !self.done.contains(&step.name()));
-        let allowed = self.detachable.as_deref().unwrap_or(work.detached());
+        let allowed = self.driver.detachable.as_deref().unwrap_or(work.detached());
         if let Some(slot) = work.detached().iter().find(|slot| !allowed.contains(slot)) {
             anyhow::bail!(
                 "{slot} of {} changed during the apply, and was left attached; plan again",
@@ -83,39 +74,6 @@ impl<'p> Job<'p> {
             Some(refusal) => Err(refusal.into()),
             None => Ok(work),
         }
-    }
-
-    pub async fn reload(&mut self) -> Result<()> {
-        self.found = self.pve.read_guest(&self.found.guest).await?;
-        Ok(())
-    }
-
-    /// Runs steps for as long as the next one satisfies `go_on`.
-    pub async fn run_while(&mut self, go_on: impl Fn(&Step) -> bool + Send) -> Result<()> {
-        let started = Instant::now();
-        let mut setbacks = 0;
-        while let Some(step) = self.decide()?.steps.into_iter().next().filter(&go_on) {
-            self.pve.api.ensure_running()?;
-            tracing::info!("{}: {}", self.found.guest, step.name());
-            match self.run_past_pending(&step).await {
-                Ok(()) => drop(self.done.insert(step.name())),
-                Err(error)
-                    if setbacks < MOST_SETBACKS
-                        && error
-                            .downcast_ref()
-                            .is_some_and(|e: &api::Error| e.is_stale() || e.is_uncertain()) =>
-                {
-                    tracing::warn!("{error:#}; looking again");
-                    setbacks += 1;
-                    self.pve.api.pause_since(started).await?;
-                }
-                Err(error) => {
-                    return Err(error.context(format!("{}: {}", self.found.guest, step.name())));
-                }
-            }
-            self.reload().await?;
-        }
-        Ok(())
     }
 
     /// Proxmox moves and grows a disk without updating a change to it that is pending, which would
@@ -198,10 +156,7 @@ impl<'p> Job<'p> {
                     } else {
                         Request::put(config)
                     };
-                    request.params(set.iter()).maybe(
-                        "delete",
-                        Some(delete.join(",")).filter(|names| !names.is_empty()),
-                    )
+                    request.params(set.iter()).deleting(delete)
                 }
                 Step::Move {
                     slot,
@@ -306,21 +261,7 @@ impl<'p> Job<'p> {
         } else {
             grace.min(AGENTLESS_GRACE)
         };
-        self.pve
-            .stop(&self.found.guest, Stop::Graceful(grace))
-            .await?;
-        self.reload().await
-    }
-
-    pub async fn start(&mut self) -> Result<()> {
-        self.pve
-            .start(
-                &self.found.guest,
-                timeout(&self.wanted, "timeout_start_vm", 1800),
-            )
-            .await?;
-        // Starting applies what was pending.
-        self.reload().await
+        self.shut_down_within(grace).await
     }
 
     /// Stores what the VM is after a failure. `base` says which blocks belong in the state.
@@ -335,7 +276,7 @@ impl<'p> Job<'p> {
     }
 
     /// Stores what the VM is after a success.
-    pub async fn finish(mut self, apply: &mut Apply, base: &Value, moment: Moment) {
+    pub async fn finish(self, apply: &mut Apply, base: &Value, moment: Moment) {
         let mut state = read::describe(&self.found, &base.without_unknowns(), false);
         if addresses::ADDRESS_ATTRIBUTES
             .iter()
@@ -354,17 +295,7 @@ impl<'p> Job<'p> {
             .await;
         }
         apply.private.remove(super::plan::DOOMED);
-        self.record.applied(&ATTRIBUTES, &apply.config, &state);
-        self.record
-            .unread
-            .retain(|name| apply.planned[name.as_str()] == apply.prior[name.as_str()]);
-        if apply.planned["node_name"] != apply.prior["node_name"] {
-            self.record.nodes = BTreeSet::from([self.found.guest.node]);
-        }
-        (self.record.options, self.record.running) =
-            (self.found.options, moment != Moment::Stopped);
-        self.record.store(&mut apply.private);
-        apply.state = state;
+        self.store_success(&ATTRIBUTES, apply, state, moment);
     }
 }
 

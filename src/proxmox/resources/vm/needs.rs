@@ -1,5 +1,6 @@
 //! What a planned change to a VM needs from the cluster.
 
+use super::drive::{self, Drive, Use};
 use super::job::QM;
 use super::steps::{Step, Work};
 use crate::proxmox::guest::cloning::Source;
@@ -77,6 +78,7 @@ fn privileges(plan: &Plan, work: &Work, source: Option<&Source>, needs: &mut Nee
     }
     if let Some(source) = source {
         needs.privilege("clone", format!("/vms/{}", source.guest.vmid), "VM.Clone");
+        inherited(planned, source, needs);
     }
     // A create checks no privilege for the drives themselves.
     let from_nothing = plan.creates() && planned["clone"].is_empty();
@@ -107,6 +109,40 @@ fn privileges(plan: &Plan, work: &Work, source: Option<&Source>, needs: &mut Nee
         further.push(("started", &["VM.PowerMgmt"]));
     }
     guest_needs(plan, &changes, &further, needs);
+}
+
+/// Proxmox checks a copy's disks and devices as the source has them, before any is changed.
+fn inherited(planned: &Value, source: &Source, needs: &mut Needs) {
+    let Some(options) = &source.options else {
+        return;
+    };
+    for (key, value) in options.iter() {
+        let device = options.properties(key);
+        let kind = key.trim_end_matches(|c: char| c.is_ascii_digit());
+        if drive::holds(key, value) == Some(Use::Disk)
+            && planned.at("clone.0.datastore_id").is_empty()
+        {
+            let storage = Drive::parse(value).storage().to_owned();
+            if !storage.is_empty() {
+                needs.privilege(
+                    "clone",
+                    format!("/storage/{storage}"),
+                    "Datastore.AllocateSpace",
+                );
+            }
+        } else if let ("net", Some(bridge)) = (kind, device.get("bridge")) {
+            needs.add(
+                "clone",
+                Need::Bridge {
+                    node: source.guest.node.clone(),
+                    bridge: bridge.to_owned(),
+                },
+            );
+        } else if let ("hostpci" | "usb", Some(mapping)) = (kind, device.get("mapping")) {
+            let kind = kind.trim_start_matches("host");
+            needs.privilege("clone", format!("/mapping/{kind}/{mapping}"), "Mapping.Use");
+        }
+    }
 }
 
 /// Checked at plan and not at validation, where bpg lets a module's placeholder pass.
@@ -155,8 +191,8 @@ fn infrastructure(plan: &Plan, work: &Work, node: &str, needs: &mut Needs) {
         }
     }
     let snippets = SNIPPETS.map(|name| format!("initialization.0.{name}"));
-    let images =
-        (0..planned["disk"].items().len()).map(|index| format!("disk.{index}.import_from"));
+    let images = (0..planned["disk"].items().len())
+        .flat_map(|index| ["import_from", "file_id"].map(|name| format!("disk.{index}.{name}")));
     for path in snippets
         .into_iter()
         .chain(images)
@@ -167,8 +203,11 @@ fn infrastructure(plan: &Plan, work: &Work, node: &str, needs: &mut Needs) {
             .filled()
             .filter(|_| planned.at(&path) != prior.at(&path));
         // Proxmox uses a file that is there whatever content its storage allows.
-        if let Some((storage, _)) = file.and_then(|id| id.split_once(':')) {
+        if let Some(id) = file
+            && let Some((storage, _)) = id.split_once(':')
+        {
             needs.storage(&path, node, storage, "");
+            needs.file(&path, node, id);
         }
     }
     if work
@@ -179,25 +218,7 @@ fn infrastructure(plan: &Plan, work: &Work, node: &str, needs: &mut Needs) {
     {
         needs.privilege("cdrom", "/", "Sys.Console");
     }
-    let bridges = |object: &Value| -> Vec<String> {
-        let devices = object["network_device"]
-            .items()
-            .iter()
-            .filter(|device| device["enabled"].is_true());
-        devices
-            .filter_map(|device| device["bridge"].filled().map(str::to_owned))
-            .collect()
-    };
-    for bridge in bridges(planned)
-        .into_iter()
-        .filter(|bridge| moves || !bridges(prior).contains(bridge))
-    {
-        needs.add(
-            "network_device",
-            Need::Bridge {
-                node: node.to_owned(),
-                bridge,
-            },
-        );
-    }
+    needs.bridges("network_device", node, plan, |device| {
+        device["enabled"].is_true()
+    });
 }

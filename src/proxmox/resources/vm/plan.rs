@@ -12,10 +12,10 @@ use super::volumes::disk_at;
 use super::{clone, create, drift, needs, password, read, warnings};
 use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Fields;
-use crate::proxmox::checks;
+
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Guest, Kind, Placement, plan_node, plan_pool};
+use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};
+use crate::run;
 
 /// Terraform plans a replacement as an update and then a create. This private key carries the
 /// volumes that will be lost from the first to the second.
@@ -56,14 +56,7 @@ async fn plan_create(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         origin,
     )
     .with("mac_addresses", Value::Unknown);
-    if let (Some(pve), Some(vmid)) = (
-        pve,
-        plan.planned["vm_id"]
-            .as_int()
-            .and_then(|vmid| u32::try_from(vmid).ok()),
-    ) {
-        pve.reservations.announce(vmid);
-    }
+    announce_id(pve, &plan.planned);
     refuse_doomed_volumes(plan);
     let pve = pve.filter(|pve| pve.checks_enabled());
     let mut source = None;
@@ -105,7 +98,7 @@ fn refuse_doomed_volumes(plan: &mut Plan) {
     let doomed: Vec<String> = plan.private.get(DOOMED).unwrap_or_default();
     for (index, disk) in plan.planned["disk"].items().iter().enumerate() {
         let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
-        if doomed.contains(&volume) && !checks::is_destroy() {
+        if doomed.contains(&volume) && !run::is_destroy() {
             let detail = format!(
                 "Replacing the VM destroys {volume}, so the new one cannot attach it. Remove `path_in_datastore` to get a new, empty disk."
             );
@@ -144,52 +137,26 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     let held = drift::hold(plan, &record, &guest);
     plan.private.set(DOOMED, plan.prior["volumes"].to_json());
 
-    let ha_managed = match pve.filter(|_| plan.config["node_name"] != plan.prior["node_name"]) {
-        Some(pve) => pve
-            .cluster
-            .guests()
-            .await?
-            .get(&guest.vmid)
-            .is_some_and(|row| !row.text("hastate").is_empty()),
-        None => false,
-    };
-    let placement = plan_node(
-        plan,
-        &record,
-        &guest,
-        plan.planned["migrate"].is_true(),
-        ha_managed,
-    );
+    let placement = plan_node(pve, plan, &record, &guest).await?;
     plan.replace
         .extend(replacements(&plan.planned, &plan.prior));
     if !plan.replace.is_empty() {
         warnings::of_loss(plan, &guest, "replaced");
         return Ok(());
     }
-    let destroys = checks::is_destroy();
-    plan.diagnostics.extend(held.into_iter().map(|finding| {
-        if destroys {
-            finding.softened()
-        } else {
-            finding
-        }
-    }));
+    let destroys = run::is_destroy();
+    plan.diagnostics.admit(held, destroys);
     let restart_owed = record.restart_owed && plan.planned["reboot_after_update"].is_true();
     if plan.planned == plan.prior && !restart_owed {
         return Ok(());
     }
 
-    let wanted = password::with_secret(&plan.planned, &plan.prior, &plan.config);
-    let wanted = if plan.config["boot_order"].is_null() {
-        wanted.with("boot_order", Value::Null)
-    } else {
-        wanted
-    };
-    let prior = if plan.config["boot_order"].is_null() {
-        plan.prior.clone().with("boot_order", Value::Null)
-    } else {
-        plan.prior.clone()
-    };
+    let mut wanted = password::with_secret(&plan.planned, &plan.prior, &plan.config);
+    let mut prior = plan.prior.clone();
+    if plan.config["boot_order"].is_null() {
+        wanted.set("boot_order", Value::Null);
+        prior.set("boot_order", Value::Null);
+    }
     let situation = Situation {
         options: &record.options,
         vmid: guest.vmid,
@@ -209,13 +176,7 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         needs::check(pve, plan, &work, None, &mut findings).await;
     }
 
-    plan.diagnostics.extend(findings.into_iter().map(|finding| {
-        if must_pass {
-            finding.softened()
-        } else {
-            finding
-        }
-    }));
+    plan.diagnostics.admit(findings, must_pass);
     Ok(())
 }
 

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
-use super::addresses::{self, Moment};
+use super::addresses;
 use super::blocks::ATTRIBUTES;
 use super::{drive, password};
 use crate::framework::{Refresh, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::binding::Binding;
 use crate::proxmox::guest::settings::{Record, observe};
-use crate::proxmox::guest::{Found, Guest, Kind, Lookup, Marker};
+use crate::proxmox::guest::{Found, Guest, Kind, Marker};
 
 fn uuid(found: &Found) -> String {
     found
@@ -25,30 +25,15 @@ fn uuid(found: &Found) -> String {
 pub async fn find(pve: &Proxmox, state: &Value, record: Option<&Record>) -> Result<Option<Found>> {
     let guest = Guest::of_state(Kind::Qemu, state)?;
     let recorded = state["smbios_uuid"].text();
-    let marker = Marker::from_identity(recorded);
-    let found = match (pve.find_guest(&guest).await?, &marker) {
-        (Lookup::Here(found), _) => found,
-        (Lookup::OtherKind(other), None) => {
-            return Err(other
-                .replaced_by_stranger(&format!("{guest} is gone, and there is a {other}."))
-                .into());
-        }
-        _ => return Ok(None),
+    let Some(found) = pve.find_recorded(&guest, recorded).await? else {
+        return Ok(None);
     };
-    if let Some(marker) = marker {
-        return match &found.lock {
-            _ if marker.is_on(&found.options) => Ok(Some(found)),
-            Some(lock) => anyhow::bail!(
-                "{guest} is locked ({lock}), so it is not yet known whether this resource made it; try again when its task has ended"
-            ),
-            None => Ok(None),
-        };
-    }
     // A clone gets a new generation id too, so an equal one means that only the UUID was edited.
     let generation = record
         .and_then(|record| record.options.get("vmgenid"))
         .filter(|id| id.len() > 1);
     if recorded.is_empty()
+        || Marker::from_identity(recorded).is_some()
         || recorded == uuid(&found)
         || (generation.is_some() && generation == found.options.get("vmgenid"))
     {
@@ -162,11 +147,12 @@ pub fn adopt(state: &Value, found: &Found) -> Record {
 pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
     let prior = &refresh.prior;
     let record = Record::load(&refresh.private);
-    let Some(found) = find(pve, prior, record.as_ref()).await? else {
+    let finding = find(pve, prior, record.as_ref());
+    let Some(found) = pve.with_lists_ahead(Kind::Qemu, prior, finding).await? else {
         return Ok(None);
     };
     let mut state = describe(&found, prior, refresh.imported);
-    let mut record = match record {
+    let record = match record {
         _ if refresh.imported => Record::of_import(&ATTRIBUTES, &state),
         Some(record) => record,
         None => adopt(prior, &found),
@@ -176,26 +162,9 @@ pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Valu
         .iter()
         .for_each(|name| state.set(name, &prior[name.as_str()]));
 
-    let is_template = found.options.get("template") == Some("1");
-    let running = !is_template && pve.is_running(&found.guest).await?;
-    if !is_template || refresh.imported {
-        state.set("started", running);
-    }
-    state.set(
-        "pool_id",
-        pve.read_pool_id(&found.guest, &prior["pool_id"], &mut refresh.diagnostics)
-            .await?,
-    );
-    let moment = if running {
-        Moment::Running
-    } else {
-        Moment::Stopped
-    };
+    let moment = pve
+        .note_sighting(&found, &mut state, record, refresh)
+        .await?;
     addresses::read(pve, &found, moment, &mut state, &mut refresh.diagnostics).await;
-
-    record.nodes.insert(found.guest.node);
-    record.restart_owed &= running;
-    (record.options, record.running) = (found.options, running);
-    record.store(&mut refresh.private);
     Ok(Some(state))
 }

@@ -1,12 +1,11 @@
 //! Decides what to do to a VM. Pure: the plan warns and refuses from the list that apply runs.
 
-use std::collections::BTreeSet;
-
 use super::blocks::{ATTRIBUTES, plugging_restarts};
 use super::drive::{self, Drive, Use};
 use super::volumes::{self, Wanted};
 use crate::framework::{Diagnostic, Value};
 use crate::proxmox::api::Options;
+pub use crate::proxmox::guest::job::Situation;
 use crate::proxmox::guest::settings::{Change, Edit, Encoder};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -87,14 +86,6 @@ impl Work {
         self.refusals
             .push(Diagnostic::error(summary, detail).at(path));
     }
-}
-
-pub struct Situation<'a> {
-    pub options: &'a Options,
-    pub vmid: u32,
-    pub declared: &'a BTreeSet<String>,
-    pub creating: bool,
-    pub planning: bool,
 }
 
 pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Work, Diagnostic> {
@@ -206,19 +197,17 @@ fn vacate(situation: &Situation, prior: &Value, drives: &[Wanted], work: &mut Wo
         else {
             continue;
         };
-        let is_released = former.iter().any(|old| {
-            old.slot == drive.slot && old.kind == occupant && situation.declared.contains(&old.name)
-        }) && !drives
+        let still_wanted = drives
             .iter()
             .any(|other| other.slot == drive.slot && other.kind == occupant);
+        let is_released = former.iter().any(|old| {
+            old.slot == drive.slot && old.kind == occupant && situation.declared.contains(&old.name)
+        }) && !still_wanted;
         let volume = Drive::at(options, drive.slot)
             .map(|held| held.volume().to_owned())
             .unwrap_or_default();
         // The web interface leaves an empty CD-ROM drive at ide2, where cloud-init goes.
-        let is_vacant = volume == "none"
-            && !drives
-                .iter()
-                .any(|other| other.slot == drive.slot && other.kind == occupant);
+        let is_vacant = volume == "none" && !still_wanted;
         if is_released || is_vacant {
             cleared.remove(drive.slot);
         } else {

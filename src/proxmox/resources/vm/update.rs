@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 
-use super::addresses::Moment;
 use super::blocks::{ATTRIBUTES, hotplugs};
 use super::drive::Drive;
 use super::job::Job;
@@ -14,6 +13,7 @@ use crate::framework::{Apply, Diagnostics, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Fields};
 use crate::proxmox::cluster::lists_storage;
+use crate::proxmox::guest::Moment;
 use crate::proxmox::guest::announce::names;
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::timeout;
@@ -42,38 +42,21 @@ pub async fn update(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
 
 async fn change(job: &mut Job<'_>, diagnostics: &mut Diagnostics) -> Result<Moment> {
     let work = job.begin()?;
-    let was_running = job.pve.power(&job.found.guest).await?.running;
-    let (started, had_started) = (
-        job.wanted["started"].is_true(),
-        job.prior["started"].is_true(),
-    );
-    // Power that the plan leaves alone stays as it is found, even if that has changed since.
-    let should_run = !job.wanted["template"].is_true()
-        && if started == had_started {
-            was_running
-        } else {
-            started
-        };
+    let (was_running, should_run) = job.power_before_and_after().await?;
     let needs_restart =
         was_running && should_run && (work.restarts().next().is_some() || job.record.restart_owed);
-    let restarts = needs_restart && had_started && job.wanted["reboot_after_update"].is_true();
+    let restarts = needs_restart
+        && job.prior["started"].is_true()
+        && job.wanted["reboot_after_update"].is_true();
     if let Some(refusal) = warnings::needs_to_be_off(&work).filter(|_| needs_restart && !restarts) {
         return Err(refusal.into());
     }
 
-    job.pve
-        .change_pool(
-            &job.found.guest,
-            &job.prior["pool_id"],
-            &job.wanted["pool_id"],
-        )
-        .await?;
+    job.change_pool().await?;
     if was_running && !should_run {
         job.shut_down("timeout_shutdown_vm").await?;
     }
-    if job.wanted["node_name"] != job.prior["node_name"]
-        && job.wanted["node_name"].text() != job.found.guest.node
-    {
+    if job.must_migrate() {
         migrate(job, was_running && should_run, None).await?;
     }
     if restarts {
@@ -133,6 +116,7 @@ async fn restart_around(job: &mut Job<'_>, work: &Work) -> Result<()> {
     let outcome = job.run_while(|_| true).await;
     // A VM that was running is started again whether or not its change went through.
     let started = job.start().await;
+    job.record.restart_owed &= started.is_err();
     outcome.and(started)
 }
 
@@ -189,14 +173,5 @@ pub async fn migrate(job: &mut Job<'_>, online: bool, storage: Option<&str>) -> 
     ];
     options.extend((!mapping.is_empty()).then_some(("targetstorage", mapping)));
     let limit = timeout(&job.wanted, "timeout_migrate", 1800);
-    job.found.guest = job
-        .pve
-        .migrate(
-            &job.found.guest,
-            job.wanted["node_name"].text(),
-            &options,
-            limit,
-        )
-        .await?;
-    job.reload().await
+    job.migrate_with(&options, limit).await
 }

@@ -3,6 +3,7 @@
 use super::{NETWORK, OPTIONS, text};
 use crate::framework::{Attr, Value};
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
+use crate::proxmox::guest::common::public_keys;
 use crate::proxmox::guest::settings::{Declare, Slot};
 
 const LEAST_PASSWORD_CHARS: usize = 5;
@@ -21,14 +22,6 @@ fn are_addresses(value: &Value) -> Result<(), String> {
 
 fn words(text: &Value) -> Value {
     Vec::from_iter(split_list(text.text())).join(" ").into()
-}
-
-fn one_key_each(keys: &Value) -> Value {
-    let lines = keys
-        .strings()
-        .flat_map(str::lines)
-        .map(|line| line.trim_start_matches('\u{feff}').trim());
-    Value::list(lines.filter(|line| !line.is_empty()))
 }
 
 fn family(
@@ -68,16 +61,7 @@ fn user_account() -> Attr {
         "user_account",
         "How root logs in. It is set only when an archive is unpacked, so changing it replaces the container.",
         vec![
-            Attr::strings("keys", "Public SSH keys. An item may hold several lines.")
-                .validate(|key| {
-                    match key.text().contains("PRIVATE KEY")
-                        || key.text().contains("PuTTY-User-Key-File")
-                    {
-                        true => Err("must hold public keys, and this is a private one".into()),
-                        false => Ok(()),
-                    }
-                })
-                .normalized(one_key_each),
+            public_keys(),
             text("password", "Root's password. It is kept in the state.")
                 .sensitive()
                 .validate(|password| {

@@ -4,6 +4,7 @@ use super::{by_its_own_step, file_id, flag, text};
 use crate::framework::{Attr, Value};
 use crate::proxmox::api::Options;
 use crate::proxmox::binding::Bind;
+use crate::proxmox::guest::common::{seconds, vm_id};
 use crate::proxmox::guest::settings::Declare;
 use crate::proxmox::resources::pool::pool_id;
 
@@ -20,20 +21,6 @@ const SYSTEMS: &[&str] = &[
     "ubuntu",
     "unmanaged",
 ];
-
-fn vm_id(doc: &'static str) -> Attr {
-    Attr::int("vm_id", doc).validate(|id| match id.as_int() {
-        // bpg once used -1 for "choose one".
-        Some(-1 | 100..=999_999_999) => Ok(()),
-        _ => Err("must be between 100 and 999999999".into()),
-    })
-}
-
-fn seconds(name: &'static str, default: i64, doc: &'static str) -> Attr {
-    Attr::int(name, doc)
-        .default(default)
-        .between(0, 30 * 24 * 3600)
-}
 
 fn is_on(options: &Options, key: &str) -> Value {
     (options.get(key) == Some("1")).into()

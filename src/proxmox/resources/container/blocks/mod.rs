@@ -9,7 +9,7 @@ mod storage;
 use std::sync::LazyLock;
 
 use crate::framework::{Attr, Value};
-use crate::proxmox::api::{self, Options};
+use crate::proxmox::guest::common::{amount, by_its_own_step, flag, text};
 
 pub static ATTRIBUTES: LazyLock<Vec<Attr>> = LazyLock::new(|| {
     [
@@ -25,24 +25,6 @@ pub static ATTRIBUTES: LazyLock<Vec<Attr>> = LazyLock::new(|| {
 pub const OPTIONS: &[&str] = &["VM.Config.Options"];
 pub const DISK: &[&str] = &["VM.Config.Disk"];
 const NETWORK: &[&str] = &["VM.Config.Network"];
-
-/// The writer for a value that is read from the options but changed by a step of its own.
-fn by_its_own_step(_: &mut Options, _: &str, _: &Value) -> api::Result<()> {
-    Ok(())
-}
-
-fn flag(name: &'static str, doc: &'static str) -> Attr {
-    Attr::bool(name, doc).default(false)
-}
-
-fn text(name: &'static str, doc: &'static str) -> Attr {
-    Attr::string(name, doc).default("")
-}
-
-/// A number for which 0 means "not set".
-fn amount(name: &'static str, doc: &'static str) -> Attr {
-    Attr::int(name, doc).default(0).at_least(0)
-}
 
 fn file_id(name: &'static str, doc: &'static str) -> Attr {
     text(name, doc).matching(

@@ -1,13 +1,10 @@
 //! `network_interface`
 
 use super::{NETWORK, amount, flag};
-use crate::framework::{Attr, Value};
+use crate::framework::Attr;
 use crate::proxmox::binding::Bind;
+use crate::proxmox::guest::common::usual_mac;
 use crate::proxmox::guest::settings::{Declare, Slot};
-
-fn usual_mac(mac: &Value) -> Value {
-    mac.text().trim().to_uppercase().replace('-', ":").into()
-}
 
 pub fn attributes() -> Vec<Attr> {
     let fields = vec![

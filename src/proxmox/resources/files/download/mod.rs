@@ -91,7 +91,7 @@ impl Resource<Proxmox> for Download {
         if let Some(Err(error)) = &offer
             && needs_name
             && !plan.creates()
-            && !crate::proxmox::checks::is_destroy()
+            && !crate::run::is_destroy()
         {
             let detail = format!(
                 "{error}\n\nWithout the file's new name, the stored file would be removed first. Correct the URL, or set `file_name`."
@@ -111,7 +111,7 @@ impl Resource<Proxmox> for Download {
             );
         }
         let content = plan.planned["content_type"].clone();
-        plan_id(plan, &content);
+        plan_id(pve, plan, &content);
 
         let changed = |name: &str| plan.planned[name] != plan.prior[name];
         if !changed("id") && !changed("node_name") && !is_other_content(&plan.planned, &plan.prior)
@@ -265,11 +265,12 @@ fn name_from(offer: &Offer, download: &Value) -> Result<String, Diagnostic> {
 }
 
 async fn check(pve: &Proxmox, plan: &mut Plan, unreachable: Option<api::Error>) {
-    // The name plays no part here, and may be unknown for the very reason that a check will give.
-    let Some(volume) = Volume::of(&plan.planned.clone().with("file_name", "-")) else {
+    // The name may be unknown for the very reason that a check will give.
+    let name = plan.planned["file_name"].filled().unwrap_or("-");
+    let Some(volume) = Volume::of(&plan.planned.clone().with("file_name", name)) else {
         return;
     };
-    let mut needs = volume.needs();
+    let mut needs = volume.needs(plan);
     let may = async |privilege| pve.cluster.may("/", privilege).await.unwrap_or(false);
     if pve.checks_enabled()
         && !(pve.api.is_root() || may("Sys.Audit").await && may("Sys.Modify").await)

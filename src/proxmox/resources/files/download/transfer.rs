@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::super::volume::Volume;
 use crate::framework::Value;
@@ -80,8 +80,31 @@ pub fn is_occupied(error: &api::Error) -> bool {
         || (error.says("checksum mismatch") && error.says(", aborting"))
 }
 
-/// Puts the download in the place of the file that is there.
+/// Puts the download in the place of the file that is there. Proxmox can neither overwrite nor
+/// rename, so a checksum, which may be mistyped, is first tried under another name.
 pub async fn replace(pve: &Proxmox, volume: &Volume, download: &Value) -> Result<()> {
+    if !download["checksum"].is_empty() {
+        // Otherwise the trial could not be removed either.
+        let (path, privilege) = (volume.acl_path(), "Datastore.Allocate");
+        if !pve.api.is_root() && !pve.cluster.may(&path, privilege).await? {
+            let advice = pve.cluster.how_to_grant(&path, &[privilege]).await;
+            anyhow::bail!("replacing {volume} needs {privilege}. {advice}");
+        }
+        let name = format!(
+            "terraform-trial-{:08x}-{}",
+            rand::random::<u32>(),
+            volume.name
+        );
+        let trial = Volume {
+            name,
+            ..volume.clone()
+        };
+        let proven = fetch(pve, &trial, download).await;
+        if trial.look_up(pve).await?.is_some() {
+            trial.discard(pve).await?;
+        }
+        proven.with_context(|| format!("{volume} was left alone"))?;
+    }
     volume.remove(pve).await?;
     Ok(fetch(pve, volume, download).await?)
 }

@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use record::Record;
 
+use super::meter;
 use super::source::{self, Source};
 use super::store::Presence;
-use super::upload;
 use super::volume::{Volume, plan_id};
 use crate::framework::{
     Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value,
@@ -40,7 +40,7 @@ impl Resource<Proxmox> for File {
         if plan.destroys() {
             return Ok(());
         }
-        plan_identity(plan)?;
+        plan_identity(pve, plan)?;
         let uploads = plan.creates()
             || is_outdated(
                 &plan.planned,
@@ -154,7 +154,7 @@ impl Resource<Proxmox> for File {
     }
 }
 
-fn plan_identity(plan: &mut Plan) -> Result<(), Diagnostic> {
+fn plan_identity(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<(), Diagnostic> {
     let name = schema::file_name(&plan.planned);
     let moves = ["node_name", "datastore_id", "content_type"]
         .iter()
@@ -187,7 +187,7 @@ fn plan_identity(plan: &mut Plan) -> Result<(), Diagnostic> {
         plan.planned.set("content_type", content);
     }
     let content = plan.planned["content_type"].clone();
-    plan_id(plan, &content);
+    plan_id(pve, plan, &content);
     Ok(())
 }
 
@@ -273,7 +273,7 @@ async fn check(pve: Option<&Proxmox>, volume: &Volume, plan: &mut Plan) -> Resul
             Some(expected) => source
                 .sha256()
                 .await
-                .and_then(|actual| Ok(upload::verify(&expected, &actual)?)),
+                .and_then(|actual| Ok(meter::verify(&expected, &actual)?)),
             None => source.label().await.map(drop),
         };
         if let Err(error) = usable {
@@ -284,20 +284,19 @@ async fn check(pve: Option<&Proxmox>, volume: &Volume, plan: &mut Plan) -> Resul
                 .warn("source_file.0.path", "The source is not ready", detail);
         }
     }
-    pve.check(volume.needs(), &mut plan.diagnostics).await;
+    pve.check(volume.needs(plan), &mut plan.diagnostics).await;
     if !volume.travels_by_api() && !plan.diagnostics.has_errors() {
         let source = source.unwrap_or(Source::Memory(bytes::Bytes::new()));
-        // A storage that cannot be seen yet has been reported as a doubt above.
-        if let Ok(destination) = schema::upload(&plan.planned, &plan.prior, volume, &source)
-            .destination(pve)
-            .await
-        {
-            pve.check_ssh(
-                "datastore_id",
-                pve.ssh.write_access(&volume.node, &destination),
-                &mut plan.diagnostics,
-            )
-            .await;
+        let upload = schema::upload(&plan.planned, &plan.prior, volume, &source);
+        match upload.destination(pve).await {
+            Ok(destination) => {
+                let access = pve.ssh.write_access(&volume.node, &destination);
+                pve.check_ssh("datastore_id", access, &mut plan.diagnostics)
+                    .await;
+            }
+            Err(error) if error.is::<Diagnostic>() => return Err(error),
+            // A storage that cannot be seen yet has been reported as a doubt above.
+            Err(_) => {}
         }
     }
     Ok(())

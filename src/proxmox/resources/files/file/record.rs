@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::super::meter::Receipt;
 use super::super::source::{Label, Source};
-use super::super::upload::Receipt;
 use super::schema;
 use crate::framework::{Private, Value};
 

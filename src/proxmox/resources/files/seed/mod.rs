@@ -119,7 +119,7 @@ impl Resource<Proxmox> for Seed {
         if plan.destroys() {
             return Ok(());
         }
-        plan_id(plan, &"iso".into());
+        plan_id(pve, plan, &"iso".into());
         let image = image(&plan.planned);
         plan.planned.set(
             "size",
@@ -138,7 +138,7 @@ impl Resource<Proxmox> for Seed {
         };
         volume.check_name("file_name")?;
         if let Some(pve) = pve {
-            pve.check(volume.needs(), &mut plan.diagnostics).await;
+            pve.check(volume.needs(plan), &mut plan.diagnostics).await;
         }
         Ok(())
     }

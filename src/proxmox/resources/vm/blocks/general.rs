@@ -5,11 +5,8 @@ use crate::framework::{Attr, Value};
 use crate::proxmox::binding::{Bind, trimmed_text};
 use crate::proxmox::guest::common::{description, startup, tags};
 use crate::proxmox::guest::settings::Declare;
+use crate::proxmox::resources::cluster_options::KEYBOARDS;
 
-const KEYBOARDS: &[&str] = &[
-    "da", "de", "de-ch", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is",
-    "it", "ja", "lt", "mk", "nl", "no", "pl", "pt", "pt-br", "sl", "sv", "tr",
-];
 const SYSTEMS: &[&str] = &[
     "l24", "l26", "other", "solaris", "w2k", "w2k3", "w2k8", "win7", "win8", "win10", "win11",
     "wvista", "wxp",

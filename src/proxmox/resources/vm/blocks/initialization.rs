@@ -7,6 +7,7 @@ use super::{file_id, text};
 use crate::framework::{Attr, Value};
 use crate::proxmox::api::Options;
 use crate::proxmox::binding::{Bind, trimmed_text};
+use crate::proxmox::guest::common::{lines, one_line_each, public_keys};
 use crate::proxmox::guest::settings::{Change, Declare, Slot};
 use crate::proxmox::resources::vm::drive::{Use, holds};
 
@@ -20,32 +21,17 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'.')
     .remove(b'~');
 
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines()
-        .map(|line| line.trim_start_matches('\u{feff}').trim())
-        .filter(|line| !line.is_empty())
-}
-
-fn one_key_each(keys: &Value) -> Value {
-    Value::list(keys.strings().flat_map(lines))
-}
-
 fn user_account() -> Attr {
     Attr::block("user_account", "The default user. Ignored by the guest if `user_data_file_id` is set.", vec![
         text("username", "The user's name.").normalized(trimmed_text).key("ciuser").codec(|name| name.into(), |name| trimmed_text(name).to_string()),
         text("password", "The user's password, or its hash. It is kept in the state.").sensitive().key("cipassword"),
         Attr::string("password_wo", "The password, kept out of plan and state. It is sent when `password_wo_version` changes.").write_only().conflicts_with("password"),
         Attr::int("password_wo_version", "Change it to send `password_wo` again."),
-        Attr::strings("keys", "Public SSH keys. An item may hold several lines.")
-            .validate(|key| match key.text().contains("PRIVATE KEY") || key.text().contains("PuTTY-User-Key-File") {
-                true => Err("must hold public keys, and this is a private one".into()),
-                false => Ok(()),
-            })
-            .normalized(one_key_each)
+        public_keys()
             .key("sshkeys")
             .codec(
                 |encoded| Value::list(lines(&percent_decode_str(encoded).decode_utf8_lossy())),
-                |keys| utf8_percent_encode(&Vec::from_iter(one_key_each(keys).strings()).join("\n"), ESCAPED).to_string(),
+                |keys| utf8_percent_encode(&Vec::from_iter(one_line_each(keys).strings()).join("\n"), ESCAPED).to_string(),
             ),
     ])
 }
@@ -146,7 +132,7 @@ pub fn attributes() -> Vec<Attr> {
                         ),
                     Attr::strings("servers", "The name servers.")
                         .validate(is_address)
-                        .normalized(one_key_each)
+                        .normalized(one_line_each)
                         .key("nameserver")
                         .separator(" "),
                 ],

@@ -2,8 +2,8 @@
 
 mod agent;
 mod cpu;
+mod devices;
 mod disk;
-mod display;
 mod firmware;
 mod general;
 mod initialization;
@@ -14,11 +14,12 @@ mod passthrough;
 
 use std::sync::LazyLock;
 
+use crate::proxmox::guest::common::{amount, by_its_own_step, flag, text};
 pub use disk::plugging_restarts;
 pub use initialization::{MASKED_PASSWORD, runs_cloud_init_again};
 
-use crate::framework::{Attr, Value};
-use crate::proxmox::api::{self, Options};
+use crate::framework::Attr;
+use crate::proxmox::api::Options;
 use crate::proxmox::binding::split_list;
 
 pub static ATTRIBUTES: LazyLock<Vec<Attr>> = LazyLock::new(|| {
@@ -32,7 +33,7 @@ pub static ATTRIBUTES: LazyLock<Vec<Attr>> = LazyLock::new(|| {
         firmware::attributes(),
         network::attributes(),
         initialization::attributes(),
-        display::attributes(),
+        devices::attributes(),
         passthrough::attributes(),
     ]
     .concat()
@@ -55,24 +56,6 @@ fn hotplug_features(setting: &str) -> impl Iterator<Item = &str> {
 /// Whether Proxmox applies changes of this kind to the running VM.
 pub fn hotplugs(options: &Options, feature: &str) -> bool {
     hotplug_features(options.get("hotplug").unwrap_or_default()).any(|listed| listed == feature)
-}
-
-/// The writer for a value that is read from the options but changed by a step of its own.
-fn by_its_own_step(_: &mut Options, _: &str, _: &Value) -> api::Result<()> {
-    Ok(())
-}
-
-fn flag(name: &'static str, doc: &'static str) -> Attr {
-    Attr::bool(name, doc).default(false)
-}
-
-fn text(name: &'static str, doc: &'static str) -> Attr {
-    Attr::string(name, doc).default("")
-}
-
-/// A number for which 0 means "not set".
-fn amount(name: &'static str, doc: &'static str) -> Attr {
-    Attr::int(name, doc).default(0).at_least(0)
 }
 
 fn file_id(name: &'static str, doc: &'static str) -> Attr {

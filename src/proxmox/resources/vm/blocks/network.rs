@@ -1,9 +1,10 @@
 //! `network_device`
 
 use super::{amount, flag, hotplugs, text};
-use crate::framework::{Attr, Nesting, Value};
+use crate::framework::{Attr, Nesting};
 use crate::proxmox::api::{self, Options, PropertyString};
 use crate::proxmox::binding::Bind;
+use crate::proxmox::guest::common::usual_mac;
 use crate::proxmox::guest::settings::{Declare, Slot};
 
 const MODELS: &[&str] = &[
@@ -49,10 +50,6 @@ fn write_identity(
         device.set_head("model", model.or(old_model))?;
         device.set("macaddr", mac.or(old_mac))
     })
-}
-
-fn usual_mac(mac: &Value) -> Value {
-    mac.text().trim().to_uppercase().replace('-', ":").into()
 }
 
 pub fn attributes() -> Vec<Attr> {

@@ -1,0 +1,81 @@
+//! What a refresh learns of any guest beyond its options: its power, its pool, its addresses.
+
+use std::net::IpAddr;
+
+use anyhow::Result;
+
+use super::settings::Record;
+use super::{Found, Kind};
+use crate::framework::{Refresh, Value};
+use crate::proxmox::Proxmox;
+
+/// Decides whether to ask for a guest's addresses, and whether to wait for them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    Stopped,
+    Running,
+    JustStarted,
+}
+
+impl Proxmox {
+    /// Awaits `finding`, and meanwhile fetches the shared lists that a sighting will need.
+    pub async fn with_lists_ahead<T>(
+        &self,
+        kind: Kind,
+        stored: &Value,
+        finding: impl Future<Output = T>,
+    ) -> T {
+        let live = async {
+            if let Some(node) = stored["node_name"].filled() {
+                // A failure shows when the list is used.
+                let _ = self.cluster.live_guests(node, kind.segment()).await;
+            }
+        };
+        tokio::join!(finding, live, self.cluster.pools()).0
+    }
+
+    /// Sets `started` and `pool_id` in `state`, and stores `record` as of now.
+    pub async fn note_sighting(
+        &self,
+        found: &Found,
+        state: &mut Value,
+        mut record: Record,
+        refresh: &mut Refresh,
+    ) -> Result<Moment> {
+        let is_template = found.is_template();
+        let running = !is_template && self.is_running(&found.guest).await?;
+        if !is_template || refresh.imported {
+            state.set("started", running);
+        }
+        let pool = self.read_pool_id(
+            &found.guest,
+            &refresh.prior["pool_id"],
+            &mut refresh.diagnostics,
+        );
+        state.set("pool_id", pool.await?);
+
+        record.nodes.insert(found.guest.node.clone());
+        record.restart_owed &= running;
+        (record.options, record.running) = (found.options.clone(), running);
+        record.store(&mut refresh.private);
+        Ok(if running {
+            Moment::Running
+        } else {
+            Moment::Stopped
+        })
+    }
+}
+
+/// Whether another machine could reach a guest at this address.
+pub fn is_routable(address: &str) -> bool {
+    match address.parse::<IpAddr>() {
+        Ok(address)
+            if address.is_loopback() || address.is_unspecified() || address.is_multicast() =>
+        {
+            false
+        }
+        Ok(IpAddr::V4(address)) => !address.is_link_local(),
+        Ok(IpAddr::V6(address)) => !address.is_unicast_link_local(),
+        Err(_) => false,
+    }
+}
