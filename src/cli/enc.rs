@@ -29,13 +29,17 @@ pub async fn run(args: Args) -> Result<()> {
     ensure!(!name.is_empty(), "the certificate name is empty");
     let store = args.source.open().await?;
     let fleet = store.fleet().await?;
+    for candidate in [name, short_name(name)] {
+        if let Some(host) = fleet.host(candidate)? {
+            store.confirm_groups(&fleet, [host]).await?;
+            break;
+        }
+        store.confirm_absent(candidate).await?;
+    }
     let classification = match classify(&fleet, name)? {
         Some(classification) => classification,
         // Failing here would also stop the nodes that site.pp alone classifies.
         None => {
-            for candidate in BTreeSet::from([name, short_name(name)]) {
-                store.confirm_absent(candidate).await?;
-            }
             eprintln!("warning: the inventory has no host {name:?}, so it gets no classes");
             Classification::default()
         }

@@ -26,9 +26,15 @@ pub async fn run(args: Args) -> Result<()> {
     let store = args.source.open().await?;
     let fleet = store.fleet().await?;
     let document = match args.host.as_deref().map(str::trim) {
-        None => list(&fleet)?,
+        None => {
+            store.confirm_groups(&fleet, fleet.hosts.values()).await?;
+            list(&fleet)?
+        }
         Some(name) => match fleet.host(name)? {
-            Some(host) => literal(fleet.variables_of(host)?).into(),
+            Some(host) => {
+                store.confirm_groups(&fleet, [host]).await?;
+                literal(fleet.variables_of(host)?).into()
+            }
             None => {
                 store.confirm_absent(name).await?;
                 json!({})

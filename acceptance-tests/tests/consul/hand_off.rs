@@ -78,8 +78,23 @@ fn a_failure_never_looks_like_an_empty_fleet() {
         "CONSUL_HTTP_TOKEN",
         token_with(&consul, "one-host", &reading("inventory/hosts/Web1/")),
     );
-    tf.tool(&["enc", "web1"]).succeeds();
     refused(&about_db1, "permission denied");
+    // Without its groups, or its full name, a host would get the wrong classes.
+    refused(
+        &[
+            &["enc", "web1"],
+            &["inventory", "--host", "Web1"],
+            &["inventory", "--list"],
+        ],
+        "inventory/groups/",
+    );
+    let rules = reading("inventory/")
+        + "\nkey_prefix \"inventory/hosts/db1.example.test/\" { policy = \"deny\" }";
+    tf.env(
+        "CONSUL_HTTP_TOKEN",
+        token_with(&consul, "short-name", &rules),
+    );
+    refused(&about_db1[1..], "hosts/db1.example.test/");
     for (name, prefix) in [
         ("elsewhere", "other/"),
         ("groups-only", "inventory/groups/"),

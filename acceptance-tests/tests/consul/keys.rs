@@ -329,3 +329,80 @@ resource "consul_secret_key" "token" {
         assert_eq!(consul.key("secrets/app"), None);
     });
 }
+
+#[test]
+fn a_prefix_leaves_a_secret_key_alone_and_removes_a_stray_with_a_decomposed_accent() {
+    let consul = Consul::start();
+    let tf = Scenario::new().with_consul(&consul);
+    let secret =
+        "resource \"consul_secret_key\" \"pw\" {\npath = \"app/pw\"\nvalue_wo = \"hush\"\n}\n";
+    let prefix = "resource \"consul_key_prefix\" \"app\" {\npath_prefix = \"app/\"\nsubkeys = { a = 1 }\ndepends_on = [consul_secret_key.pw]\n}";
+    tf.config(format!("{secret}{prefix}")).apply();
+    consul.set_key("app/e\u{301}", "stray");
+    tf.apply().does(&[("consul_key_prefix.app", Update)]);
+    assert!(!tf.read("terraform.tfstate").contains("hush"));
+    tf.config(secret).apply();
+    assert_eq!(json!(tree(&consul, "")), json!({ "app/pw": "hush" }));
+}
+
+#[test]
+fn a_plan_lists_every_block_of_a_large_resource_and_either_kind_of_apply_writes_them() {
+    on_both_clis(|tf| {
+        let consul = Consul::start();
+        let tf = tf.with_consul(&consul);
+        tf.config(
+            r#"
+resource "consul_keys" "many" {
+  dynamic "key" {
+    for_each = range(101)
+    content {
+      path   = "many/${key.value}"
+      value  = key.value == 7 ? "first" : "same"
+      delete = true
+    }
+  }
+}
+output "count" { value = length(consul_keys.many.key) }"#,
+        );
+        let run = tf.run(&["apply", "-auto-approve", "-no-color"]).succeeds();
+        assert!(run.stdout.contains("\"many/100\""), "{run}");
+        assert_eq!(
+            (tree(&consul, "").len(), tf.output("count")),
+            (101, json!(101))
+        );
+
+        tf.edit("first", "second").plan();
+        assert_eq!(
+            tf.planned_change("consul_keys.many")["after"]["key"]
+                .as_array()
+                .unwrap()
+                .len(),
+            101
+        );
+        tf.apply_saved_plan();
+        assert_eq!(consul.key("many/7").unwrap(), "second");
+        tf.assert_settled();
+        tf.destroy();
+        assert!(tree(&consul, "").is_empty());
+    });
+}
+
+#[test]
+fn two_aliases_that_write_the_same_keys_elsewhere_both_list_them() {
+    let consul = Consul::start();
+    let other = Relay::start(consul.address(), Duration::ZERO);
+    let keys = |name: &str, address: &str, rest: &str| {
+        format!(
+            "provider \"consul\" {{\nalias = {name:?}\naddress = {address:?}\n}}\n\
+             resource \"consul_keys\" {name:?} {{\nprovider = consul.{name}\n{rest}\n\
+             dynamic \"key\" {{\nfor_each = range(101)\ncontent {{ path = \"k/${{key.value}}\" }}\n}}\n}}\n"
+        )
+    };
+    let tf = Scenario::new().with_consul(&consul);
+    tf.config(
+        keys("a", consul.address(), "")
+            + &keys("b", other.address(), "depends_on = [consul_keys.a]"),
+    );
+    let run = tf.run(&["apply", "-auto-approve", "-no-color"]).succeeds();
+    assert_eq!(run.stdout.matches("\"k/100\"").count(), 2);
+}

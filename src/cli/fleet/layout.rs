@@ -19,7 +19,7 @@ use crate::consul::api::kv::Entry;
 pub type Variables = serde_json::Map<String, Json>;
 
 /// Every host is in this group, as in Ansible.
-const EVERYONE: &str = "all";
+pub const EVERYONE: &str = "all";
 
 /// A host or a group.
 #[derive(Default)]
@@ -69,10 +69,6 @@ impl Fleet {
             }
         }
         fleet
-    }
-
-    pub fn host_names(&self) -> impl Iterator<Item = &str> {
-        self.hosts.keys().map(String::as_str)
     }
 
     /// The host of this name in any letter case; an exact match settles a tie.
@@ -316,7 +312,7 @@ mod tests {
             ("hosts/b", ""),
             ("notes", ""),
         ]);
-        assert_eq!(Vec::from_iter(fleet.host_names()), ["a"]);
+        assert_eq!(Vec::from_iter(fleet.hosts.keys()), ["a"]);
         assert_eq!(
             fleet.strays,
             ["inventory/hosts/a/group", "inventory/hosts/b"]

@@ -2,7 +2,9 @@
 
 mod layout;
 
-pub use layout::{Fleet, Variables};
+pub use layout::{Fleet, Member, Variables};
+
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 
@@ -66,9 +68,9 @@ impl Store {
         }
         let saw_keys = !listing.entries.is_empty();
         let fleet = Fleet::new(folder, listing.entries);
-        if fleet.host_names().next().is_none() {
+        if fleet.hosts.is_empty() {
             // The token may see the groups, or the folder key, and nothing else.
-            self.require_readable("hosts/").await?;
+            self.require_readable(["hosts/".into()]).await?;
             let found = if saw_keys { "no hosts" } else { "no keys" };
             eprintln!("warning: Consul holds {found} under {folder:?}; see --prefix");
         }
@@ -82,14 +84,32 @@ impl Store {
 
     /// A host that is not in the fleet is absent only if the token would have seen it.
     pub async fn confirm_absent(&self, host: &str) -> Result<()> {
-        self.require_readable(&format!("hosts/{host}/")).await
+        self.require_readable([format!("hosts/{host}/")]).await
     }
 
-    async fn require_readable(&self, below: &str) -> Result<()> {
-        let prefix = format!("{}{below}", self.folder);
-        self.client
-            .require_prefix_readable(&prefix)
+    /// Likewise, a group of these hosts that has no keys.
+    pub async fn confirm_groups<'a>(
+        &self,
+        fleet: &Fleet,
+        hosts: impl IntoIterator<Item = &'a Member>,
+    ) -> Result<()> {
+        let mut unseen =
+            BTreeSet::from_iter(fleet.groups.is_empty().then(|| layout::EVERYONE.to_owned()));
+        for host in hosts {
+            unseen.extend(
+                host.groups()?
+                    .into_iter()
+                    .filter(|group| !fleet.groups.contains_key(group)),
+            );
+        }
+        self.require_readable(unseen.into_iter().map(|group| format!("groups/{group}/")))
             .await
-            .with_context(|| format!("cannot read {prefix:?}"))
+    }
+
+    async fn require_readable(&self, below: impl IntoIterator<Item = String>) -> Result<()> {
+        let folder = &self.folder;
+        let prefixes = Vec::from_iter(below.into_iter().map(|below| format!("{folder}{below}")));
+        let readable = self.client.require_readable(&prefixes).await;
+        readable.with_context(|| format!("cannot read all of {folder:?}"))
     }
 }

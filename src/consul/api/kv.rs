@@ -116,19 +116,23 @@ impl Client {
             if listing.filtered {
                 return Err(Need::named("read", "key_prefix", prefix).denied());
             }
-            self.require_prefix_readable(prefix).await?;
+            self.require_readable(&[prefix.to_owned()]).await?;
         }
         Ok(listing)
     }
 
-    /// Fails unless the token may read keys that start with `prefix`.
-    pub async fn require_prefix_readable(&self, prefix: &str) -> Result<()> {
+    /// Fails unless the token may read keys that start with each of `prefixes`.
+    pub async fn require_readable(&self, prefixes: &[String]) -> Result<()> {
         // A rule for the folder key alone must not pass for a rule for what lies below it.
-        let below = format!("{prefix}-");
-        match self.first_denied("check-index", &[&below]).await? {
-            Some(_) => Err(Need::named("read", "key_prefix", prefix).denied()),
-            None => Ok(()),
+        let below: Vec<String> = prefixes.iter().map(|prefix| format!("{prefix}-")).collect();
+        let below: Vec<&str> = below.iter().map(String::as_str).collect();
+        for batch in below.chunks(MAX_OPERATIONS) {
+            if let Some(key) = self.first_denied("check-index", batch).await? {
+                let prefix = key.strip_suffix('-').unwrap_or(key);
+                return Err(Need::named("read", "key_prefix", prefix).denied());
+            }
         }
+        Ok(())
     }
 
     async fn list(&self, prefix: &str, request: Request) -> Result<Listing> {

@@ -1,11 +1,12 @@
 //! `consul_acl_policy`, as a resource and a data source.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 
+use super::acl_objects::{delete_stored, import_by_id_or_name, named, read_stored};
 use super::{scope, string_list};
 use crate::consul::api::Client;
-use crate::consul::api::acl::{AclObject, Policy, is_uuid};
+use crate::consul::api::acl::Policy;
 use crate::framework::{Apply, Attr, DataSource, Query, Refresh, Resource, Schema, Value};
 
 pub struct AclPolicy;
@@ -45,10 +46,7 @@ impl Resource<Client> for AclPolicy {
 
     async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {
         let prior = &refresh.prior;
-        let found = scope::client_for(client, prior)
-            .await?
-            .read_acl(prior["id"].text())
-            .await?;
+        let found = read_stored(client, prior).await?;
         Ok(found.map(|policy| state(prior, policy)))
     }
 
@@ -62,19 +60,11 @@ impl Resource<Client> for AclPolicy {
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        Ok(scope::client_for(client, &apply.prior)
-            .await?
-            .delete_acl::<Policy>(apply.prior["id"].text())
-            .await?)
+        delete_stored::<Policy>(client, &apply.prior).await
     }
 
     async fn import(&self, client: &Client, id: &str) -> Result<Value> {
-        let id = if is_uuid(id) {
-            id.to_owned()
-        } else {
-            named::<Policy>(client, &Value::Null, id).await?.id
-        };
-        Ok(Value::Null.with("id", id))
+        import_by_id_or_name(client, id, |policy: Policy| policy.id).await
     }
 }
 
@@ -106,20 +96,6 @@ impl DataSource<Client> for PolicyLookup {
             named(client, config, config["name"].text()).await?,
         ))
     }
-}
-
-/// The policy or role of this name, in the place that `place` names.
-pub async fn named<T: AclObject>(client: &Client, place: &Value, name: &str) -> Result<T> {
-    let found = scope::client_for(client, place)
-        .await?
-        .read_acl_by_name(name)
-        .await?;
-    found.with_context(|| {
-        format!(
-            "Consul has no {kind} named {name:?}; see `consul acl {kind} list`",
-            kind = T::KIND
-        )
-    })
 }
 
 fn policy(planned: &Value) -> Policy {

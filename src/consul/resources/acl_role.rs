@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::acl_policy::named;
+use super::acl_objects::{delete_stored, import_by_id_or_name, named, read_stored};
 use super::{acl_grants, scope};
 use crate::consul::api::Client;
 use crate::consul::api::acl::{Link, Policy, Role, is_uuid};
@@ -48,10 +48,7 @@ impl Resource<Client> for AclRole {
         let Some(client) = client.filter(|_| may_be_respelt) else {
             return Ok(());
         };
-        let role: Option<Role> = scope::client_for(client, &plan.prior)
-            .await?
-            .read_acl(plan.prior["id"].text())
-            .await?;
+        let role: Option<Role> = read_stored(client, &plan.prior).await?;
         let links = role.map(|role| role.grants.policies).unwrap_or_default();
         let names_all = |set: &Value| {
             links.len() == set.items().len()
@@ -76,10 +73,7 @@ impl Resource<Client> for AclRole {
 
     async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {
         let prior = &refresh.prior;
-        let found = scope::client_for(client, prior)
-            .await?
-            .read_acl(prior["id"].text())
-            .await?;
+        let found = read_stored(client, prior).await?;
         Ok(found.map(|role: Role| {
             state(prior, &role).with(
                 "policies",
@@ -96,19 +90,11 @@ impl Resource<Client> for AclRole {
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        Ok(scope::client_for(client, &apply.prior)
-            .await?
-            .delete_acl::<Role>(apply.prior["id"].text())
-            .await?)
+        delete_stored::<Role>(client, &apply.prior).await
     }
 
     async fn import(&self, client: &Client, id: &str) -> Result<Value> {
-        let id = if is_uuid(id) {
-            id.to_owned()
-        } else {
-            named::<Role>(client, &Value::Null, id).await?.id
-        };
-        Ok(Value::Null.with("id", id))
+        import_by_id_or_name(client, id, |role: Role| role.id).await
     }
 }
 

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use chrono::{DateTime, SecondsFormat};
 
+use super::acl_objects::{delete_stored, read_stored};
 use super::{acl_grants, owned, scope};
 use crate::consul::api::Client;
 use crate::consul::api::acl::{Grants, Link, Token, is_uuid};
@@ -76,10 +77,7 @@ impl Resource<Client> for AclToken {
 
     async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {
         let prior = &refresh.prior;
-        let found = scope::client_for(client, prior)
-            .await?
-            .read_acl(prior["id"].text())
-            .await?;
+        let found = read_stored(client, prior).await?;
         Ok(found.map(|token: Token| {
             state(prior, &token)
                 .with(
@@ -113,10 +111,7 @@ impl Resource<Client> for AclToken {
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        Ok(scope::client_for(client, &apply.prior)
-            .await?
-            .delete_acl::<Token>(apply.prior["id"].text())
-            .await?)
+        delete_stored::<Token>(client, &apply.prior).await
     }
 
     async fn import(&self, _: &Client, id: &str) -> Result<Value> {

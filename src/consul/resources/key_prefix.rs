@@ -1,13 +1,14 @@
 //! `consul_key_prefix`: sole ownership of every key under a prefix.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use icu_normalizer::ComposingNormalizerBorrowed;
 
 use super::stored_keys::{self, Content, Contents};
 use super::{map_value, scope, without_nulls};
-use crate::consul::api::{Change, Client, kv};
+use crate::consul::api::{Change, Client, Error, kv};
 use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 /// Set from an import to the first update: the import had to guess which keys are `subkey` blocks.
@@ -77,11 +78,12 @@ impl Resource<Client> for KeyPrefix {
 
     async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let prefix = apply.planned["path_prefix"].text();
-        let existing = scope::client_for(client, &apply.planned)
+        let mut existing = scope::client_for(client, &apply.planned)
             .await?
             .list_keys(prefix)
             .await?
             .entries;
+        existing.retain(|entry| !is_secret(entry));
         if !existing.is_empty() {
             let paths: Vec<&str> = existing.iter().map(|entry| entry.key.as_str()).collect();
             bail!(
@@ -117,6 +119,7 @@ impl Resource<Client> for KeyPrefix {
             .map(String::as_str)
             .collect();
         found.extend(client.read_keys(unlisted).await?);
+        found.retain(|_, entry| !is_secret(entry));
         if refresh.imported {
             if found.is_empty() {
                 return Ok(None);
@@ -125,7 +128,7 @@ impl Resource<Client> for KeyPrefix {
         }
 
         let (mut blocks, mut subkeys) = (Vec::new(), BTreeMap::new());
-        let in_blocks: std::collections::BTreeSet<_> = prior["subkey"]
+        let in_blocks: BTreeSet<_> = prior["subkey"]
             .items()
             .iter()
             .map(|block| block["path"].text())
@@ -159,12 +162,27 @@ impl Resource<Client> for KeyPrefix {
             .with("id", id_of(apply.planned["path_prefix"].text()));
         let (before, after) = (contents(&apply.prior), contents(&apply.planned));
         let mut changes = stored_keys::writes(&before, &after);
-        changes.extend(
-            before
-                .into_keys()
-                .filter(|key| !after.contains_key(key))
-                .map(|key| Change::Delete { key }),
-        );
+        let mut dropped: BTreeSet<String> = before
+            .into_keys()
+            .filter(|key| !after.contains_key(key))
+            .collect();
+        // Terraform composes accents, so the state may spell a stray key otherwise than Consul does.
+        if dropped.iter().any(|key| !key.is_ascii()) {
+            let stored = client
+                .list_keys(apply.planned["path_prefix"].text())
+                .await?
+                .entries;
+            let is_dropped = |key: &String| {
+                dropped.contains(&*ComposingNormalizerBorrowed::new_nfc().normalize(key))
+            };
+            let respelt: Vec<String> = stored
+                .into_iter()
+                .map(|entry| entry.key)
+                .filter(is_dropped)
+                .collect();
+            dropped.extend(respelt);
+        }
+        changes.extend(dropped.into_iter().map(|key| Change::Delete { key }));
         apply.private.remove(NOTATION_GUESSED);
         stored_keys::commit(&client, &changes, state, apply).await
     }
@@ -174,10 +192,20 @@ impl Resource<Client> for KeyPrefix {
         let Some(prefix) = apply.prior["path_prefix"].as_str() else {
             bail!("the state has no `path_prefix`; remove the resource with `terraform state rm`");
         };
-        Ok(scope::client_for(client, &apply.prior)
-            .await?
-            .delete_prefix(prefix)
-            .await?)
+        let client = scope::client_for(client, &apply.prior).await?;
+        // A token may be allowed to write the prefix and not to list it.
+        let entries = match client.list_keys(prefix).await {
+            Err(Error::Denied { .. }) => Vec::new(),
+            listing => listing?.entries,
+        };
+        if !entries.iter().any(is_secret) {
+            return Ok(client.delete_prefix(prefix).await?);
+        }
+        let owned = entries.into_iter().filter(|entry| !is_secret(entry));
+        let changes: Vec<Change> = owned
+            .map(|entry| Change::Delete { key: entry.key })
+            .collect();
+        stored_keys::commit(&client, &changes, Value::Null, apply).await
     }
 
     async fn import(&self, _: &Client, id: &str) -> Result<Value> {
@@ -187,6 +215,10 @@ impl Resource<Client> for KeyPrefix {
             ("path_prefix", prefix.into()),
         ]))
     }
+}
+
+fn is_secret(entry: &kv::Entry) -> bool {
+    entry.flags == stored_keys::SECRET_FLAGS
 }
 
 fn id_of(prefix: &str) -> &str {

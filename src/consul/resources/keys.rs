@@ -1,6 +1,7 @@
 //! `consul_keys`: individual keys, anywhere in the store.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
@@ -10,20 +11,20 @@ use super::scope;
 use super::stored_keys::{self, Content, Contents};
 use crate::consul::api::{Change, Client, kv};
 use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+use crate::run;
 
 /// The same for every instance, as in hashicorp/consul.
 const ID: &str = "consul";
 
-/// Terraform takes quadratic time over a set whose planned blocks differ from the configured ones,
-/// so in a larger resource what is omitted stays null, which means the same.
-const MOST_BLOCKS_WITH_DEFAULTS: usize = 100;
+/// Past this many blocks, two of Terraform's own steps, which take quadratic time, are avoided.
+const MANY_BLOCKS: usize = 100;
 
 pub struct Keys;
 
 fn key_blocks() -> Attr {
     Attr::block_set("key", "A key to write.", vec![
         Attr::string("path", "The key's path. One that ends in `/` is a folder.").required(),
-        Attr::string("value", "The value. If omitted, the key is created empty and its value is then left alone.").computed(),
+        Attr::string("value", "The value. If omitted, the key is written empty, even if it exists, and its value is then left alone.").computed(),
         stored_keys::flags(),
         Attr::bool("delete", "Delete the key when this block or the resource is removed. Otherwise it stays in Consul.").default(false),
         Attr::string("name", "Exposes the key in `var` under this name. Without a `value`, the key is only read.")
@@ -84,6 +85,12 @@ impl Resource<Client> for Keys {
         }
         if plan.writes() {
             stored_keys::check_sizes(client, &plan.config, &contents(&plan.planned), "key").await?;
+            // At apply, Terraform twice compares each block with every other, unless they are unknown.
+            if is_large(&plan.config)
+                && client.is_some_and(|client| was_shown(client, &plan.config))
+            {
+                plan.planned.set("key", Value::Unknown);
+            }
         }
         Ok(())
     }
@@ -124,6 +131,11 @@ impl Resource<Client> for Keys {
     }
 
     async fn update(&self, client: &Client, apply: &mut Apply) -> Result<()> {
+        if apply.planned["key"].is_unknown() {
+            apply
+                .planned
+                .set("key", planned_blocks(&apply.config, &apply.prior).0);
+        }
         let client = scope::client_for(client, &apply.planned).await?;
         let state = scope::located(&client, &apply.planned)
             .await?
@@ -169,6 +181,32 @@ impl Resource<Client> for Keys {
     }
 }
 
+fn is_large(config: &Value) -> bool {
+    config["key"].items().len() > MANY_BLOCKS
+}
+
+/// Whether the user has seen these keys in a plan, and Terraform only plans them again to apply.
+fn was_shown(client: &Client, config: &Value) -> bool {
+    static SHOWN_HERE: Mutex<BTreeSet<Vec<String>>> = Mutex::new(BTreeSet::new());
+    // Another alias may plan the same keys for another place. Values stay out: they may be secret.
+    let place = ["datacenter", "namespace", "partition"].map(|name| config[name].to_string());
+    let fact = Vec::from_iter(
+        place
+            .into_iter()
+            .chain([client.destination()])
+            .chain(contents(config).into_keys()),
+    );
+    let mut shown_here = SHOWN_HERE.lock().unwrap_or_else(PoisonError::into_inner);
+    if run::applies_saved_plan() || (run::is_recorded(&fact) && !shown_here.contains(&fact)) {
+        return true;
+    }
+    if run::is_apply() {
+        run::record(&fact);
+        shown_here.insert(fact);
+    }
+    false
+}
+
 /// A block with a `name` and no `value` reads its key.
 fn only_reads(block: &Value) -> bool {
     !block["name"].is_empty() && block["value"].is_empty()
@@ -196,7 +234,12 @@ fn with_defaults(declared: &Attr, block: &Value) -> Value {
 /// The planned `key` and `var`. Blocks pair up by path, and `""` is a value here, not an omission.
 fn planned_blocks(config: &Value, prior: &Value) -> (Value, Value) {
     let (declared, stored) = (key_blocks(), contents(prior));
-    let is_large = config["key"].items().len() > MOST_BLOCKS_WITH_DEFAULTS;
+    let identity = |block: &Value| (block["path"].to_string(), block["name"].to_string());
+    let stored_blocks: BTreeMap<_, _> = prior["key"]
+        .items()
+        .iter()
+        .map(|block| (identity(block), block))
+        .collect();
     let wanted = declared.map_objects(&config["key"], |_, block| {
         let value = match (&block["value"], block["path"].as_str()) {
             (Value::Null, Some(path)) if block["name"].is_empty() => {
@@ -206,11 +249,20 @@ fn planned_blocks(config: &Value, prior: &Value) -> (Value, Value) {
             (Value::Null, _) => Value::Unknown,
             (given, _) => given.clone(),
         };
-        let block = if is_large {
+        // Defaults in the state make each later plan pair the blocks slowly; null means the same.
+        let mut block = if is_large(config) {
             block.clone()
         } else {
             with_defaults(&declared, block)
         };
+        // Both plans of one apply must spell it alike, and the second may keep the stored blocks.
+        if let Some(stored) = stored_blocks.get(&identity(&block)) {
+            for field in &declared.fields {
+                if field.same(&block[field.name], &stored[field.name], true) {
+                    block.set(field.name, &stored[field.name]);
+                }
+            }
+        }
         block.with("value", value)
     });
     if !prior.is_null() && declared.same(&wanted, &prior["key"], true) {
@@ -327,6 +379,30 @@ mod tests {
         ] {
             assert_eq!(changes_for(before, after.clone()), expected, "{after}");
         }
+    }
+
+    #[test]
+    fn a_value_that_proves_unchanged_leaves_the_blocks_as_first_planned() {
+        let blocks = |value: Value| {
+            Value::Null.with(
+                "key",
+                Value::list((0..=MANY_BLOCKS).map(|n| {
+                    Value::Null
+                        .with("path", n.to_string())
+                        .with("value", &value)
+                })),
+            )
+        };
+        let stored = blocks("v".into());
+        let stored = Value::Null.with(
+            "key",
+            key_blocks().map_objects(&stored["key"], |_, block| {
+                with_defaults(&key_blocks(), block)
+            }),
+        );
+        let first = planned_blocks(&blocks(Value::Unknown), &stored).0;
+        let second = planned_blocks(&blocks("v".into()), &stored).0;
+        assert_eq!(first[0].clone().with("value", "v"), second[0]);
     }
 
     #[test]

@@ -106,7 +106,7 @@ fn contents(config: &Value) -> Contents<'_> {
         config["path"].to_string(),
         Content {
             value: config["value_wo"].text(),
-            flags: 0,
+            flags: stored_keys::SECRET_FLAGS,
         },
     )]
     .into()
