@@ -1,9 +1,10 @@
 PROVIDER := terraform-provider-proxmox
 BUILT := $(or $(CARGO_TARGET_DIR),target)/debug
+RELEASED := $(or $(CARGO_TARGET_DIR),target)/release
 TEST_TOOLS := terraform tofu consul consul-provider sshd fakepve \
 	openssl zip sudo fish zsh puttygen cloud-init bsdtar blkid ansible-playbook puppet
 
-.PHONY: build demo test faults bench test-cluster lint docs dist
+.PHONY: build demo test faults bench bench-consul test-cluster lint docs dist
 
 # Every cargo command takes --workspace, so that all share one build of the dependencies.
 build:
@@ -22,10 +23,16 @@ faults:
 	FAULTS=all $(MAKE) test ARGS='--test faults'
 
 # PEER is the executable of bpg/proxmox. ARGS=--large adds a plan of 1,000 VMs.
-bench: build
+bench:
 	$(if $(PEER),,$(error give PEER, the path of bpg/proxmox's executable))
-	cargo build --locked --workspace --release --bin $(PROVIDER)
-	scripts/with-tools terraform sshd -- env PROVIDER_BINARY=$(abspath $(BUILT)/../release/$(PROVIDER)) $(BUILT)/bench '$(PEER)' $(ARGS)
+	cargo build --locked --workspace --release --bin $(PROVIDER) --bin bench
+	scripts/with-tools terraform sshd -- $(RELEASED)/bench '$(PEER)' $(ARGS)
+
+# PEER is the executable of hashicorp/consul. ARGS is the number of rounds.
+bench-consul:
+	$(if $(PEER),,$(error give PEER, the path of hashicorp/consul's executable))
+	cargo build --locked --workspace --release --bin $(PROVIDER) --bin bench-consul
+	scripts/with-tools terraform consul -- $(RELEASED)/bench-consul '$(PEER)' $(ARGS)
 
 # The only target that reaches a real cluster: the one that PROXMOX_VE_* names. It keeps to the
 # existing pool POOL and the free ids VMIDS, as in POOL=scratch VMIDS=9000-9009.

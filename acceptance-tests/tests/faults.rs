@@ -3,6 +3,8 @@
 //!
 //! `FAULTS=all` runs every case, `FAULTS=<n>` a sample of that size, and `FAULT_SEED` picks it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use acceptance_tests::{Scenario, announce, sandbox};
@@ -245,17 +247,31 @@ fn one_more_apply_converges_after_any_fault() {
             cases.len()
         ));
     }
-    let mut failed = Vec::new();
-    for (operation, expected, fault, target) in cases.into_iter().take(count) {
-        let case = format!("{}: {fault:?} at {target:?}", operation.name);
-        println!("{case}");
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            survive(operation, &expected, &target, fault)
-        }))
-        .is_err()
-        {
-            failed.push(case);
+    let queue = Mutex::new(cases.into_iter().take(count));
+    let failed = Mutex::new(Vec::new());
+    let work = || {
+        let next = || queue.lock().unwrap().next();
+        while let Some((operation, expected, fault, target)) = next() {
+            let case = format!("{}: {fault:?} at {target:?}", operation.name);
+            println!("{case}");
+            let run = AssertUnwindSafe(|| survive(operation, &expected, &target, fault));
+            if catch_unwind(run).is_err() {
+                eprintln!("FAILED {case}");
+                failed.lock().unwrap().push(case);
+            }
         }
-    }
+    };
+    // Many cases wait for a time-out, so there are more workers than cores. Their names split them
+    // between the two CLIs.
+    let workers = std::thread::available_parallelism().unwrap().get() + 1;
+    std::thread::scope(|scope| {
+        for worker in 0..workers {
+            std::thread::Builder::new()
+                .name(worker.to_string())
+                .spawn_scoped(scope, work)
+                .unwrap();
+        }
+    });
+    let failed = failed.into_inner().unwrap();
     assert!(failed.is_empty(), "{failed:#?}");
 }
