@@ -283,7 +283,7 @@ fn a_tokens_secret_reaches_a_key_and_neither_plan_nor_state() {
     on_both_clis(|tf| {
         let consul = Consul::start();
         let tf = tf.with_consul(&consul);
-        tf.env("TF_LOG", "debug").config(
+        tf.env("TF_LOG", "trace").config(
             r#"
 resource "consul_acl_token" "app" {}
 ephemeral "consul_acl_token_secret_id" "app" {

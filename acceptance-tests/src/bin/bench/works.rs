@@ -93,7 +93,7 @@ pub fn validate(bench: &Bench) -> Result<Sample> {
     bench
         .tf
         .config(r#"resource "proxmox_virtual_environment_vm" "it" { node_name = "pve1" }"#);
-    Ok(repeated(bench, &["validate"], 9))
+    Ok(repeated(bench, &["validate"], 25))
 }
 
 /// An apply that uploads 1 GiB, and OpenSSH's `sftp` putting the same file in the same place.
