@@ -258,3 +258,51 @@ fn mistakes_are_refused_at_plan() {
     errors.saying("needs `proto`").at("dport");
     assert_eq!(writes(&pve), [""; 0]);
 }
+
+#[test]
+fn a_guest_replaced_under_its_id_gets_back_all_that_went_with_it() {
+    acceptance_tests::on_both_clis(|tf| {
+        let pve = acceptance_tests::sandbox();
+        pve.api("POST", "/pools", json!({"poolid": "prod"}))
+            .unwrap();
+        let tf = tf.with_sandbox(&pve);
+        let vm = "proxmox_virtual_environment_vm.web";
+        let of_vm = |kind: &str, body: &str| {
+            format!(
+                "resource \"proxmox_virtual_environment_{kind}\" \"it\" {{\nvm_id = {vm}.vm_id\n{body}\n}}\n"
+            )
+        };
+        let firewall = |kind: &str, body: &str| {
+            of_vm(
+                &format!("firewall_{kind}"),
+                &format!("node_name = \"pve1\"\n{body}"),
+            )
+        };
+        tf.config(
+            [
+                "resource \"proxmox_virtual_environment_vm\" \"web\" {\nnode_name = \"pve1\"\nvm_id = 100\nstarted = false\n}\n".into(),
+                format!("resource \"proxmox_haresource\" \"it\" {{\nresource_id = \"vm:${{{vm}.vm_id}}\"\nstate = \"ignored\"\n}}\n"),
+                of_vm("pool_membership", "pool_id = \"prod\""),
+                firewall("options", "enabled = true"),
+                firewall("alias", "name = \"office\"\ncidr = \"192.0.2.0/24\""),
+                firewall("ipset", "name = \"admins\"\ncidr { name = \"192.0.2.1\" }"),
+                // Unknown at the first plan, and unchanged at the second.
+                firewall("rules", &format!("rule {{\ntype = \"in\"\naction = \"DROP\"\ncomment = {vm}.id\n}}")),
+            ]
+            .concat(),
+        );
+        tf.apply_only();
+        tf.run(&["apply", "-auto-approve", "-replace", vm])
+            .succeeds();
+        assert_eq!(
+            get(&pve, "/nodes/pve1/qemu/100/firewall/options")["enable"],
+            1
+        );
+        assert_eq!(
+            column(&get(&pve, "/nodes/pve1/qemu/100/firewall/rules"), "action"),
+            json!(["DROP"])
+        );
+        assert!(tf.assert_settled().warnings.is_empty());
+        tf.destroy();
+    });
+}

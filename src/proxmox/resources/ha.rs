@@ -1,6 +1,7 @@
 //! High availability: `proxmox_haresource`, `proxmox_hagroup` and `proxmox_harule`.
 
 use super::crud::{Create, Crud, fill, parse, segments};
+use super::of_guest::OfGuest;
 use crate::framework::{Attr, Diagnostic, Diagnostics, Provider, Schema, Type, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
@@ -13,7 +14,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
                 "proxmox_haresource",
                 "proxmox_virtual_environment_haresource",
             ],
-            resource(),
+            OfGuest(resource()),
         )
         .resource(
             &["proxmox_hagroup", "proxmox_virtual_environment_hagroup"],

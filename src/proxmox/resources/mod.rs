@@ -12,6 +12,7 @@ mod ha;
 mod mapping;
 mod network;
 mod node_settings;
+mod of_guest;
 mod pool;
 mod pool_membership;
 pub mod vm;
@@ -40,7 +41,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
             "proxmox_virtual_environment_pool_membership",
             "proxmox_pool_membership",
         ],
-        pool_membership::PoolMembership,
+        of_guest::OfGuest(pool_membership::PoolMembership),
     );
     provider
         .resource(

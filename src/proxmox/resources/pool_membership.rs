@@ -147,8 +147,9 @@ impl Resource<Proxmox> for PoolMembership {
             .then(|| identified(&refresh.prior)))
     }
 
+    /// Any edit replaces it, so this is a new guest that was made in the pool.
     async fn update(&self, _: &Proxmox, _: &mut Apply) -> Result<()> {
-        bail!("every change replaces a membership")
+        Ok(())
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {

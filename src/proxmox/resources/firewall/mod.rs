@@ -12,6 +12,7 @@ mod scope;
 
 use std::time::Duration;
 
+use super::of_guest::OfGuest;
 use crate::framework::{Attr, Diagnostic, Plan, Provider, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::binding::trimmed_text;
@@ -35,19 +36,19 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         )
         .resource(
             &["proxmox_virtual_environment_firewall_alias"],
-            alias::Alias,
+            OfGuest(alias::Alias),
         )
         .resource(
             &["proxmox_virtual_environment_firewall_ipset"],
-            ipset::IpSet,
+            OfGuest(ipset::IpSet),
         )
         .resource(
             &["proxmox_virtual_environment_firewall_options"],
-            options::GuestOptions,
+            OfGuest(options::GuestOptions),
         )
         .resource(
             &["proxmox_virtual_environment_firewall_rules"],
-            rules::Rules,
+            OfGuest(rules::Rules),
         )
         .resource(
             &[
