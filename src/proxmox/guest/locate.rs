@@ -18,6 +18,12 @@ pub struct Found {
 }
 
 impl Found {
+    /// A VM's identity, in lower case; empty if it has none.
+    pub fn smbios_uuid(&self) -> String {
+        let smbios = self.options.properties("smbios1");
+        smbios.get("uuid").unwrap_or_default().to_lowercase()
+    }
+
     pub fn is_template(&self) -> bool {
         self.options.get("template") == Some("1")
     }

@@ -13,7 +13,6 @@ use super::volume::{allocates_on, storage_of};
 use super::{create, identity, mounts, needs, read, warnings};
 use crate::framework::{Diagnostic, Diagnostics, Plan, Severity, Value};
 use crate::proxmox::Proxmox;
-
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};
 use crate::run;

@@ -33,16 +33,6 @@ fn account(name: &'static str, doc: &'static str) -> Attr {
     Attr::string(name, doc).matching(r"[A-Za-z0-9_][A-Za-z0-9_.@-]*\$?", "a name or a number")
 }
 
-fn uuid(found: &Found) -> Value {
-    found
-        .options
-        .properties("smbios1")
-        .get("uuid")
-        .unwrap_or_default()
-        .to_lowercase()
-        .into()
-}
-
 async fn find(pve: &Proxmox, object: &Value) -> Result<Option<Found>> {
     let believed = Guest::parse(Kind::Qemu, &object["vm_id"].to_string())?;
     match pve.find_guest(&believed).await? {
@@ -182,7 +172,7 @@ async fn write(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     apply.state = planned
         .clone()
         .with("id", format!("{}:{}", planned["vm_id"], planned["path"]))
-        .with("smbios_uuid", uuid(&found));
+        .with("smbios_uuid", found.smbios_uuid());
     Ok(())
 }
 
@@ -300,10 +290,9 @@ impl Resource<Proxmox> for GuestFile {
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
         let mut state = refresh.prior.clone();
-        let Some(found) = find(pve, &state)
-            .await?
-            .filter(|found| refresh.imported || uuid(found) == state["smbios_uuid"])
-        else {
+        let Some(found) = find(pve, &state).await?.filter(|found| {
+            refresh.imported || Value::from(found.smbios_uuid()) == state["smbios_uuid"]
+        }) else {
             return Ok(None);
         };
         // A stopped guest has not lost its files.
@@ -332,7 +321,7 @@ impl Resource<Proxmox> for GuestFile {
             Err(error) => return Err(error.into()),
         }
         read_ownership(&agent, &mut state).await?;
-        Ok(Some(state.with("smbios_uuid", uuid(&found))))
+        Ok(Some(state.with("smbios_uuid", found.smbios_uuid())))
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
@@ -346,7 +335,7 @@ impl Resource<Proxmox> for GuestFile {
         }
         match find(pve, prior)
             .await?
-            .filter(|found| uuid(found) == prior["smbios_uuid"])
+            .filter(|found| Value::from(found.smbios_uuid()) == prior["smbios_uuid"])
         {
             Some(found) if pve.power(&found.guest).await?.running => {
                 agent(pve, &found, prior)

@@ -31,14 +31,18 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         (None, Some(uuid)) => Some(Marker(uuid.to_owned())),
         _ => Some(Marker::random()),
     };
+    let late_tags = source
+        .is_none()
+        .then(|| late_tags(&apply.planned))
+        .flatten();
     let made = match (&source, &marker) {
-        (None, Some(marker)) => from_nothing(pve, apply, marker).await,
+        (None, Some(marker)) => from_nothing(pve, apply, marker, late_tags.is_some()).await,
         (Some(source), _) => clone::make(pve, apply, source, marker.as_ref()).await,
         (None, None) => Err(anyhow!("a new VM has no marker").into()),
     };
     let guest = own(made, apply, "smbios_uuid", marker.as_ref())?;
 
-    if let Some(tags) = late_tags(&apply.planned).filter(|_| source.is_none()) {
+    if let Some(tags) = late_tags {
         let request = Request::put(guest.path(&["config"])).param("tags", tags);
         pve.api
             .run(
@@ -205,7 +209,12 @@ fn late_tags(planned: &Value) -> Option<String> {
     })
 }
 
-async fn from_nothing(pve: &Proxmox, apply: &Apply, marker: &Marker) -> Result<Guest, Remains> {
+async fn from_nothing(
+    pve: &Proxmox,
+    apply: &Apply,
+    marker: &Marker,
+    tags_follow: bool,
+) -> Result<Guest, Remains> {
     let planned = &apply.planned;
     let request = |vmid| {
         let mut work = first_work(planned, &apply.config, vmid, false)?;
@@ -217,7 +226,7 @@ async fn from_nothing(pve: &Proxmox, apply: &Apply, marker: &Marker) -> Result<G
             _ => None,
         });
         let mut options = options.unwrap_or_default();
-        if late_tags(planned).is_some() {
+        if tags_follow {
             options.remove("tags");
         }
         options.edit("smbios1", |smbios| smbios.set("uuid", Some(&marker.0)))?;

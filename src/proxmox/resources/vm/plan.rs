@@ -12,7 +12,6 @@ use super::volumes::disk_at;
 use super::{clone, create, drift, needs, password, read, warnings};
 use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
-
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};
 use crate::run;

@@ -11,15 +11,6 @@ use crate::proxmox::binding::Binding;
 use crate::proxmox::guest::settings::{Record, observe};
 use crate::proxmox::guest::{Found, Guest, Kind, Marker};
 
-fn uuid(found: &Found) -> String {
-    found
-        .options
-        .properties("smbios1")
-        .get("uuid")
-        .unwrap_or_default()
-        .to_lowercase()
-}
-
 /// The VM of this state, wherever it is. `None` on proof that it is gone; an error if another
 /// guest has its id.
 pub async fn find(pve: &Proxmox, state: &Value, record: Option<&Record>) -> Result<Option<Found>> {
@@ -34,7 +25,7 @@ pub async fn find(pve: &Proxmox, state: &Value, record: Option<&Record>) -> Resu
         .filter(|id| id.len() > 1);
     if recorded.is_empty()
         || Marker::from_identity(recorded).is_some()
-        || recorded == uuid(&found)
+        || recorded == found.smbios_uuid()
         || (generation.is_some() && generation == found.options.get("vmgenid"))
     {
         return Ok(Some(found));
@@ -42,7 +33,7 @@ pub async fn find(pve: &Proxmox, state: &Value, record: Option<&Record>) -> Resu
     let evidence = format!(
         "The state is of a VM with SMBIOS UUID {recorded}, but {guest} (named {:?}) has the UUID {:?}.",
         found.options.get("name").unwrap_or_default(),
-        uuid(&found)
+        found.smbios_uuid()
     );
     Err(found.guest.replaced_by_stranger(&evidence).into())
 }
@@ -60,7 +51,7 @@ pub fn describe(found: &Found, prior: &Value, everything: bool) -> Value {
         .with("id", found.guest.vmid.to_string())
         .with("vm_id", found.guest.vmid)
         .with("node_name", &found.guest.node)
-        .with("smbios_uuid", uuid(found))
+        .with("smbios_uuid", found.smbios_uuid())
         .with(
             "volumes",
             drive::owned_volumes(&found.options, found.guest.vmid),
