@@ -1,5 +1,7 @@
 //! `consul_keys`, `consul_key_prefix` and `consul_secret_key`.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use acceptance_tests::Action::{Create, Import, Update};
@@ -345,64 +347,73 @@ fn a_prefix_leaves_a_secret_key_alone_and_removes_a_stray_with_a_decomposed_acce
     assert_eq!(json!(tree(&consul, "")), json!({ "app/pw": "hush" }));
 }
 
-#[test]
-fn a_plan_lists_every_block_of_a_large_resource_and_either_kind_of_apply_writes_them() {
-    on_both_clis(|tf| {
-        let consul = Consul::start();
-        let tf = tf.with_consul(&consul);
-        tf.config(
-            r#"
+const MANY_KEYS: &str = r#"
 resource "consul_keys" "many" {
   dynamic "key" {
-    for_each = range(101)
+    for_each = jsondecode(file("keys.json"))
     content {
-      path   = "many/${key.value}"
-      value  = key.value == 7 ? "first" : "same"
+      path   = "many/${key.key}"
+      value  = key.value
       delete = true
     }
   }
-}
-output "count" { value = length(consul_keys.many.key) }"#,
-        );
-        let run = tf.run(&["apply", "-auto-approve", "-no-color"]).succeeds();
-        assert!(run.stdout.contains("\"many/100\""), "{run}");
-        assert_eq!(
-            (tree(&consul, "").len(), tf.output("count")),
-            (101, json!(101))
-        );
+}"#;
 
-        tf.edit("first", "second").plan();
-        assert_eq!(
-            tf.planned_change("consul_keys.many")["after"]["key"]
-                .as_array()
-                .unwrap()
-                .len(),
-            101
-        );
-        tf.apply_saved_plan();
-        assert_eq!(consul.key("many/7").unwrap(), "second");
-        tf.assert_settled();
-        tf.destroy();
-        assert!(tree(&consul, "").is_empty());
-    });
+/// Writes the keys that `MANY_KEYS` reads.
+fn list_keys(tf: &Scenario, names: Range<u32>, seventh: &str) {
+    let keys = names.map(|n| (n, if n == 7 { seventh } else { "same" }));
+    tf.write("keys.json", json!(BTreeMap::from_iter(keys)).to_string());
 }
 
 #[test]
-fn two_aliases_that_write_the_same_keys_elsewhere_both_list_them() {
+fn a_saved_plan_of_many_keys_writes_what_it_showed_or_nothing() {
+    on_both_clis(|tf| {
+        let consul = Consul::start();
+        let tf = tf.with_consul(&consul);
+        list_keys(&tf, 0..102, "first");
+        tf.config(MANY_KEYS).apply_only();
+        let before = tree(&consul, "");
+        assert_eq!(before.len(), 102);
+        list_keys(&tf, 0..102, "approved");
+        tf.plan().does(&[("consul_keys.many", Update)]);
+
+        list_keys(&tf, 0..101, "never shown");
+        let refusal = tf.run(&["apply", "-json", "last.tfplan"]).fails();
+        refusal.errors().saying("inconsistent");
+        assert_eq!(tree(&consul, ""), before);
+
+        list_keys(&tf, 0..102, "approved");
+        tf.plan();
+        tf.apply_saved_plan();
+        assert_eq!(consul.key("many/7").unwrap(), "approved");
+    });
+}
+
+/// Version 0.1.0 stores null for what a block omits, and hashicorp/consul the default.
+#[test]
+fn a_stored_state_of_many_keys_plans_nothing() {
     let consul = Consul::start();
-    let other = Relay::start(consul.address(), Duration::ZERO);
-    let keys = |name: &str, address: &str, rest: &str| {
-        format!(
-            "provider \"consul\" {{\nalias = {name:?}\naddress = {address:?}\n}}\n\
-             resource \"consul_keys\" {name:?} {{\nprovider = consul.{name}\n{rest}\n\
-             dynamic \"key\" {{\nfor_each = range(101)\ncontent {{ path = \"k/${{key.value}}\" }}\n}}\n}}\n"
-        )
-    };
     let tf = Scenario::new().with_consul(&consul);
-    tf.config(
-        keys("a", consul.address(), "")
-            + &keys("b", other.address(), "depends_on = [consul_keys.a]"),
-    );
-    let run = tf.run(&["apply", "-auto-approve", "-no-color"]).succeeds();
-    assert_eq!(run.stdout.matches("\"k/100\"").count(), 2);
+    list_keys(&tf, 0..101, "same");
+    tf.config(MANY_KEYS);
+    for n in 0..101 {
+        consul.set_key(&format!("many/{n}"), "same");
+    }
+    for (flags, text) in [(None, None), (Some(0), Some(""))] {
+        let blocks = Vec::from_iter((0..101).map(|n| {
+            json!({ "path": format!("many/{n}"), "value": "same", "delete": true, "flags": flags, "name": text, "default": text })
+        }));
+        let attributes = json!({
+            "id": "consul", "datacenter": "dc1", "key": blocks, "var": {}, "namespace": null, "partition": null, "token": null,
+        });
+        tf.set_state(&json!({
+            "version": 4, "terraform_version": "1.11.0", "serial": 1, "lineage": "stored",
+            "resources": [{
+                "mode": "managed", "type": "consul_keys", "name": "many",
+                "provider": "provider[\"terraform.local/pve/consul\"]",
+                "instances": [{ "schema_version": 1, "attributes": attributes, "sensitive_attributes": [[{ "type": "get_attr", "value": "token" }]] }],
+            }],
+        }));
+        tf.assert_settled();
+    }
 }

@@ -87,14 +87,6 @@ impl Client {
         self
     }
 
-    /// Tells this client from one that writes elsewhere.
-    pub fn destination(&self) -> String {
-        format!(
-            "{} {:?}",
-            self.shared.transport.address, self.scope.datacenter
-        )
-    }
-
     pub fn uses_tls(&self) -> bool {
         self.shared.transport.base.starts_with("https:")
     }

@@ -1,7 +1,6 @@
 //! `consul_keys`: individual keys, anywhere in the store.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
@@ -11,12 +10,12 @@ use super::scope;
 use super::stored_keys::{self, Content, Contents};
 use crate::consul::api::{Change, Client, kv};
 use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
-use crate::run;
 
 /// The same for every instance, as in hashicorp/consul.
 const ID: &str = "consul";
 
-/// Past this many blocks, two of Terraform's own steps, which take quadratic time, are avoided.
+/// Past this many blocks, defaults stay out of the state: Terraform takes quadratic time to pair
+/// stored blocks with configured ones that they do not equal.
 const MANY_BLOCKS: usize = 100;
 
 pub struct Keys;
@@ -85,12 +84,6 @@ impl Resource<Client> for Keys {
         }
         if plan.writes() {
             stored_keys::check_sizes(client, &plan.config, &contents(&plan.planned), "key").await?;
-            // At apply, Terraform twice compares each block with every other, unless they are unknown.
-            if is_large(&plan.config)
-                && client.is_some_and(|client| was_shown(client, &plan.config))
-            {
-                plan.planned.set("key", Value::Unknown);
-            }
         }
         Ok(())
     }
@@ -131,11 +124,6 @@ impl Resource<Client> for Keys {
     }
 
     async fn update(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        if apply.planned["key"].is_unknown() {
-            apply
-                .planned
-                .set("key", planned_blocks(&apply.config, &apply.prior).0);
-        }
         let client = scope::client_for(client, &apply.planned).await?;
         let state = scope::located(&client, &apply.planned)
             .await?
@@ -183,28 +171,6 @@ impl Resource<Client> for Keys {
 
 fn is_large(config: &Value) -> bool {
     config["key"].items().len() > MANY_BLOCKS
-}
-
-/// Whether the user has seen these keys in a plan, and Terraform only plans them again to apply.
-fn was_shown(client: &Client, config: &Value) -> bool {
-    static SHOWN_HERE: Mutex<BTreeSet<Vec<String>>> = Mutex::new(BTreeSet::new());
-    // Another alias may plan the same keys for another place. Values stay out: they may be secret.
-    let place = ["datacenter", "namespace", "partition"].map(|name| config[name].to_string());
-    let fact = Vec::from_iter(
-        place
-            .into_iter()
-            .chain([client.destination()])
-            .chain(contents(config).into_keys()),
-    );
-    let mut shown_here = SHOWN_HERE.lock().unwrap_or_else(PoisonError::into_inner);
-    if run::applies_saved_plan() || (run::is_recorded(&fact) && !shown_here.contains(&fact)) {
-        return true;
-    }
-    if run::is_apply() {
-        run::record(&fact);
-        shown_here.insert(fact);
-    }
-    false
 }
 
 /// A block with a `name` and no `value` reads its key.
