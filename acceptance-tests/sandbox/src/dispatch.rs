@@ -11,7 +11,7 @@ use crate::{
     schema::Schema,
 };
 use percent_encoding::percent_decode_str;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::{
     collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -126,11 +126,14 @@ impl Shared {
             Some(Fault::ServerError) => die("internal error"),
             Some(Fault::Unreachable) => Err(unreachable()),
             Some(Fault::Reply(status, message)) => Err(Error::with_status(*status, message)),
+            Some(Fault::GatewayBefore(status)) => Err(Error::of_gateway(*status)),
+            Some(Fault::NullReply) => Ok(json!({"data": null})),
             _ => self.work(incoming, &fault).await,
         };
         let reply = match fault {
             Some(Fault::ResetAfter) => return None,
             Some(Fault::ProxyTimeout) => Err(Error::with_status(596, "Connection timed out")),
+            Some(Fault::GatewayAfter(status)) => Err(Error::of_gateway(status)),
             _ => reply,
         };
         let error = reply.as_ref().err();

@@ -13,6 +13,8 @@ pub struct Error {
     pub errors: BTreeMap<String, String>,
     /// The handler met a held lock, and is run again until the lock's time-out.
     pub(crate) blocked: bool,
+    /// Something in front of Proxmox wrote the reply.
+    pub(crate) from_gateway: bool,
 }
 
 impl Error {
@@ -22,6 +24,14 @@ impl Error {
             message: message.into(),
             errors: BTreeMap::new(),
             blocked: false,
+            from_gateway: false,
+        }
+    }
+
+    pub(crate) fn of_gateway(status: u16) -> Self {
+        Self {
+            from_gateway: true,
+            ..Self::with_status(status, "Gateway Error")
         }
     }
 

@@ -12,6 +12,12 @@ pub enum Fault {
     ProxyTimeout,
     /// Any status and message, with no effect.
     Reply(u16, String),
+    /// A page with this status from a gateway in front of Proxmox, with no effect.
+    GatewayBefore(u16),
+    /// The request takes effect, then a gateway answers with its own page.
+    GatewayAfter(u16),
+    /// A 200 with `{"data":null}`, with no effect.
+    NullReply,
     /// The connection is reset, with no effect.
     ResetBefore,
     /// The request takes effect, then the connection is reset.
@@ -26,6 +32,11 @@ pub enum Fault {
     HeldLock,
     /// The task that the request starts fails at its end. Harmless to a request that starts none.
     FailedTask,
+    /// The request does all that comes before its task, which never starts. Harmless to a request
+    /// that starts none.
+    NoWorker,
+    /// The task that the request starts logs this warning, and goes on.
+    TaskWarning(String),
     /// Every ticket expires just before the request. Harmless to a token.
     ExpiredTicket,
     /// The cluster has no quorum for this one request. Harmless to a read.

@@ -238,6 +238,11 @@ impl Sandbox {
         self.shared.cluster().options.latency = latency;
     }
 
+    /// From now on no task starts within this time before another on its node ends.
+    pub fn set_fork_time(&self, fork_time: Duration) {
+        self.shared.cluster().tasks.fork_time = fork_time;
+    }
+
     pub fn set_task_duration(&self, duration: Duration) {
         self.shared.cluster().options.task_duration = duration;
     }

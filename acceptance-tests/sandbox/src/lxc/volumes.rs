@@ -173,6 +173,7 @@ pub fn move_volume(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         })
         .on_failure(move |cluster| cluster.clear_lock(vmid))
         .spawn(cluster, call)
+        .inspect_err(|_| cluster.clear_lock(vmid))
 }
 
 pub fn check_holds_containers(cluster: &Cluster, storage: &str) -> Result<()> {

@@ -45,6 +45,12 @@ pub async fn respond(
             body.to_string(),
             last || incoming.upload.is_some(),
         ),
+        Err(error) if error.from_gateway => Response::builder()
+            .status(error.status)
+            .header("server", "gateway")
+            .header("content-type", "text/html")
+            .body(Full::from(format!("<h1>{}</h1>", error.status)))
+            .map_err(io::Error::other),
         Err(error) => build(Some(&error), json, error_body(&error, is_pve8), true),
     }
 }

@@ -127,9 +127,18 @@ impl Task {
         }
     }
 
-    /// Returns the UPID.
+    /// Returns the UPID. If the worker does not start, what the handler has done stays.
     pub fn spawn(self, cluster: &mut Cluster, call: &Call) -> Result<Value> {
         let tasks = &mut cluster.tasks;
+        if call.fault == Some(Fault::NoWorker)
+            || !call.internal && tasks.interrupts_fork(&self.node)
+        {
+            return die("got no worker upid - start worker failed");
+        }
+        let mut log = Log::default();
+        if let Some(Fault::TaskWarning(text)) = &call.fault {
+            log.warn(text);
+        }
         let (pid, started) = (0x1000 + tasks.records.len(), now());
         let upid = format!(
             "UPID:{}:{pid:08X}:{:08X}:{started:08X}:{}:{}:{}:",
@@ -151,7 +160,7 @@ impl Task {
             pid,
             started,
             ended: None,
-            log: Log::default(),
+            log,
             unknown_for_polls: if let Some(Fault::UnknownTask { polls }) = call.fault {
                 polls
             } else {
@@ -208,9 +217,22 @@ pub struct Tasks {
     active: Vec<Active>,
     /// Durations by task type, overriding the general one.
     pub durations: BTreeMap<String, Duration>,
+    /// How long a handler waits to hear from the worker that it has forked.
+    pub fork_time: Duration,
 }
 
 impl Tasks {
+    /// The SIGCHLD of a task that ends during that wait interrupts it. A real node has three
+    /// processes that fork, and only one of them gets the signal; this is the worst case.
+    fn interrupts_fork(&self, node: &str) -> bool {
+        let forked = Instant::now() + self.fork_time;
+        !self.fork_time.is_zero()
+            && self.active.iter().any(|active| {
+                active.task.node == node
+                    && matches!(active.phase, Phase::Running { until } if until < forked)
+            })
+    }
+
     pub fn holds_lock(&self, vmid: u32) -> bool {
         let running = self
             .active

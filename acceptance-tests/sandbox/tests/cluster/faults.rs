@@ -115,3 +115,24 @@ fn an_offline_node_refuses_connections_and_comes_back_on_its_port() {
     assert_eq!(first.data("GET /cluster/status")[0]["quorate"], 0);
     first.refused("POST /pools poolid=lab", 500, "no quorum");
 }
+
+#[test]
+fn a_create_whose_worker_does_not_start_leaves_a_lock_that_only_root_can_pass() {
+    let sandbox = start();
+    let client = Client::admin(&sandbox);
+    sandbox.inject(When::nth(0), Fault::NoWorker);
+    let create = "POST /nodes/pve1/qemu vmid=100&scsi0=local-lvm:1";
+    client.refused(create, 500, "got no worker upid - start worker failed");
+    assert_eq!(
+        sandbox.guest_config(100),
+        [("lock".to_owned(), "create".to_owned())].into()
+    );
+    assert!(sandbox.volumes().is_empty());
+    client.refused(create, 500, "VM 100 already exists");
+    let destroy = client.data("DELETE /nodes/pve1/qemu/100");
+    assert!(client.exit_status(&destroy).contains("is locked (create)"));
+    sandbox
+        .api("DELETE", "/nodes/pve1/qemu/100", json!({"skiplock": 1}))
+        .unwrap();
+    assert!(sandbox.vmids().is_empty());
+}
