@@ -3,6 +3,7 @@
 mod clones;
 mod connection;
 mod disks;
+mod gateways;
 mod generated;
 mod guest_files;
 mod identity;

@@ -23,6 +23,8 @@ const TICKET_RENEWAL: Duration = Duration::from_secs(3600);
 /// After Ctrl-C a request still gets this long, since its reply may name something to record.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(3);
 const RETRIES: usize = 3;
+/// For an obstacle that is sure to pass; about half a minute in all.
+const PATIENT_RETRIES: usize = 10;
 
 pub struct Settings {
     /// Nodes of one cluster, tried in order.
@@ -135,14 +137,20 @@ impl Client {
             let backoff = ExponentialBuilder::new()
                 .with_min_delay(Duration::from_millis(50))
                 .with_factor(3.0)
+                .with_max_delay(Duration::from_secs(3))
                 .with_jitter()
-                .with_max_times(RETRIES);
+                .with_max_times(PATIENT_RETRIES);
+            let mut failures = 0;
             (|| self.through_any_endpoint(&request))
                 .retry(backoff)
                 .when(|error| {
+                    let will_pass = error.is_throttled();
+                    failures += usize::from(!will_pass);
                     let safe = error.never_arrived()
                         || (request.repeatable && (error.is_uncertain() || error.is_locked()));
-                    safe && request.retried && !self.0.stop.is_cancelled()
+                    (will_pass || (safe && failures <= RETRIES))
+                        && request.retried
+                        && !self.0.stop.is_cancelled()
                 })
                 .notify(|error, delay| tracing::warn!("{error}; trying again in {delay:.0?}"))
                 .await

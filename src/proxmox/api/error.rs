@@ -62,9 +62,16 @@ impl Error {
         self.status() == Some(401)
     }
 
+    /// A gateway in front of Proxmox limits the rate of requests.
+    pub fn is_throttled(&self) -> bool {
+        self.status() == Some(429)
+    }
+
     /// The request never reached the node that had to run it.
     pub fn never_arrived(&self) -> bool {
-        matches!(self, Self::Unreachable { .. }) || self.status() == Some(595)
+        matches!(self, Self::Unreachable { .. })
+            || self.is_throttled()
+            || self.status() == Some(595)
     }
 
     /// The request arrived, or may have, and its outcome is not known.

@@ -1,6 +1,7 @@
 //! Reading replies. Proxmox does not check them against its schema: any number may be a string.
 
 use reqwest::Response;
+use reqwest::header::SERVER;
 use serde_json::Value as Json;
 
 use super::{Error, Request, Result};
@@ -79,6 +80,8 @@ pub(super) async fn body(request: &Request, mut response: Response) -> Result<Js
         Some(phrase) => String::from_utf8_lossy(phrase.as_bytes()).into_owned(),
         None => status.canonical_reason().unwrap_or_default().to_owned(),
     };
+    let is_signed = (response.headers().get(SERVER))
+        .is_some_and(|server| server.as_bytes().starts_with(b"pve-api-daemon"));
     let mut bytes = Vec::new();
     loop {
         let chunk = match response.chunk().await {
@@ -99,9 +102,22 @@ pub(super) async fn body(request: &Request, mut response: Response) -> Result<Js
     if status.is_success() {
         // A login page from a proxy must not read as an empty list.
         return match json.get("data") {
-            Some(_) => Ok(json),
+            Some(data) if request.is_answered_by(data) => Ok(json),
+            Some(_) => Err(unusable("it lacks the data that Proxmox sends".into())),
             None => Err(unusable("it is not from the Proxmox API".into())),
         };
+    }
+    // A gateway renames the server, but passes on the body. Proxmox writes no JSON when its proxy
+    // fails, or when it turns a request away unread.
+    let is_from_proxmox = json.get("data").is_some_and(Json::is_null)
+        || (595..=599).contains(&status.as_u16())
+        || (is_signed && status.as_u16() != 500);
+    if status.is_server_error() && !is_from_proxmox {
+        let reason = request.redact(&reason);
+        return Err(unusable(format!(
+            "HTTP {} {reason}, which the Proxmox API did not write",
+            status.as_u16()
+        )));
     }
     let mut message = json["message"]
         .as_str()
@@ -165,6 +181,34 @@ mod tests {
     async fn an_endless_reply_is_refused_at_the_limit() {
         let error = read("HTTP/1.1 200 OK\r\n\r\n", true).await.unwrap_err();
         assert!(error.to_string().contains("limit of 64 MiB"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn only_an_error_that_proxmox_wrote_is_a_refusal() {
+        for (reply, is_refusal) in [
+            (
+                "500 no such pool\r\nServer: nginx\r\n\r\n{\"data\":null}",
+                true,
+            ),
+            (
+                "501 for data too large\r\nServer: pve-api-daemon/3.0\r\n\r\n",
+                true,
+            ),
+            ("595 No route to host\r\nServer: nginx\r\n\r\n", true),
+            (
+                "500 Internal Server Error\r\n\r\n<h1>does not exist</h1>",
+                false,
+            ),
+            ("500 Oops\r\n\r\n{\"message\":\"does not exist\"}", false),
+            ("501 Not Implemented\r\nServer: nginx\r\n\r\n", false),
+            ("524 \r\nServer: cloudflare\r\n\r\nerror code: 524", false),
+            ("200 OK\r\n\r\n{\"data\":null}", false),
+        ] {
+            let head = format!("HTTP/1.1 {reply}").leak();
+            let error = read(head, false).await.unwrap_err();
+            assert_eq!(!error.is_uncertain(), is_refusal, "{reply}: {error}");
+            assert!(is_refusal || !error.says("does not exist"));
+        }
     }
 
     #[tokio::test]

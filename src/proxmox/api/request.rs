@@ -4,12 +4,21 @@ use std::fmt;
 use std::time::Duration;
 
 use reqwest::Method;
+use serde_json::Value as Json;
 use url::Url;
 
 use super::{Error, Result};
 
 /// Proxmox gives up on a proxied call after 30 s, so a longer silence is a hang.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(45);
+
+/// What the `data` of a successful reply must be. Anything else proves nothing.
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Anything,
+    NotNull,
+    Task,
+}
 
 /// Prints as method and path only: parameters may hold secrets.
 #[derive(Clone)]
@@ -21,12 +30,17 @@ pub struct Request {
     pub(super) retried: bool,
     pub(super) in_json: bool,
     pub(super) timeout: Duration,
+    answer: Answer,
 }
 
 impl Request {
     fn new<S: ToString>(method: Method, path: impl IntoIterator<Item = S>) -> Self {
         Self {
             repeatable: method == Method::GET,
+            answer: match method {
+                Method::GET => Answer::NotNull,
+                _ => Answer::Anything,
+            },
             method,
             segments: path
                 .into_iter()
@@ -94,6 +108,26 @@ impl Request {
     pub fn repeatable(mut self) -> Self {
         self.repeatable = true;
         self
+    }
+
+    /// A read to which null is an answer.
+    pub fn may_be_null(mut self) -> Self {
+        self.answer = Answer::Anything;
+        self
+    }
+
+    /// A write that Proxmox always answers with a task, so that no other reply says it is done.
+    pub fn starts_task(mut self) -> Self {
+        self.answer = Answer::Task;
+        self
+    }
+
+    pub(super) fn is_answered_by(&self, data: &Json) -> bool {
+        match self.answer {
+            Answer::Anything => true,
+            Answer::NotNull => !data.is_null(),
+            Answer::Task => data.as_str().is_some_and(|text| text.starts_with("UPID:")),
+        }
     }
 
     /// For a long value. A form triples some characters, and before 8.4 a body may be only 64 KiB.

@@ -238,14 +238,18 @@ impl Proxmox {
         self.api
             .ensure_running()
             .map_err(|error| (error, Progress::Refused))?;
-        let reply = self.api.send(request).await.map_err(|error| {
-            let progress = if error.is_uncertain() {
-                Progress::Lost
-            } else {
-                Progress::Refused
-            };
-            (error, progress)
-        })?;
+        let reply = self
+            .api
+            .send(request.starts_task())
+            .await
+            .map_err(|error| {
+                let progress = if error.is_uncertain() {
+                    Progress::Lost
+                } else {
+                    Progress::Refused
+                };
+                (error, progress)
+            })?;
         let Some(task) = Task::from_reply(&reply) else {
             return Ok(());
         };

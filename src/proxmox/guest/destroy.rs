@@ -34,7 +34,8 @@ impl Proxmox {
         tracing::info!("destroying {guest}");
         let request = Request::delete(guest.path(&[]))
             .flag("purge", teardown.purge)
-            .flag("destroy-unreferenced-disks", teardown.unreferenced_disks);
+            .flag("destroy-unreferenced-disks", teardown.unreferenced_disks)
+            .starts_task();
         let outcome = self.api.run(request, teardown.timeout).await;
         self.cluster.forget_guests();
         self.cluster.forget_pools();

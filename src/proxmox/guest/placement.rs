@@ -93,7 +93,8 @@ impl Proxmox {
         let started = Instant::now();
         let request = Request::post(guest.path(&["migrate"]))
             .param("target", target)
-            .params(options.iter().cloned());
+            .params(options.iter().cloned())
+            .starts_task();
         let outcome = self.api.run(request, timeout).await;
         self.cluster.forget_guests();
         self.cluster.forget_pools();

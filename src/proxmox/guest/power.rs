@@ -90,7 +90,10 @@ impl Proxmox {
             }
             tracing::info!("{} {guest}", if running { "starting" } else { "stopping" });
             let started = Instant::now();
-            let outcome = self.api.run(request.repeatable(), timeout).await;
+            let outcome = self
+                .api
+                .run(request.repeatable().starts_task(), timeout)
+                .await;
             self.cluster.forget_guests();
             match outcome {
                 // Someone else, or our own first try, got there first.

@@ -67,7 +67,7 @@ pub async fn read(
         loop {
             match pve
                 .api
-                .send(Request::get(found.guest.path(&["interfaces"])))
+                .send(Request::get(found.guest.path(&["interfaces"])).may_be_null())
                 .await
             {
                 Ok(reply) => interfaces = reply,

@@ -76,10 +76,12 @@ impl Job<'_> {
             Step::Move { key, to, .. } => Request::post(guest.path(&["move_volume"]))
                 .param("volume", key)
                 .param("storage", to)
-                .flag("delete", true),
+                .flag("delete", true)
+                .starts_task(),
             Step::Grow { key, mebibytes } => Request::put(guest.path(&["resize"]))
                 .param("disk", key)
-                .param("size", format!("{mebibytes}M")),
+                .param("size", format!("{mebibytes}M"))
+                .starts_task(),
             Step::MapIds => return self.map_ids().await,
             Step::MakeTemplate => return self.make_template().await,
         };

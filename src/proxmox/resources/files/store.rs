@@ -295,6 +295,7 @@ impl Volume {
     fn removal(&self) -> Request {
         self.request(Request::delete, &["content", &self.to_string()])
             .repeatable()
+            .starts_task()
     }
 
     /// Removes the file, unless this very run has written it for its successor: after a rename, or

@@ -105,7 +105,8 @@ impl Upload<'_> {
             .upload(
                 self.volume
                     .request(Request::post, &["upload"])
-                    .timeout(self.timeout),
+                    .timeout(self.timeout)
+                    .starts_task(),
                 form,
             )
             .await;

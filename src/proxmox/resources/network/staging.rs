@@ -218,7 +218,7 @@ async fn reload(
     let error = loop {
         match api
             .run_once(
-                Request::put(path).repeatable(),
+                Request::put(path).repeatable().starts_task(),
                 timeout.saturating_sub(started.elapsed()),
             )
             .await

@@ -170,10 +170,12 @@ impl Job<'_> {
                     request
                         .maybe("format", format.as_ref())
                         .flag("delete", true)
+                        .starts_task()
                 }
                 Step::Grow { slot, gibibytes } => Request::put(guest.path(&["resize"]))
                     .param("disk", slot)
-                    .param("size", format!("{gibibytes}G")),
+                    .param("size", format!("{gibibytes}G"))
+                    .starts_task(),
                 Step::Import { slot, image, drive } if self.pve.api.is_root() => {
                     let storage = image.split(':').next().unwrap_or_default();
                     let volume = self
@@ -201,7 +203,10 @@ impl Job<'_> {
                     return Ok(self
                         .pve
                         .api
-                        .run(Request::post(guest.path(&["template"])), limit)
+                        .run(
+                            Request::post(guest.path(&["template"])).starts_task(),
+                            limit,
+                        )
                         .await?);
                 }
             };

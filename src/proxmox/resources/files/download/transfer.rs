@@ -50,7 +50,8 @@ pub async fn fetch(pve: &Proxmox, volume: &Volume, download: &Value) -> api::Res
             checksum.as_ref().map(|_| &download["checksum_algorithm"]),
         )
         .maybe("checksum", checksum)
-        .maybe("compression", download["decompression_algorithm"].filled());
+        .maybe("compression", download["decompression_algorithm"].filled())
+        .starts_task();
     pve.api.ensure_running()?;
     let Some(task) = Task::from_reply(&pve.api.send(request).await?) else {
         return Ok(());

@@ -1,0 +1,39 @@
+//! Replies that something between the provider and Proxmox wrote.
+
+use pve_sandbox::{Fault, When};
+
+use crate::*;
+
+#[test]
+fn a_gateways_page_for_a_create_that_went_through_leaves_no_orphan_and_no_twin() {
+    let (pve, tf) = start();
+    make_template(&pve, "local-lvm");
+    pve.inject(When::request("POST", "*/qemu"), Fault::GatewayAfter(524));
+    pve.inject(When::request("POST", "*/clone"), Fault::GatewayAfter(500));
+    pve.inject(
+        When::request("POST", "*/status/start").times(5),
+        Fault::GatewayBefore(429),
+    );
+    tf.config(vm("new", "") + &vm("copy", "clone { vm_id = 9000 }"))
+        .apply();
+    assert_eq!(pve.vmids(), [100, 101, 9000]);
+    assert!(pve.is_running(100) && pve.is_running(101));
+}
+
+#[test]
+fn a_null_reply_proves_neither_that_something_is_gone_nor_that_it_was_destroyed() {
+    let (pve, tf) = start();
+    let pool = "resource \"proxmox_virtual_environment_pool\" \"it\" { pool_id = \"lab\" }\n";
+    tf.config(vm("web", "started = false") + pool).apply_only();
+    for path in ["*/config", "/cluster/*", "/pools*"] {
+        pve.inject(When::request("GET", path).always(), Fault::NullReply);
+    }
+    let errors = tf.plan_fails();
+    for address in [&address("web"), "proxmox_virtual_environment_pool.it"] {
+        errors.about(address).says("no usable reply");
+    }
+    pve.clear_faults();
+    pve.inject(When::request("DELETE", "*/qemu/100"), Fault::NullReply);
+    tf.destroy();
+    assert!(pve.vmids().is_empty());
+}
