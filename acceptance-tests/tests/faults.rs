@@ -18,11 +18,15 @@ const SAMPLE: usize = 12;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// `Pause` stands for Ctrl-C while the request is under way.
-const FAULTS: [Fault; 10] = [
+const FAULTS: [Fault; 14] = [
     Fault::ServerError,
     Fault::Unreachable,
     Fault::ResetBefore,
     Fault::ResetAfter,
+    Fault::GatewayAfter(524),
+    Fault::GatewayBefore(429),
+    Fault::NullReply,
+    Fault::NoWorker,
     Fault::Hang,
     Fault::HeldLock,
     Fault::FailedTask,
@@ -196,9 +200,13 @@ fn survive(operation: &Operation, expected: &Value, target: &Target, fault: &Fau
         }
         pve.clear_faults();
     }
-    apply.wait();
+    let run = apply.wait();
     pve.clear_faults();
     assert!(pve.wait_for_tasks(PATIENCE));
+    // What only root can clear is cleared as the message says, and in no other way.
+    for diagnostic in run.errors().iter().chain(run.warnings().iter()) {
+        pve.follow_advice(&diagnostic.detail);
+    }
     tf.apply();
     assert_eq!(&outcome(&pve), expected);
     assert!(
@@ -216,12 +224,12 @@ fn one_more_apply_converges_after_any_fault() {
         tf.apply_only();
         let expected = outcome(&pve);
         for request in requests_of(&pve) {
-            // These three do nothing to a read.
+            // These do nothing to a read.
             let matters = |fault: &&Fault| {
                 request.method != "GET"
                     || !matches!(
                         fault,
-                        Fault::HeldLock | Fault::FailedTask | Fault::LostQuorum
+                        Fault::HeldLock | Fault::FailedTask | Fault::LostQuorum | Fault::NoWorker
                     )
             };
             cases.extend(

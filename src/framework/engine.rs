@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Apply, Diagnostic, Diagnostics, Plan, Private, Provider, Query, Refresh, Registered, Resource,
-    Schema, Value, fill_unknowns,
+    Schema, Value, fill_unknowns, notices,
 };
 
 /// Marks a state between an import and the read that follows it.
@@ -297,9 +297,9 @@ impl<C: Send + Sync> Engine<C> {
             diagnostics: Diagnostics::default(),
         };
         // Even after a bug, Terraform must learn of what has been created.
-        let changed = AssertUnwindSafe(self.change(resource, &mut apply))
-            .catch_unwind()
-            .await;
+        let change = AssertUnwindSafe(self.change(resource, &mut apply)).catch_unwind();
+        let (changed, notices) = notices::gather(change).await;
+        apply.diagnostics.extend(notices);
         let bug = |_| {
             Err(anyhow::anyhow!(
                 "the provider has a bug; please report this, with the output under TF_LOG=error"

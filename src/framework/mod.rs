@@ -5,6 +5,7 @@ mod compare;
 mod diagnostic;
 mod engine;
 mod lifecycle;
+mod notices;
 mod planning;
 mod private;
 mod schema;
@@ -17,6 +18,7 @@ pub use engine::{Engine, Outcome};
 pub use lifecycle::{
     Apply, Configure, DataSource, Ephemeral, Plan, Provider, Query, Refresh, Registered, Resource,
 };
+pub use notices::notify;
 pub use planning::{fill_unknowns, plan_attribute};
 pub use private::Private;
 pub use schema::Schema;

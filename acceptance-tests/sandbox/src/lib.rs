@@ -4,6 +4,7 @@
 //! Handlers are plain functions over the one [`cluster::Cluster`] value.
 
 mod access;
+mod advice;
 mod cluster;
 mod datacenter;
 mod dispatch;

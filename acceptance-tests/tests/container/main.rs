@@ -5,6 +5,7 @@ mod cloning;
 mod mounts;
 mod safety;
 mod settings;
+mod tasks;
 
 use acceptance_tests::Scenario;
 use pve_sandbox::Sandbox;

@@ -12,6 +12,7 @@ mod lifecycle;
 mod peer;
 mod pools;
 mod restarts;
+mod tasks;
 
 use acceptance_tests::{Scenario, sandbox};
 use pve_sandbox::Sandbox;

@@ -13,9 +13,10 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::auth::{ticket_headers, token_headers};
+use super::lull::Lulls;
 use super::reply::{self, Fields};
 use super::task::Pace;
-use super::{Credentials, Error, Request, Result, Trust};
+use super::{Credentials, Error, Request, Result, TaskWarnings, Trust};
 use crate::opaque::Opaque;
 
 /// A ticket lasts two hours.
@@ -34,6 +35,8 @@ pub struct Settings {
     pub allow_tls12: bool,
     /// Caps the wait for each reply.
     pub request_timeout: Option<Duration>,
+    /// Hears of each task that succeeds with warnings.
+    pub on_task_warnings: fn(TaskWarnings),
 }
 
 #[derive(Clone)]
@@ -46,6 +49,7 @@ struct Shared {
     ticket: Mutex<Option<(Instant, HeaderMap)>>,
     stop: CancellationToken,
     pace: Pace,
+    lulls: Lulls,
 }
 
 impl Client {
@@ -72,6 +76,7 @@ impl Client {
             endpoint: AtomicUsize::new(0),
             ticket: Mutex::default(),
             pace: Pace::default(),
+            lulls: Lulls::default(),
             stop,
         })))
     }
@@ -95,6 +100,14 @@ impl Client {
 
     pub(super) fn pace(&self) -> &Pace {
         &self.0.pace
+    }
+
+    pub(super) fn lulls(&self) -> &Lulls {
+        &self.0.lulls
+    }
+
+    pub(super) fn report(&self, warnings: TaskWarnings) {
+        (self.0.settings.on_task_warnings)(warnings);
     }
 
     /// Fires on Ctrl-C.
@@ -144,7 +157,8 @@ impl Client {
             (|| self.through_any_endpoint(&request))
                 .retry(backoff)
                 .when(|error| {
-                    let will_pass = error.is_throttled();
+                    let will_pass = error.is_throttled()
+                        || (error.is_without_worker() && !request.locks_before_task);
                     failures += usize::from(!will_pass);
                     let safe = error.never_arrived()
                         || (request.repeatable && (error.is_uncertain() || error.is_locked()));

@@ -74,6 +74,16 @@ impl Error {
             || self.status() == Some(595)
     }
 
+    /// The call did all that comes before its task, and the task never ran.
+    pub fn is_without_worker(&self) -> bool {
+        let phrases = [
+            "start worker failed",
+            "starting worker failed",
+            "unable to fork worker",
+        ];
+        self.status() == Some(500) && phrases.iter().any(|phrase| self.says(phrase))
+    }
+
     /// The request arrived, or may have, and its outcome is not known.
     pub fn is_uncertain(&self) -> bool {
         matches!(self, Self::NoReply { .. }) || matches!(self.status(), Some(502..=504 | 596..=599))

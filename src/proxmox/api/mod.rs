@@ -3,6 +3,7 @@
 mod auth;
 mod client;
 mod error;
+mod lull;
 mod options;
 mod property;
 mod reply;
@@ -17,5 +18,5 @@ pub use options::Options;
 pub use property::PropertyString;
 pub use reply::Fields;
 pub use request::Request;
-pub use task::Task;
+pub use task::{Task, TaskWarnings};
 pub use tls::Trust;

@@ -31,6 +31,7 @@ pub struct Request {
     pub(super) in_json: bool,
     pub(super) timeout: Duration,
     answer: Answer,
+    pub(super) locks_before_task: bool,
 }
 
 impl Request {
@@ -49,6 +50,7 @@ impl Request {
             params: Vec::new(),
             retried: true,
             in_json: false,
+            locks_before_task: false,
             timeout: DEFAULT_TIMEOUT,
         }
     }
@@ -120,6 +122,21 @@ impl Request {
     pub fn starts_task(mut self) -> Self {
         self.answer = Answer::Task;
         self
+    }
+
+    /// A write that locks a guest before it starts its task. If that task fails to start, the
+    /// lock stays, and sending the request again does not help.
+    pub fn locks_before_task(mut self) -> Self {
+        self.locks_before_task = true;
+        self.starts_task()
+    }
+
+    /// The node that the path names; empty for a call to the cluster.
+    pub(super) fn node(&self) -> &str {
+        match self.segments.as_slice() {
+            [first, node, ..] if first == "nodes" => node,
+            _ => "",
+        }
     }
 
     pub(super) fn is_answered_by(&self, data: &Json) -> bool {

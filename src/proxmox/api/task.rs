@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
+use super::lull::Slot;
 use super::{Client, Error, Fields, Request, Result};
 
 const FIRST_POLL: Duration = Duration::from_millis(20);
@@ -17,23 +18,41 @@ const SLOWEST_POLL: Duration = Duration::from_secs(2);
 /// How long the status may stay unreadable. A new task is unknown until its log file exists.
 const BLIND_LIMIT: Duration = Duration::from_secs(15);
 const LOG_TAIL: usize = 10;
+/// Proxmox 8 logs this without counting it as a warning.
+const DISK_REMAINS: &str = "Could not remove disk";
+const MOST_WARNINGS: usize = 20;
 
-#[derive(Clone, Debug, PartialEq)]
+/// What a task that succeeded had to say.
+pub struct TaskWarnings {
+    pub upid: String,
+    pub lines: Vec<String>,
+}
+
 pub struct Task {
     pub upid: String,
     /// Where it runs, which need not be the node that the request named.
     node: String,
+    /// While it is held, a create knows that this task may end.
+    slot: Option<Slot>,
 }
 
 impl Task {
     /// `None` for the reply of a call that finished at once.
-    pub fn from_reply(reply: &Json) -> Option<Self> {
+    fn from_reply(reply: &Json) -> Option<Self> {
         let upid = reply.as_str()?;
         let (node, _) = upid.strip_prefix("UPID:")?.split_once(':')?;
         Some(Self {
             upid: upid.to_owned(),
             node: node.to_owned(),
+            slot: None,
         })
+    }
+
+    /// A task that imports a disk takes far longer than others of its type.
+    fn holding(mut self, mut slot: Slot, imports: bool) -> Self {
+        slot.has_started(format!("{} {imports}", self.kind()));
+        self.slot = Some(slot);
+        self
     }
 
     /// Such as `qmclone`.
@@ -113,11 +132,32 @@ impl Client {
 
     /// For a request that may have done part of its work when it meets a lock.
     pub async fn run_once(&self, request: Request, timeout: Duration) -> Result<()> {
-        self.ensure_running()?;
-        match Task::from_reply(&self.send(request).await?) {
+        match self.start(request).await? {
             Some(task) => self.wait(&task, timeout).await,
             None => Ok(()),
         }
+    }
+
+    /// Sends a request that may start a task. Keep the task until it has ended.
+    pub fn start(&self, request: Request) -> BoxFuture<'_, Result<Option<Task>>> {
+        Box::pin(async move {
+            let admission = self
+                .lulls()
+                .admit(request.node(), request.locks_before_task);
+            let slot = self.stop_signal().run_until_cancelled(admission).await;
+            let slot = slot.ok_or(Error::Interrupted)?;
+            self.ensure_running()?;
+            let imports = (request.params.iter()).any(|(_, value)| value.contains("import-from="));
+            let task = Task::from_reply(&self.send(request).await?);
+            Ok(task.map(|task| task.holding(slot, imports)))
+        })
+    }
+
+    /// The task that an [`upload`](Self::upload) started.
+    pub async fn task_of_upload(&self, reply: &Json) -> Option<Task> {
+        let task = Task::from_reply(reply)?;
+        let slot = self.lulls().admit(&task.node, false).await;
+        Some(task.holding(slot, false))
     }
 
     /// One step of a polling loop that began at `started`: short at first, then backing off.
@@ -165,7 +205,11 @@ impl Client {
             return Ok(None);
         }
         let status = reply.text("exitstatus");
-        if status == "OK" || status.starts_with("WARNINGS") {
+        let has_warned = status.starts_with("WARNINGS");
+        if has_warned || (status == "OK" && task.kind() == "qmdestroy") {
+            self.pass_on_warnings(task, has_warned).await;
+        }
+        if status == "OK" || has_warned {
             return Ok(Some(Ok(())));
         }
         let log = self
@@ -184,6 +228,23 @@ impl Client {
         self.send(Request::delete(["nodes", &task.node, "tasks", &task.upid]).repeatable())
             .await
             .map(drop)
+    }
+
+    async fn pass_on_warnings(&self, task: &Task, has_warned: bool) {
+        let log = self.send(task.get("log").param("limit", 0)).await;
+        let lines = log.iter().flat_map(|log| log.rows()).filter_map(|row| {
+            let line = row["t"].as_str()?;
+            let warning = line.strip_prefix("WARN: ");
+            warning.or(line.starts_with(DISK_REMAINS).then_some(line))
+        });
+        let mut lines = Vec::from_iter(lines.take(MOST_WARNINGS).map(str::to_owned));
+        if has_warned && lines.is_empty() {
+            lines.push("its warnings could not be read".into());
+        }
+        if !lines.is_empty() {
+            let upid = task.upid.clone();
+            self.report(TaskWarnings { upid, lines });
+        }
     }
 
     async fn log_tail(&self, task: &Task) -> Result<String> {

@@ -3,8 +3,8 @@
 use url::Url;
 
 use super::FromEnvironment;
-use crate::framework::{Attr, Diagnostic, Value};
-use crate::proxmox::api::{Credentials, Settings, Trust};
+use crate::framework::{Attr, Diagnostic, Value, notify};
+use crate::proxmox::api::{Credentials, Settings, TaskWarnings, Trust};
 use crate::proxmox::binding::split_list;
 
 pub fn attributes() -> Vec<Attr> {
@@ -64,7 +64,26 @@ pub fn settings(config: &Value) -> Result<Settings, Diagnostic> {
         allow_tls12: given(config, "min_tls").is_some_and(|version| version != "1.3"),
         request_timeout: request_timeout
             .map_err(|_| invalid("request_timeout", "must be a duration such as 10s"))?,
+        on_task_warnings: show_task_warnings,
     })
+}
+
+/// Terraform shows one of the warnings that share a title, so the title is what Proxmox said.
+fn show_task_warnings(TaskWarnings { upid, lines }: TaskWarnings) {
+    let gist: String = lines
+        .iter()
+        .take(1)
+        .flat_map(|line| line.chars())
+        .take(100)
+        .collect();
+    let detail = format!(
+        "The task succeeded, with these warnings:\n\n  {}\n\nFor its whole log, run on its node:\n\n  pvenode task log '{upid}'",
+        lines.join("\n  ")
+    );
+    notify(Diagnostic::warning(
+        format!("Proxmox warned: {gist}"),
+        detail,
+    ));
 }
 
 fn endpoint(name: &str, text: &str) -> Result<Url, Diagnostic> {

@@ -5,13 +5,14 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Found, Guest, Kind, Lookup, timeout};
-use crate::framework::{Apply, Diagnostic, Value};
+use super::{Found, Guest, Kind, Lookup, stranded, timeout};
+use crate::framework::{Apply, Diagnostic, Value, notify};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Error, Options, Request, Task};
 
 const MOST_LOST_RACES: u32 = 100;
 const MOST_LOST_REPLIES: u32 = 3;
+const MOST_STRANDINGS: u32 = 3;
 /// How long an aborted task gets to clean up after itself.
 const ABORT_PATIENCE: Duration = Duration::from_secs(6);
 const UNCONFIRMED: &str = "unconfirmed:";
@@ -54,6 +55,8 @@ pub struct Claim<'a> {
     /// Proxmox refuses a taken id before it copies anything, and a clone's marker is never reused.
     /// So for one that has a marker, nobody need ask first whether the id is free.
     pub is_marked_clone: bool,
+    /// The guest that is copied.
+    pub source: Option<&'a Guest>,
     pub timeout: Duration,
     /// How often a task that fails and leaves nothing may be run in all.
     pub tries: u32,
@@ -78,6 +81,7 @@ impl<'a> Claim<'a> {
             fixed_id: vmid.is_some(),
             marker,
             is_marked_clone: marker.is_some() && !planned["clone"].is_empty(),
+            source: None,
             timeout: timeout(planned, limit, 1800),
             tries: number("clone.0.retries").unwrap_or(1),
         }
@@ -159,15 +163,35 @@ impl Proxmox {
         if !claim.fixed_id {
             guest.vmid = self.reserve_vmid().await?;
         } else if !claim.is_marked_clone && !self.is_vmid_free(guest.vmid).await? {
-            return Err(id_in_use(&guest).into());
+            return Err(self.id_in_use(&guest).await.into());
         }
         self.reservations.take(guest.vmid);
         let (mut lost_races, mut lost_replies, mut tries) = (0, 0, 1);
+        let mut strandings = 0;
+        let locks_first = guest.kind == Kind::Lxc || claim.source.is_none();
         loop {
+            if let Some(report) = claim
+                .source
+                .and_then(|it| self.reservations.stranding_of(it))
+            {
+                return Err(report.into());
+            }
             let left = claim.timeout.saturating_sub(started.elapsed());
-            let Err((error, progress)) = self.attempt(request(guest.vmid)?, left).await else {
+            let request = match locks_first {
+                true => request(guest.vmid)?.locks_before_task(),
+                false => request(guest.vmid)?.starts_task(),
+            };
+            let Err((error, progress)) = self.attempt(request, left).await else {
                 break;
             };
+            if locks_first && error.is_without_worker() {
+                strandings += 1;
+                let may_go_on = strandings < MOST_STRANDINGS;
+                guest.vmid = self
+                    .id_after_stranding(&claim, &guest, &error, may_go_on)
+                    .await?;
+                continue;
+            }
             lost_replies += u32::from(progress == Progress::Lost);
             let may_be_ours = lost_replies > 0
                 || progress == Progress::TaskRunning
@@ -203,7 +227,9 @@ impl Proxmox {
             match (owner, progress) {
                 (Ok(Owner::Us), Progress::Lost | Progress::Refused) => break,
                 (Ok(Owner::Us), Progress::TaskEnded) if is_taken(&error, guest.vmid) => break,
-                (Ok(Owner::Stranger), _) if claim.fixed_id => return Err(id_in_use(&guest).into()),
+                (Ok(Owner::Stranger), _) if claim.fixed_id => {
+                    return Err(self.id_in_use(&guest).await.into());
+                }
                 (Ok(Owner::Stranger), _) if may_go_on && lost_races < MOST_LOST_RACES => {
                     (lost_races, lost_replies) = (lost_races + 1, 0);
                     guest.vmid = self.reserve_vmid().await?;
@@ -233,24 +259,53 @@ impl Proxmox {
         Ok(guest)
     }
 
+    /// The id to try next, after a request that claimed that of `guest` and started no task.
+    async fn id_after_stranding(
+        &self,
+        claim: &Claim<'_>,
+        guest: &Guest,
+        cause: &Error,
+        may_go_on: bool,
+    ) -> anyhow::Result<u32> {
+        match self.clear_stranded(guest).await {
+            Ok(true) if may_go_on => return Ok(guest.vmid),
+            Ok(true) => return Err(cause.clone().into()),
+            Ok(false) => {}
+            Err(error) => tracing::warn!("{guest} could not be cleared: {error:#}"),
+        }
+        let report = stranded::report(guest, claim.source, cause);
+        if let Some(source) = claim.source {
+            self.reservations.note_stranding(source, report.clone());
+        }
+        if claim.fixed_id || claim.source.is_some() || !may_go_on {
+            return Err(report.into());
+        }
+        notify(report);
+        self.reserve_vmid().await
+    }
+
+    async fn id_in_use(&self, guest: &Guest) -> Diagnostic {
+        let vmid = guest.vmid;
+        let found = self.read_guest(guest).await.ok();
+        found.as_ref().and_then(stranded::suspect).unwrap_or_else(|| {
+            let detail = format!(
+                "A guest with id {vmid} already exists, and was not touched. Choose another `vm_id`, or import that guest:\n\n  terraform import <address> {vmid}"
+            );
+            Diagnostic::error(format!("Id {vmid} is taken"), detail).at("vm_id")
+        })
+    }
+
     /// A task that outlasts the wait is aborted.
     async fn attempt(&self, request: Request, timeout: Duration) -> Result<(), (Error, Progress)> {
-        self.api
-            .ensure_running()
-            .map_err(|error| (error, Progress::Refused))?;
-        let reply = self
-            .api
-            .send(request.starts_task())
-            .await
-            .map_err(|error| {
-                let progress = if error.is_uncertain() {
-                    Progress::Lost
-                } else {
-                    Progress::Refused
-                };
-                (error, progress)
-            })?;
-        let Some(task) = Task::from_reply(&reply) else {
+        let task = self.api.start(request).await.map_err(|error| {
+            let progress = if error.is_uncertain() {
+                Progress::Lost
+            } else {
+                Progress::Refused
+            };
+            (error, progress)
+        })?;
+        let Some(task) = task else {
             return Ok(());
         };
         match self.api.wait(&task, timeout).await {
@@ -296,12 +351,4 @@ impl Proxmox {
             }
         }
     }
-}
-
-fn id_in_use(guest: &Guest) -> Diagnostic {
-    let vmid = guest.vmid;
-    let detail = format!(
-        "A guest with id {vmid} already exists, and was not touched. Choose another `vm_id`, or import that guest:\n\n  terraform import <address> {vmid}"
-    );
-    Diagnostic::error(format!("Id {vmid} is taken"), detail).at("vm_id")
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Claim, Guest, Kind, Lookup, Marker, Remains};
+use super::{Claim, Guest, Kind, Lookup, Marker, Remains, stranded};
 use crate::framework::{Diagnostic, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Options, Request};
@@ -17,6 +17,8 @@ pub struct Source {
     pub guest: Guest,
     /// `None` for a caller that may clone the source but not read it.
     pub options: Option<Options>,
+    /// For the plan, if a clone would have to wait for a lock that may never go.
+    pub lock_warning: Option<Diagnostic>,
 }
 
 /// Another provider alias may edit a template in the same run, unseen by this process.
@@ -66,6 +68,7 @@ impl Proxmox {
             Ok(Lookup::Here(found)) => {
                 let is_template = found.is_template();
                 let source = Source {
+                    lock_warning: stranded::suspect_source(&found),
                     guest: found.guest,
                     options: Some(found.options),
                 };
@@ -87,6 +90,7 @@ impl Proxmox {
                 Ok(Some(Source {
                     guest,
                     options: None,
+                    lock_warning: None,
                 }))
             }
             Err(error) => Err(error),
@@ -120,7 +124,16 @@ impl Proxmox {
                 node: node.clone(),
                 ..claim.guest.clone()
             };
-            let outcome = self.claim(Claim { guest, ..claim }, request).await;
+            let outcome = self
+                .claim(
+                    Claim {
+                        guest,
+                        source: Some(source),
+                        ..claim
+                    },
+                    request,
+                )
+                .await;
             match outcome {
                 Err(Remains { error, guest: None })
                     if node != source.node && error.downcast_ref().is_some_and(needs_a_detour) => {}

@@ -13,6 +13,7 @@ mod removal;
 pub mod rights;
 pub mod settings;
 mod sighting;
+mod stranded;
 mod vmid;
 
 use std::fmt;

@@ -1,11 +1,12 @@
 //! Choosing an id. Proxmox suggests one but reserves nothing.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
 
-use crate::framework::Value;
+use super::Guest;
+use crate::framework::{Diagnostic, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{self, Request};
 
@@ -16,6 +17,8 @@ pub struct Reservations {
     /// The ids that this process has handed out, found taken, or seen in a plan.
     taken: Mutex<HashSet<u32>>,
     announced: Mutex<HashSet<u32>>,
+    /// The containers that a clone of ours left locked, so that no other clone waits for them.
+    stranded: Mutex<HashMap<u32, Diagnostic>>,
 }
 
 impl Reservations {
@@ -25,6 +28,16 @@ impl Reservations {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .insert(vmid)
+    }
+
+    pub(super) fn note_stranding(&self, source: &Guest, report: Diagnostic) {
+        let mut stranded = self.stranded.lock().unwrap_or_else(PoisonError::into_inner);
+        stranded.insert(source.vmid, report);
+    }
+
+    pub(super) fn stranding_of(&self, source: &Guest) -> Option<Diagnostic> {
+        let stranded = self.stranded.lock().unwrap_or_else(PoisonError::into_inner);
+        stranded.get(&source.vmid).cloned()
     }
 
     fn announce(&self, vmid: u32) {

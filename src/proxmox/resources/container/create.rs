@@ -134,6 +134,7 @@ pub fn foresee(config: &Value, source: Option<&Source>) -> Result<Work> {
     if let Some(Source {
         guest,
         options: Some(options),
+        ..
     }) = source
     {
         let mut options = options.clone();

@@ -56,6 +56,7 @@ async fn plan_create(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     let mut work = create::foresee(&plan.config, source.as_ref())?;
     let mut findings = Diagnostics::default();
     findings.extend(std::mem::take(&mut work.refusals));
+    findings.extend(source.and_then(|source| source.lock_warning));
     if let Some(pve) = pve {
         needs::check(pve, plan, &work, &mut findings).await;
     }

@@ -14,9 +14,9 @@ use tokio_util::sync::CancellationToken;
 use super::meter::{Meter, Receipt, verify};
 use super::source::{self, Label, Source};
 use super::volume::Volume;
-use crate::framework::Diagnostics;
+use crate::framework::{Diagnostic, Diagnostics, notify};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Request, Task};
+use crate::proxmox::api::{self, Request};
 use crate::proxmox::ssh::{self, Content, Destination};
 
 const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(3);
@@ -48,7 +48,10 @@ impl Upload<'_> {
             let started = Instant::now();
             let may_repeat = |error: &anyhow::Error| {
                 let stored_nothing = error.is::<HungUp>()
-                    || error.downcast_ref().is_some_and(api::Error::never_arrived);
+                    || error.downcast_ref().is_some_and(api::Error::never_arrived)
+                    || error
+                        .downcast_ref()
+                        .is_some_and(api::Error::is_without_worker);
                 stored_nothing
                     && started.elapsed() < self.timeout
                     && pve.api.ensure_running().is_ok()
@@ -119,9 +122,21 @@ impl Upload<'_> {
                     false => HungUp(problem).into(),
                 });
             }
+            Err(error) if error.is_without_worker() => {
+                let detail = format!(
+                    "{error}\n\nThe node that took the upload of {} keeps that copy in /var/tmp. When no upload is \
+                     running, remove it there as root:\n\n  rm /var/tmp/pveupload-*",
+                    self.volume
+                );
+                notify(Diagnostic::warning(
+                    "Proxmox left a copy of an upload",
+                    detail,
+                ));
+                return Err(error.into());
+            }
             reply => reply?,
         };
-        if let Some(task) = Task::from_reply(&reply) {
+        if let Some(task) = pve.api.task_of_upload(&reply).await {
             pve.api
                 .wait(&task, self.timeout.saturating_sub(started.elapsed()))
                 .await?;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::super::volume::Volume;
 use crate::framework::Value;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request, Task};
+use crate::proxmox::api::{self, Fields, Request};
 
 /// What a URL's server says in answer to HEAD.
 pub struct Offer {
@@ -52,8 +52,7 @@ pub async fn fetch(pve: &Proxmox, volume: &Volume, download: &Value) -> api::Res
         .maybe("checksum", checksum)
         .maybe("compression", download["decompression_algorithm"].filled())
         .starts_task();
-    pve.api.ensure_running()?;
-    let Some(task) = Task::from_reply(&pve.api.send(request).await?) else {
+    let Some(task) = pve.api.start(request).await? else {
         return Ok(());
     };
     let timeout = Duration::from_secs(
