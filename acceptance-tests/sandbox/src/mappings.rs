@@ -124,6 +124,12 @@ fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<Valu
         &["description", "map"]
     };
     let mapping = section::edited(present, call, "id", optional, &[])?;
+    section::save(file(cluster, call), call.required("id")?, mapping)?;
+    Ok(Value::Null)
+}
+
+/// A directory mapping has one entry for each node.
+fn check_nodes(call: &Call) -> Result<()> {
     let mut nodes = Vec::new();
     for entry in call
         .array("map")
@@ -138,8 +144,7 @@ fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<Valu
         }
         nodes.push(node);
     }
-    file(cluster, call).insert(call.required("id")?.to_owned(), mapping);
-    Ok(Value::Null)
+    Ok(())
 }
 
 fn failure(call: &Call, verb: &str) -> String {
@@ -155,6 +160,7 @@ fn failure(call: &Call, verb: &str) -> String {
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let id = call.required("id")?;
+    check_nodes(call)?;
     let outcome = match file(cluster, call).get(id) {
         Some(_) => die(format!("{} ID '{id}' already defined", kind_of(call))),
         None => store(cluster, call, Properties::new()),
@@ -166,7 +172,7 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let id = call.required("id")?;
     let outcome = section::check_digest(file(cluster, call), call).and_then(|()| {
         match file(cluster, call).get(id).cloned() {
-            Some(present) => store(cluster, call, present),
+            Some(present) => check_nodes(call).and_then(|()| store(cluster, call, present)),
             None => die(format!("{} ID '{id}' does not exist", kind_of(call))),
         }
     });

@@ -57,3 +57,23 @@ pub fn describe(all: &Sections, id_key: &str, id: &str, numbers: &[&str]) -> Opt
 pub fn check_digest(all: &Sections, call: &Call) -> Result<()> {
     property::check_digest(call.get("digest"), &property::digest(all))
 }
+
+/// Writes the file with this section in it. Its text is not encoded, and is read back a byte to a character. So
+/// Latin-1 survives, until one character beyond it makes Perl write the whole file as UTF-8.
+pub fn save(all: &mut Sections, id: &str, mut section: Properties) -> Result<()> {
+    if let Some((key, _)) = section.iter().find(|(_, text)| text.contains(['\n', '\r'])) {
+        return die(format!("property '{key}' contains a line feed"));
+    }
+    section.retain(|key, text| key != "comment" || text != "0");
+    for text in section.values_mut() {
+        *text = text.trim_ascii().to_owned();
+    }
+    all.insert(id.to_owned(), section);
+    let mut texts: Vec<_> = all.values_mut().flat_map(Properties::values_mut).collect();
+    if texts.iter().any(|text| text.chars().any(|c| c > '\u{ff}')) {
+        for text in &mut texts {
+            **text = text.bytes().map(char::from).collect();
+        }
+    }
+    Ok(())
+}

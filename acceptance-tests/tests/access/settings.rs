@@ -86,7 +86,7 @@ fn removed_arguments_are_removed_from_the_server_in_place() {
         ),
         (
             "/cluster/ha/rules/pinned",
-            json!({ "nodes": "pve1,pve2:7", "strict": 0 }),
+            json!({ "nodes": "pve1,pve2:7", "strict": null }),
         ),
         (
             "/cluster/ha/rules/apart",

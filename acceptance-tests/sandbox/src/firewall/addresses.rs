@@ -1,7 +1,7 @@
 //! Addresses, networks, and the aliases that stand for them.
 
 use super::Scope;
-use crate::{cluster::Cluster, property::Properties, router::Call, schema::matches_perl};
+use crate::{cluster::Cluster, property::Properties, router::Call};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,7 +60,14 @@ pub fn referenced_name(text: &str) -> Option<&str> {
         .strip_prefix("dc/")
         .or(text.strip_prefix("guest/"))
         .unwrap_or(text);
-    (matches_perl(r"[A-Za-z][\w-]+", name) == Some(true)).then_some(name)
+    is_name(name).then_some(name)
+}
+
+pub fn is_name(text: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
+    text.len() > 1
+        && text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(allowed)
 }
 
 pub fn find_alias<'a>(cluster: &'a Cluster, call: &Call, name: &str) -> Option<&'a Properties> {

@@ -38,10 +38,16 @@ fn build(call: &Call, name: &str) -> Result<Properties> {
             "invalid format - value does not look like a valid IP address or CIDR network\n",
         )
     };
-    let network = Network::parse(call.required("cidr")?).ok_or_else(invalid)?;
+    let cidr = call.required("cidr")?;
+    let network = Network::parse(cidr).ok_or_else(invalid)?;
+    let of_one_host = if network.version() == 4 {
+        "/32"
+    } else {
+        "/128"
+    };
     let mut alias = property::from_pairs(&[
         ("name", name),
-        ("cidr", &network.to_string()),
+        ("cidr", cidr.trim_end_matches(of_one_host)),
         ("ipversion", &network.version().to_string()),
     ]);
     alias.extend(comment(call).map(|text| ("comment".to_owned(), text)));

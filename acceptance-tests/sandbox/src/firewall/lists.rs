@@ -121,8 +121,10 @@ impl ListKind {
         if call.has("comment") {
             list.comment = comment(call);
         }
-        // The file is read back with these names in lower case.
-        lists.insert(name.to_lowercase(), list);
+        // The file is read back with these names in lower case. Of two that then agree, the one that was in lower
+        // case comes last, and wins.
+        let kept = lists.entry(name.to_lowercase()).or_insert(list.clone());
+        kept.comment = kept.comment.take().or(list.comment);
         Ok(Value::Null)
     }
 

@@ -14,6 +14,7 @@ use crate::{
     router::{Call, Handler, Routes},
 };
 use serde_json::Value;
+use sha1::{Digest, Sha1};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -124,9 +125,18 @@ impl Cluster {
 
 const NUMBERS: [&str; 3] = ["enable", "ipversion", "nomatch"];
 
+/// The SHA-1 of every field of every entry, in order.
+fn digest(entries: &[Properties]) -> String {
+    let mut hash = Sha1::new();
+    for (key, value) in entries.iter().flatten() {
+        hash.update(format!("{key}:{value}\n"));
+    }
+    hex::encode(hash.finalize())
+}
+
 /// Each entry carries the digest of the whole list.
 fn with_digest(entries: &[Properties]) -> Vec<Value> {
-    let digest = property::digest(&entries);
+    let digest = digest(entries);
     let describe = |entry| {
         let mut reply = property::to_json(entry, &NUMBERS);
         reply["digest"] = digest.as_str().into();
@@ -136,13 +146,16 @@ fn with_digest(entries: &[Properties]) -> Vec<Value> {
 }
 
 fn check_digest(entries: &[Properties], call: &Call) -> Result<()> {
-    property::check_digest(call.get("digest"), &property::digest(&entries))
+    property::check_digest(call.get("digest"), &digest(entries))
 }
 
-/// A comment as it reads back from the end of a line.
+/// A comment as it reads back from the end of a line. The line is trimmed before it is decoded, so a last byte
+/// of A0 goes too, as a no-break space. `0` is false in Perl, and is not written.
 fn comment(call: &Call) -> Option<String> {
-    call.get("comment")
-        .map(str::trim)
-        .filter(|text| !text.is_empty())
-        .map(str::to_owned)
+    let mut line = call.get("comment")?.split('\n').next()?.as_bytes();
+    while let [rest @ .., b' ' | b'\t' | 0xA0] = line {
+        line = rest;
+    }
+    Some(String::from_utf8_lossy(line.trim_ascii()).into_owned())
+        .filter(|text| !matches!(text.as_str(), "" | "0"))
 }

@@ -1,13 +1,13 @@
 //! Lists of rules, in which a rule has no identity but its position.
 
-use super::{Firewall, Table, check_digest, lists::GROUPS, verify, with_digest};
+use super::{Firewall, NUMBERS, Table, check_digest, comment, digest, lists::GROUPS, verify};
 use crate::{
     cluster::Cluster,
     error::{Error, Result},
-    property::Properties,
+    property::{self, Properties},
     router::Call,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub const ROUTES: Table = &[
     ("GET", "/rules", list),
@@ -51,6 +51,17 @@ fn addressed<'a>(firewall: &'a mut Firewall, call: &Call) -> Result<&'a mut Vec<
     }
 }
 
+/// The rules as they are read from the file, and what is wrong with each.
+fn parsed(cluster: &mut Cluster, call: &Call) -> Result<(Vec<Properties>, Vec<Properties>)> {
+    let rules = addressed(cluster.firewall(call), call)?.clone();
+    let parse = |mut rule: Properties| {
+        let (version, problems) = verify::addresses(cluster, call, &rule);
+        rule.extend(version.map(|version| ("ipversion".to_owned(), version.to_string())));
+        (rule, problems)
+    };
+    Ok(rules.into_iter().map(parse).unzip())
+}
+
 fn position(rules: &[Properties], call: &Call) -> Result<usize> {
     check_digest(rules, call)?;
     let position = call.number("pos")?.unwrap_or(usize::MAX);
@@ -61,29 +72,46 @@ fn position(rules: &[Properties], call: &Call) -> Result<usize> {
     }
 }
 
-fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let mut rules = with_digest(addressed(cluster.firewall(call), call)?);
-    for (position, rule) in rules.iter_mut().enumerate() {
-        rule["pos"] = position.into();
+fn describe(rule: &Properties, problems: &Properties, digest: &str, position: Value) -> Value {
+    let mut reply = property::to_json(rule, &NUMBERS);
+    (reply["digest"], reply["pos"]) = (digest.into(), position);
+    if !problems.is_empty() {
+        reply["errors"] = json!(problems);
     }
-    Ok(rules.into())
+    reply
+}
+
+fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let (rules, problems) = parsed(cluster, call)?;
+    let digest = digest(&rules);
+    Ok((0..rules.len())
+        .map(|at| describe(&rules[at], &problems[at], &digest, at.into()))
+        .collect())
 }
 
 fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let rules = addressed(cluster.firewall(call), call)?;
-    let mut rule = with_digest(rules).swap_remove(position(rules, call)?);
+    let (rules, problems) = parsed(cluster, call)?;
+    let at = position(&rules, call)?;
     // Echoed from the path, so a string.
-    rule["pos"] = call.get("pos").into();
-    Ok(rule)
+    let position = call.get("pos").into();
+    Ok(describe(
+        &rules[at],
+        &problems[at],
+        &digest(&rules),
+        position,
+    ))
 }
 
 fn edited(cluster: &Cluster, call: &Call, mut rule: Properties) -> Result<Properties> {
     rule.extend(
         FIELDS
             .iter()
-            .filter_map(|key| Some((key.to_string(), call.get(key)?.trim().to_owned()))),
+            .filter_map(|key| Some((key.to_string(), call.get(key)?.to_owned()))),
     );
-    rule.retain(|key, value| key != "ipversion" && !value.is_empty() && value != "-");
+    rule.retain(|_, value| !value.is_empty() && value != "-");
+    if call.has("comment") && rule.remove("comment").is_some() {
+        rule.extend(comment(call).map(|text| ("comment".to_owned(), text)));
+    }
     for key in call.list("delete") {
         match key {
             "type" | "action" => {
@@ -123,8 +151,9 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 }
 
 fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let rules = addressed(cluster.lock_firewall(call)?, call)?;
-    let from = position(rules, call)?;
+    cluster.lock_firewall(call)?;
+    let from = position(&parsed(cluster, call)?.0, call)?;
+    let rules = addressed(cluster.firewall(call), call)?;
     if let Some(before) = call
         .number::<usize>("moveto")?
         .filter(|before| *before != from)
@@ -139,7 +168,8 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 }
 
 fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let rules = addressed(cluster.lock_firewall(call)?, call)?;
-    rules.remove(position(rules, call)?);
+    cluster.lock_firewall(call)?;
+    let at = position(&parsed(cluster, call)?.0, call)?;
+    addressed(cluster.firewall(call), call)?.remove(at);
     Ok(Value::Null)
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Scope,
-    addresses::{Network, find_alias, referenced_name},
+    addresses::{Network, find_alias, is_name, referenced_name},
 };
 use crate::{
     cluster::Cluster,
@@ -11,8 +11,8 @@ use crate::{
     router::Call,
     schema::matches_perl,
 };
-use std::collections::BTreeSet;
 
+const MIXED: &str = "detected mixed ipv4/ipv6 addresses in rule";
 const MACROS: &str = "Amanda Auth BGP BitTorrent BitTorrent32 Ceph CVS Citrix DAAP DCC DHCPfwd DHCPv6 DNS Distcc FTP Finger GNUnet \
     GRE Git HKP HTTP HTTPS ICPV2 ICQ IMAP IMAPS IPIP IPsec IPsecah IPsecnat IRC Jetdirect L2TP LDAP LDAPS MSNP MSSQL Mail \
     MDNS Munin MySQL NeighborDiscovery NNTP NNTPS NTP OSPF OpenVPN PCA PMG POP3 POP3S PPtP Ping PostgreSQL Printer RDP RIP \
@@ -22,7 +22,7 @@ const WITH_PORTS: [&str; 10] = [
     "tcp", "udp", "udplite", "sctp", "dccp", "6", "17", "33", "132", "136",
 ];
 
-/// Also spells the macro as Proxmox does, and notes the rule's `ipversion`.
+/// Also spells the macro as Proxmox does.
 pub fn rule(cluster: &Cluster, call: &Call, rule: &mut Properties) -> Result<()> {
     check_direction(call, rule)?;
     check_ports(rule)?;
@@ -34,30 +34,37 @@ pub fn rule(cluster: &Cluster, call: &Call, rule: &mut Properties) -> Result<()>
             .ok_or_else(|| Error::param("macro", format!("unknown macro '{name}'")))?
             .to_owned();
     }
-    let mut versions = BTreeSet::new();
-    versions.extend(match field(rule, "proto") {
+    // The source is checked first.
+    match addresses(cluster, call, rule).1.pop_last() {
+        Some((key, problem)) if problem == MIXED && is_alias(field(rule, &key)) => die(problem),
+        Some((key, problem)) => Err(Error::param(&key, problem)),
+        None => Ok(()),
+    }
+}
+
+/// The rule's IP version, and what is wrong with its source and destination. Both are worked out anew whenever
+/// the file is read, since aliases and sets come and go.
+pub fn addresses(cluster: &Cluster, call: &Call, rule: &Properties) -> (Option<u8>, Properties) {
+    let mut version = match field(rule, "proto") {
         "icmp" => Some(4),
         "icmpv6" | "ipv6-icmp" => Some(6),
         _ => None,
-    });
-    for key in ["source", "dest"]
-        .into_iter()
-        .filter(|key| rule.contains_key(*key))
-    {
-        versions.extend(
-            address_versions(cluster, call, field(rule, key))
-                .map_err(|problem| Error::param(key, problem))?,
-        );
+    };
+    let mut problems = Properties::new();
+    for key in ["source", "dest"] {
+        let Some(text) = rule.get(key) else { continue };
+        let problem = match address_versions(cluster, call, text) {
+            Ok(found) if found.iter().all(|it| version.get_or_insert(*it) == it) => continue,
+            Ok(_) => MIXED.to_owned(),
+            Err(problem) => problem,
+        };
+        problems.insert(key.to_owned(), problem);
     }
-    if versions.len() > 1 {
-        return die("detected mixed ipv4/ipv6 addresses in rule");
-    }
-    rule.extend(
-        versions
-            .first()
-            .map(|version| ("ipversion".to_owned(), version.to_string())),
-    );
-    Ok(())
+    (version, problems)
+}
+
+fn is_alias(text: &str) -> bool {
+    referenced_name(text).is_some()
 }
 
 fn field<'a>(rule: &'a Properties, key: &str) -> &'a str {
@@ -157,7 +164,9 @@ fn check_ports(rule: &Properties) -> Result<()> {
 /// The IP versions in an IP set's name, an alias, a range, or a list of addresses.
 fn address_versions(cluster: &Cluster, call: &Call, text: &str) -> Result<Vec<u8>, String> {
     if let Some(set) = text.strip_prefix('+') {
-        let name = referenced_name(set).ok_or_else(|| format!("invalid ipset name '{text}'"))?;
+        let name = referenced_name(set)
+            .or(set.strip_prefix("sdn/").filter(|name| is_name(name)))
+            .ok_or_else(|| format!("invalid ipset name '{text}'"))?;
         let exists = [Scope::of(call), Scope::Cluster]
             .iter()
             .filter_map(|scope| cluster.firewalls.get(scope))

@@ -50,6 +50,8 @@ pub struct System {
     /// The results of commands by PID, each with whether it has been asked about yet.
     pub processes: BTreeMap<u64, (Value, bool)>,
     pub last_pid: u64,
+    /// The boot during which the agent was left waiting for the rest of a command.
+    pub agent_hung_in: Option<std::time::Instant>,
 }
 
 impl Default for System {
@@ -72,6 +74,7 @@ impl Default for System {
                 .collect(),
             processes: BTreeMap::new(),
             last_pid: 1000,
+            agent_hung_in: None,
         }
     }
 }

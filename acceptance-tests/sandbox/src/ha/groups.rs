@@ -67,11 +67,7 @@ fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<()> 
         &["nodes"],
     )?;
     sort_list(&mut group, "nodes");
-    cluster
-        .ha
-        .groups
-        .insert(call.required("group")?.to_owned(), group);
-    Ok(())
+    section::save(&mut cluster.ha.groups, call.required("group")?, group)
 }
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {

@@ -66,7 +66,7 @@ struct Handlers {
     delete: Handler,
 }
 
-/// Runs under the HA lock. Any error but a 400 gets `failure` in front.
+/// Runs under the HA lock. Any error gets `failure` in front.
 fn edit(
     cluster: &mut Cluster,
     call: &Call,
@@ -76,13 +76,9 @@ fn edit(
     let outcome = cluster
         .lock_shared(call, "domain-ha")
         .and_then(|()| change(cluster));
-    outcome.map(|()| Value::Null).map_err(|error| {
-        if error.status == 400 {
-            error
-        } else {
-            error.context(failure)
-        }
-    })
+    outcome
+        .map(|()| Value::Null)
+        .map_err(|error| error.context(failure))
 }
 
 fn items<'a>(section: &'a Properties, key: &str) -> BTreeSet<&'a str> {

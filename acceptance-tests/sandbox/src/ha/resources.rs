@@ -36,6 +36,7 @@ impl Cluster {
                 .resources
                 .get(&self.sid_of(vmid)?)?
                 .get("state")
+                .filter(|state| *state != "enabled")
                 .map_or("started", String::as_str),
         )
     }
@@ -138,12 +139,8 @@ fn store(cluster: &mut Cluster, call: &Call, sid: String, present: Properties) -
         "max_restart",
         "state",
     ];
-    let mut resource = section::edited(present, call, "sid", &options, &[])?;
-    if call.get("state") == Some("enabled") {
-        resource.insert("state".to_owned(), "started".to_owned());
-    }
-    cluster.ha.resources.insert(sid, resource);
-    Ok(())
+    let resource = section::edited(present, call, "sid", &options, &[])?;
+    section::save(&mut cluster.ha.resources, &sid, resource)
 }
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
@@ -182,7 +179,7 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     {
         return die(format!("HA group '{group}' does not exist"));
     }
-    edit(cluster, call, "update resource failed", |cluster| {
+    edit(cluster, call, "update resources config failed", |cluster| {
         section::check_digest(&cluster.ha.resources, call)?;
         let present = cluster
             .ha

@@ -8,7 +8,8 @@ use crate::{
     router::Call,
     section,
 };
-use serde_json::Value;
+use percent_encoding::percent_decode;
+use serde_json::{Value, json};
 
 pub const HANDLERS: Handlers = Handlers {
     list,
@@ -40,10 +41,21 @@ fn describe(cluster: &Cluster, id: &str) -> Option<Value> {
         id,
         &["disable", "strict", "order"],
     )?;
-    if reply["type"] == "node-affinity" && reply["strict"].is_null() {
-        reply["strict"] = 0.into();
+    let rule = cluster.ha.rules.get(id)?;
+    if let Some(problem) = conflict(cluster, id, rule).filter(|_| !rule.contains_key("disable")) {
+        reply["errors"] = json!({ "resources": [problem] });
     }
     Some(reply)
+}
+
+/// A comment that is sent is decoded as if it came from the file: percent-escapes, then UTF-8.
+fn decoded_comment(call: &Call) -> Result<Option<String>> {
+    let bytes = call.get("comment").unwrap_or_default().chars();
+    let Ok(bytes) = bytes.map(u8::try_from).collect::<Result<Vec<_>, _>>() else {
+        return die("Wide character at /usr/share/perl5/PVE/ParseUtils.pm line 67.");
+    };
+    let text = percent_decode(&bytes).decode_utf8_lossy();
+    Ok(call.has("comment").then(|| text.into_owned()))
 }
 
 fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
@@ -117,6 +129,8 @@ fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<()> 
             &["resources", "affinity"],
         )?
     };
+    rule.extend(decoded_comment(call)?.map(|text| ("comment".to_owned(), text)));
+    rule.retain(|key, text| key != "comment" || !matches!(text.as_str(), "" | "0"));
     // `disable=0` is dropped from the request: only `delete=disable` enables a rule again.
     rule.remove("disable");
     if was_disabled || call.flag("disable") {
@@ -160,6 +174,7 @@ fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<()> 
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     check_release(cluster, call, "POST")?;
+    decoded_comment(call)?;
     let order = (cluster.ha.rules.len() + 1).to_string();
     edit(
         cluster,

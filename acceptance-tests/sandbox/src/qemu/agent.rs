@@ -87,14 +87,35 @@ fn reach(cluster: &Cluster, call: &Call) -> Result<Address> {
         "No QEMU guest agent configured",
     )?;
     refuse_if(!guest.running, format!("VM {} is not running", at.vmid))?;
-    if !has_agent(guest) || guest.paused || !cluster.controls.agent_answers(guest) {
+    let hangs = guest.system.agent_hung_in == Some(guest.booted_at);
+    if !has_agent(guest) || hangs || guest.paused || !cluster.controls.agent_answers(guest) {
         call.delay(PING_TIMEOUT);
         return die("QEMU guest agent is not running");
     }
     Ok(at)
 }
 
+/// Reaches the agent with a command that holds `text`. The command is written as UTF-8, but its length is counted
+/// in characters, so its end is cut off. The line feed can be spared; without more, the agent waits for ever.
+fn send(cluster: &mut Cluster, call: &Call, command: &str, text: &str) -> Result<Address> {
+    let at = reach(cluster, call)?;
+    if text.len() - text.chars().count() <= 1 {
+        return Ok(at);
+    }
+    if let Some(guest) = cluster.guests.get_mut(&at.vmid) {
+        guest.system.agent_hung_in = Some(guest.booted_at);
+    }
+    die(format!(
+        "VM {} qga command '{command}' failed - got timeout",
+        at.vmid
+    ))
+}
+
+/// The daemon cannot put a character beyond Latin-1 into its status line, and drops the connection.
 fn agent_error(description: String) -> Error {
+    if bytes_of(&description).is_err() {
+        return Error::with_status(596, "Broken pipe");
+    }
     Error::new(format!("Agent error: {description}"))
 }
 
@@ -134,10 +155,9 @@ fn interfaces(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 }
 
 fn read_file(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let (guest, path) = (
-        cluster.guest(&reach(cluster, call)?)?,
-        call.required("file")?,
-    );
+    let path = call.required("file")?;
+    let at = send(cluster, call, "guest-file-open", path)?;
+    let guest = cluster.guest(&at)?;
     let content = guest
         .system
         .read(path)
@@ -172,7 +192,8 @@ fn write_file(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     } else {
         STANDARD.decode(text.replace('\n', ""))
     };
-    cluster.edit(&reach(cluster, call)?, |_, guest| {
+    let at = send(cluster, call, "guest-file-open", path)?;
+    cluster.edit(&at, |_, guest| {
         // The file is opened, and so emptied, before the agent looks at the content.
         let written = guest
             .system
@@ -189,7 +210,8 @@ fn write_file(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 fn exec(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let command: Vec<&str> = call.required("command")?.split('\0').collect();
     let input = bytes_of(call.get("input-data").unwrap_or_default())?;
-    cluster.edit(&reach(cluster, call)?, |_, guest| {
+    let at = send(cluster, call, "guest-exec", &command.concat())?;
+    cluster.edit(&at, |_, guest| {
         let system = &mut guest.system;
         let Some(exit) = commands::run(system, &command, &input) else {
             let reason = format!(
@@ -204,6 +226,7 @@ fn exec(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         for (stream, data) in [("out", exit.out.as_slice()), ("err", exit.err.as_bytes())] {
             if !data.is_empty() {
                 status[format!("{stream}-data")] = latin1(data).into();
+                status[format!("{stream}-truncated")] = 0.into();
             }
         }
         system.last_pid += 1;

@@ -1,0 +1,82 @@
+//! Text in the files of Proxmox that have no encoding.
+//!
+//! Proxmox reads such a file a byte to a character, and writes it so too, unless one character is
+//! beyond Latin-1. Then it writes all of the file as UTF-8, which garbles the other values in it.
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+
+use crate::framework::Value;
+
+/// With everything beyond ASCII, this is what bpg escapes in a mapping's comment.
+pub const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+
+pub fn is_latin1(text: &str) -> bool {
+    text.chars().all(|c| u8::try_from(c).is_ok())
+}
+
+/// The form in which to send text so that the file holds it as UTF-8.
+pub fn as_bytes(text: &str) -> String {
+    text.bytes().map(char::from).collect()
+}
+
+/// The reverse of [`as_bytes`]. What is not UTF-8 was written as Latin-1, and is right as it is.
+pub fn from_bytes(text: &str) -> String {
+    let bytes: Option<Vec<u8>> = text.chars().map(|c| u8::try_from(c).ok()).collect();
+    let decoded = bytes.and_then(|bytes| String::from_utf8(bytes).ok());
+    decoded.unwrap_or_else(|| text.to_owned())
+}
+
+/// A comment, however often the writing of others has encoded it again.
+pub fn ungarbled(text: &str) -> String {
+    match from_bytes(text) {
+        decoded if decoded == text => decoded,
+        decoded => ungarbled(&decoded),
+    }
+}
+
+pub fn escape(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+/// The reverse of [`escape`]. As in bpg, text with a `%` that begins no escape was never escaped.
+pub fn unescape(text: &str) -> String {
+    let is_escape = |rest: &str| rest.bytes().take_while(u8::is_ascii_hexdigit).count() >= 2;
+    match percent_decode_str(text).decode_utf8() {
+        Ok(decoded) if text.split('%').skip(1).all(is_escape) => decoded.into_owned(),
+        _ => text.to_owned(),
+    }
+}
+
+/// A validator for text that Proxmox writes only if Perl holds it true.
+pub fn not_zero(text: &Value) -> Result<(), String> {
+    match text.text().trim() {
+        "0" => Err("cannot be `0`, which Proxmox takes for empty".into()),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn text_that_others_wrote_bare_reads_as_it_is() {
+        for text in ["Büro", "100% of %41", "%", "%é", "%FC", "Офис"] {
+            assert_eq!(unescape(&ungarbled(text)), text);
+        }
+        assert_eq!(ungarbled(&as_bytes(&as_bytes("Офис"))), "Офис");
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn text_reads_back_from_either_form(text in "[a%41 \nÃ¼àО✓😀]{0,8}") {
+            prop_assert!(escape(&text).is_ascii() && is_latin1(&as_bytes(&text)));
+            prop_assert_eq!(&unescape(&escape(&text)), &text);
+            prop_assert_eq!(&from_bytes(&as_bytes(&text)), &text);
+        }
+    }
+}
