@@ -8,6 +8,7 @@ pub mod config;
 pub mod guest;
 pub mod resources;
 pub mod ssh;
+pub mod text;
 
 use crate::framework::Provider;
 use crate::opaque::Opaque;

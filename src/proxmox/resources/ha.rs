@@ -1,11 +1,16 @@
 //! High availability: `proxmox_haresource`, `proxmox_hagroup` and `proxmox_harule`.
 
+use serde_json::Value as Json;
+
 use super::crud::{Create, Crud, fill, parse, segments};
 use super::of_guest::OfGuest;
 use crate::framework::{Attr, Diagnostic, Diagnostics, Provider, Schema, Type, Value};
-use crate::proxmox::Proxmox;
+use crate::proxmox::api::{Fields, Options};
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
 use crate::proxmox::checks::Needs;
+use crate::proxmox::{Proxmox, text};
+
+const MAX_COMMENT_CHARS: usize = 4096;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     provider
@@ -34,15 +39,66 @@ pub fn section_name(name: &'static str, doc: &'static str) -> Attr {
     )
 }
 
-/// A comment in such a section.
-pub fn section_comment() -> Attr {
-    Attr::string("comment", "A note, on one line.")
+/// A comment in such a section, which is sent in the form that `encode` gives it.
+pub fn section_comment(
+    doc: &'static str,
+    decode: fn(&str) -> Value,
+    encode: fn(&Value) -> String,
+) -> Attr {
+    Attr::string("comment", doc)
         .normalized(trimmed_text)
-        .validate(|comment| match comment.text().trim() {
-            text if text.contains(['\n', '\r']) => Err("must be one line".into()),
-            text if text.chars().count() > 4096 => Err("must be at most 4096 characters".into()),
-            _ => Ok(()),
-        })
+        .validate(
+            move |comment| match encode(&trimmed_text(comment)).chars().count() {
+                0..=MAX_COMMENT_CHARS => Ok(()),
+                length => Err(format!(
+                    "is too long: Proxmox keeps {MAX_COMMENT_CHARS} characters, and encoded it has {length}"
+                )),
+            },
+        )
+        .codec(decode, encode)
+}
+
+/// Keeps a stored comment that, found bare on the server, reads as the fresh one.
+pub fn keep_bare_comment(fresh: &mut Value, stored: &Value, decode: fn(&str) -> Value) {
+    if fresh["comment"] == decode(trimmed_text(&stored["comment"]).text()) {
+        fresh.set("comment", &stored["comment"]);
+    }
+}
+
+fn read_bare(comment: &str) -> Value {
+    text::ungarbled(comment).into()
+}
+
+/// The comment of a resource or a group, whose files have no encoding.
+fn bare_comment() -> Attr {
+    // The web interface shows Latin-1 rightly. Anything else, sent as it is, would garble the others.
+    let encode = |comment: &Value| match comment.text() {
+        comment if text::is_latin1(comment) => comment.to_owned(),
+        comment => text::as_bytes(comment),
+    };
+    section_comment("A note, on one line.", read_bare, encode)
+        .validate(text::not_zero)
+        .validate(
+            |comment| match comment.text().trim().contains(['\n', '\r']) {
+                true => Err("must be one line".into()),
+                false => Ok(()),
+            },
+        )
+        .key("comment")
+}
+
+/// Proxmox unescapes a rule's comment when it takes it, and gives it back plain.
+fn rule_comment() -> Attr {
+    let decode = |comment: &str| text::unescape(comment).into();
+    section_comment("A note.", decode, |comment| text::escape(comment.text()))
+        .validate(text::not_zero)
+        .key("comment")
+}
+
+fn rule_options(reply: &Json) -> Options {
+    let mut options = Options::from_reply(reply);
+    options.set("comment", text::escape(&reply.text("comment")));
+    options
 }
 
 fn guest(attribute: Attr) -> Attr {
@@ -129,7 +185,7 @@ fn resource() -> Crud {
         .one_of(&["started", "stopped", "enabled", "disabled", "ignored"])
         .normalized(|state| state.text().replace("enabled", "started").into())
         .key("state"),
-        section_comment().key("comment"),
+        bare_comment(),
         section_name("group", "The HA group that it is in. Proxmox VE 8 only.").key("group"),
         Attr::bool(
             "failback",
@@ -155,6 +211,7 @@ fn resource() -> Crud {
         import: |id| parse("{type}:{vm_id}", id).map(|parts| parts.with("resource_id", id)),
         create: Create::InParent("sid"),
         gone: &["no such resource", "not HA managed"],
+        reconcile: |fresh, stored| keep_bare_comment(fresh, stored, read_bare),
         needs,
         validate: |config, diagnostics| {
             if let (Some(id), Some(kind)) =
@@ -186,7 +243,7 @@ fn group() -> Crud {
             .required()
             .replaces(),
         nodes().required(),
-        section_comment().key("comment"),
+        bare_comment(),
         flag(
             "no_failback",
             "nofailback",
@@ -209,6 +266,7 @@ fn group() -> Crud {
         create: Create::InParent("group"),
         // Proxmox VE 9 says the latter exactly when there is no group at all.
         gone: &["no such ha group", "have been migrated to rules"],
+        reconcile: |fresh, stored| keep_bare_comment(fresh, stored, read_bare),
         needs,
         // During an upgrade the groups that exist can still be edited.
         unavailable: Some(|group, (major, _)| {
@@ -285,7 +343,7 @@ fn rule() -> Crud {
             .one_of(&["positive", "negative"])
             .key("affinity"),
         flag("disable", "disable", "Whether the rule is switched off."),
-        section_comment().key("comment"),
+        rule_comment(),
     ];
     let schema = Schema::new("Where HA guests may run, from Proxmox VE 9.", attributes);
     Crud {
@@ -294,6 +352,7 @@ fn rule() -> Crud {
         import: |id| parse("{rule}", id),
         create: Create::InParent("rule"),
         always: &["type"],
+        options: rule_options,
         gone: &["no such ha rule"],
         needs,
         validate: validate_rule,

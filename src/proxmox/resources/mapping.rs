@@ -1,18 +1,17 @@
 //! `proxmox_hardware_mapping_pci`, `_usb` and `_dir`: one name for a device or folder on each node.
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, utf8_percent_encode};
 
 use super::crud::{Create, Crud, fill, parse, segments};
-use super::ha::{section_comment, section_name};
+use super::ha::{keep_bare_comment, section_comment, section_name};
 use crate::framework::{Attr, Diagnostic, Nesting, Provider, Schema, Value};
-use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Options, Result};
 use crate::proxmox::binding::{Bind, read_all, write_all};
 use crate::proxmox::checks::Needs;
+use crate::proxmox::{Proxmox, text};
 
 const MAP: &str = "map";
-/// Proxmox garbles what is not ASCII in an entry, so the peer stores comments escaped like this.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b',').add(b'=');
+const ESCAPED_IN_ENTRY: &AsciiSet = &text::ESCAPED.add(b',').add(b'=');
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     provider
@@ -53,19 +52,15 @@ fn device_id(name: &'static str, property: &'static str, doc: &'static str) -> A
     part(name, property, doc).matching("[0-9A-Fa-f]{4}:[0-9A-Fa-f]{4}", "of the form `8086:5916`")
 }
 
+/// The web interface writes a comment bare, and bpg escapes it.
+fn read_comment(comment: &str) -> Value {
+    text::unescape(&text::ungarbled(comment)).into()
+}
+
 fn device_comment() -> Attr {
-    part("comment", "description", "A note on this device.")
-        .matching(r"(?s)\S(.*\S)?", "text with no space at either end")
-        .codec(
-            |text| {
-                percent_decode_str(text)
-                    .decode_utf8()
-                    .as_deref()
-                    .unwrap_or(text)
-                    .into()
-            },
-            |comment| utf8_percent_encode(comment.text(), ESCAPED).to_string(),
-        )
+    part("comment", "description", "A note on this device.").codec(read_comment, |comment| {
+        utf8_percent_encode(comment.text(), ESCAPED_IN_ENTRY).to_string()
+    })
 }
 
 fn pci_fields() -> Vec<Attr> {
@@ -99,7 +94,9 @@ fn usb_fields() -> Vec<Attr> {
 }
 
 fn dir_fields() -> Vec<Attr> {
-    let path = part("path", "path", "The folder's absolute path.").required();
+    let path = part("path", "path", "The folder's absolute path.")
+        .required()
+        .codec(|path| text::ungarbled(path).into(), Value::to_string);
     vec![
         node(),
         path.matching(
@@ -150,7 +147,10 @@ fn mapping(doc: &'static str, own: Vec<Attr>) -> Crud {
         section_name("name", "The name by which guests refer to it.")
             .required()
             .replaces(),
-        section_comment().key("description"),
+        section_comment("A note.", read_comment, |comment| {
+            text::escape(comment.text())
+        })
+        .key("description"),
     ];
     attributes.extend(own);
     Crud {
@@ -160,6 +160,7 @@ fn mapping(doc: &'static str, own: Vec<Attr>) -> Crud {
         always: &[MAP],
         arrays: &[MAP],
         gone: &["' not found"],
+        reconcile: |fresh, stored| keep_bare_comment(fresh, stored, read_comment),
         validate: |mapping, diagnostics| {
             if mapping[MAP].is_empty() {
                 diagnostics.error(MAP, "Invalid map", "`map` needs at least one entry.");

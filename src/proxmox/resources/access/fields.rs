@@ -4,6 +4,7 @@ use chrono::{DateTime, SecondsFormat};
 
 use crate::framework::{Attr, Value};
 use crate::proxmox::binding::trimmed_text;
+use crate::proxmox::text::not_zero;
 
 pub const NEVER: &str = "1970-01-01T00:00:00Z";
 
@@ -32,10 +33,7 @@ pub fn token_name(attribute: Attr) -> Attr {
 pub fn note(name: &'static str, doc: &'static str) -> Attr {
     Attr::string(name, doc)
         .normalized(trimmed_text)
-        .validate(|text| match text.text().trim() {
-            "0" => Err("cannot be `0`, which Proxmox takes for empty".into()),
-            _ => Ok(()),
-        })
+        .validate(not_zero)
 }
 
 /// The seconds since 1970 of an RFC 3339 date.
