@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use acceptance_tests::Action;
-use pve_sandbox::{Agent, GuestFile};
+use pve_sandbox::{Agent, Fault, GuestFile, When};
 
 use crate::*;
 
@@ -157,4 +157,31 @@ fn content_at_the_limit_fits_the_smaller_requests_of_proxmox_8() {
     tf.config(vm("web", WEB) + &file("full", &format!("content = \"{text}\"")))
         .apply();
     assert!(content(&pve, "full") == Some(text));
+}
+
+#[test]
+fn a_path_that_would_hang_the_agent_is_refused_and_a_missing_program_is_named() {
+    let (pve, tf) = start();
+    let named =
+        |label: &str, name: &str| file(label, "content = \"a\"").replace(&path(label), &path(name));
+    tf.config(vm("web", WEB) + &named("wide", "д") + &named("twice", "Grüße"));
+    let errors = tf.plan_fails();
+    assert_eq!(errors.len(), 2);
+    for error in errors.iter() {
+        error.at("path").says("guest agent");
+    }
+
+    let missing = Fault::Reply(596, "Broken pipe".into());
+    let exec = When::request("POST", "*/agent/exec");
+    pve.inject(exec.skip(1).times(2), missing.clone());
+    tf.config(vm("web", WEB) + &named("once", "café"));
+    let errors = tf.apply_fails();
+    errors.only().says("`install` could not be started");
+    assert!(!errors.mention("answering"));
+    tf.apply_only();
+
+    // As on Windows, which has no `stat`.
+    pve.inject(When::request("POST", "*/agent/exec").always(), missing);
+    tf.edit("content = \"a\"", "content = \"b\"").apply();
+    assert_eq!(content(&pve, "café").unwrap(), "b");
 }

@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 
 use crate::proxmox::api::{self, Client, Fields, Request};
 use crate::proxmox::guest::Guest;
+use crate::proxmox::text::is_latin1;
 
 /// Proxmox takes 61440 characters, and the content travels in Base64.
 pub const MAX_CONTENT_BYTES: usize = 61440 / 4 * 3;
@@ -24,6 +25,34 @@ pub struct Agent<'a> {
 pub enum Exit {
     Success(String),
     Failure(String),
+    /// The token or the guest allows no commands.
+    Forbidden,
+    NoSuchProgram,
+}
+
+/// Proxmox counts a command's length in characters and sends that many bytes, so each further byte
+/// cuts one off its end. It can spare one; without more, the agent waits for the rest until it is
+/// restarted. And Proxmox cannot report an error about a name that is beyond Latin-1.
+pub fn can_be_sent(path: &str) -> Result<(), String> {
+    match is_latin1(path) && path.len() - path.chars().count() <= 1 {
+        true => Ok(()),
+        false => Err(
+            "must be ASCII, but for at most one Latin-1 character such as `é`: \
+            Proxmox garbles other names on their way to the guest agent, which can leave it hanging"
+                .into(),
+        ),
+    }
+}
+
+/// The agent puts a program that it cannot start in curly quotes. Proxmox fails to send those, and
+/// drops the connection.
+fn broke_off(error: &api::Error) -> bool {
+    error.status() == Some(596) && error.says("Broken pipe")
+}
+
+/// Whether the VM or its agent was not there to be asked.
+pub fn is_out_of_reach(error: &api::Error) -> bool {
+    is_silent(error) || error.says("is not running") || error.says("No QEMU guest agent")
 }
 
 pub fn is_silent(error: &api::Error) -> bool {
@@ -88,16 +117,24 @@ impl Agent<'_> {
         .map(drop)
     }
 
-    /// Runs a program with no shell between. `None` if the token or the guest allows no commands.
-    pub async fn run(&self, argv: &[&str]) -> Result<Option<Exit>> {
+    /// Runs a program, which must be harmless to repeat, with no shell between.
+    pub async fn run(&self, argv: &[&str]) -> Result<Exit> {
         let request = Request::post(self.guest.path(&["agent", "exec"]))
             .params(argv.iter().map(|word| ("command", word)));
-        let refused = ["has been disabled", "is not allowed", "Failed to execute"];
-        let process = match self.send(request).await {
+        let mut begun = self.send(request.clone()).await;
+        // Once may be the daemon's restart.
+        if begun.as_ref().is_err_and(broke_off) {
+            begun = self.send(request).await;
+        }
+        let refused = ["has been disabled", "is not allowed"];
+        let process = match begun {
             Err(error)
                 if error.is_forbidden() || refused.iter().any(|phrase| error.says(phrase)) =>
             {
-                return Ok(None);
+                return Ok(Exit::Forbidden);
+            }
+            Err(error) if broke_off(&error) || error.says("Failed to execute") => {
+                return Ok(Exit::NoSuchProgram);
             }
             process => process?,
         };
@@ -111,11 +148,11 @@ impl Agent<'_> {
                 .await?;
             if status.flag("exited") {
                 let output = |stream| bytes(&status.text(stream)).trim().to_owned();
-                return Ok(Some(if status.int("exitcode") == Some(0) {
+                return Ok(if status.int("exitcode") == Some(0) {
                     Exit::Success(output("out-data"))
                 } else {
                     Exit::Failure(output("err-data"))
-                }));
+                });
             }
             self.api.pause_since(started).await?;
         }
@@ -124,11 +161,20 @@ impl Agent<'_> {
 
     pub async fn must_run(&self, argv: &[&str]) -> Result<()> {
         match self.run(argv).await? {
-            Some(Exit::Success(_)) => Ok(()),
-            Some(Exit::Failure(problem)) => {
+            Exit::Success(_) => Ok(()),
+            Exit::Failure(problem) => {
                 bail!("`{}` failed in {}: {problem}", argv.join(" "), self.guest)
             }
-            None => bail!("`{}` may not be run in {}", argv.join(" "), self.guest),
+            Exit::Forbidden => bail!("`{}` may not be run in {}", argv.join(" "), self.guest),
+            Exit::NoSuchProgram => bail!("{}", self.lacks(argv.first().unwrap_or(&""))),
         }
+    }
+
+    pub fn lacks(&self, program: &str) -> String {
+        format!(
+            "`{program}` could not be started in {}. Most likely the guest has no such program on \
+             its agent's PATH, which Proxmox reports only as \"596 Broken pipe\". On Linux, install coreutils.",
+            self.guest
+        )
     }
 }

@@ -5,7 +5,7 @@ mod agent;
 use std::time::Duration;
 
 use agent::{Agent, Exit, MAX_CONTENT_BYTES};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use async_trait::async_trait;
 
 use crate::framework::{
@@ -58,7 +58,20 @@ async fn exec_privilege(pve: &Proxmox) -> Result<&'static str> {
     })
 }
 
-async fn commands_needed(pve: &Proxmox, guest: &Guest, why: &str) -> anyhow::Error {
+/// `exit` is why `stat` did not run.
+async fn commands_needed(
+    pve: &Proxmox,
+    agent: &Agent<'_>,
+    exit: &Exit,
+    why: &str,
+) -> anyhow::Error {
+    let guest = agent.guest;
+    if let Exit::NoSuchProgram = exit {
+        let detail = format!("{why}\n\n{}", agent.lacks("stat"));
+        return Diagnostic::error(format!("A program is missing in {guest}"), detail)
+            .at("path")
+            .into();
+    }
     let privilege = exec_privilege(pve)
         .await
         .unwrap_or("VM.GuestAgent.Unrestricted");
@@ -78,7 +91,7 @@ async fn commands_needed(pve: &Proxmox, guest: &Guest, why: &str) -> anyhow::Err
 async fn prepare(pve: &Proxmox, agent: &Agent<'_>, apply: &Apply) -> Result<()> {
     let (planned, path) = (&apply.planned, apply.planned["path"].text());
     match agent.run(&["stat", "-L", "-c", "%a", path]).await? {
-        Some(Exit::Success(_)) => {
+        Exit::Success(_) => {
             let (owner, group) = (
                 &planned["owner"],
                 planned["group"].filled().map(|group| format!(":{group}")),
@@ -97,7 +110,7 @@ async fn prepare(pve: &Proxmox, agent: &Agent<'_>, apply: &Apply) -> Result<()> 
                 None => Ok(()),
             }
         }
-        Some(Exit::Failure(_)) => {
+        Exit::Failure(_) => {
             let mode =
                 planned["mode"]
                     .filled()
@@ -123,22 +136,23 @@ async fn prepare(pve: &Proxmox, agent: &Agent<'_>, apply: &Apply) -> Result<()> 
                 ])
                 .await
         }
-        None if OWNERSHIP.iter().any(|name| !planned[*name].is_null()) => Err(commands_needed(
+        not_run if OWNERSHIP.iter().any(|name| !planned[*name].is_null()) => Err(commands_needed(
             pve,
-            agent.guest,
+            agent,
+            &not_run,
             "Setting `owner`, `group` or `mode` takes a command.",
         )
         .await),
-        None if planned["allow_world_writable"].is_true()
+        _ if planned["allow_world_writable"].is_true()
             || agent.read(path, Duration::from_secs(45)).await?.is_some() =>
         {
             Ok(())
         }
-        None => {
+        not_run => {
             let why = format!(
                 "{path} does not exist, and the agent would create it writable by everyone. Create it in the image or with cloud-init, or set `allow_world_writable = true`."
             );
-            Err(commands_needed(pve, agent.guest, &why).await)
+            Err(commands_needed(pve, agent, &not_run, &why).await)
         }
     }
 }
@@ -154,20 +168,24 @@ async fn write(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         .any(|name| planned[*name] != apply.prior[*name]);
     if touched {
         let agent = agent(pve, &found, planned);
-        let context = || {
-            format!(
+        let explain = |error: anyhow::Error| {
+            let needs = format!(
                 "writing {} needs {} to run, with its guest agent enabled and answering within `timeout`",
                 planned["path"], found.guest
-            )
+            );
+            match error.downcast_ref().is_some_and(agent::is_out_of_reach) {
+                true => error.context(needs),
+                false => error,
+            }
         };
-        prepare(pve, &agent, apply).await.with_context(context)?;
+        prepare(pve, &agent, apply).await.map_err(explain)?;
         agent
             .write(
                 planned["path"].text(),
                 apply.config["content_wo"].or(&planned["content"]).text(),
             )
             .await
-            .with_context(context)?;
+            .map_err(|error| explain(error.into()))?;
     }
     apply.state = planned
         .clone()
@@ -181,7 +199,7 @@ async fn read_ownership(agent: &Agent<'_>, state: &mut Value) -> Result<()> {
     if OWNERSHIP.iter().all(|name| state[*name].is_null()) {
         return Ok(());
     }
-    let Some(Exit::Success(line)) = agent
+    let Exit::Success(line) = agent
         .run(&[
             "stat",
             "-L",
@@ -211,7 +229,7 @@ impl Resource<Proxmox> for GuestFile {
         Schema::new("A file in a running VM, kept through its guest agent: no SSH, no restart and no rebuild.", vec![
             Attr::string("id", "`<vm_id>:<path>`.").read_only(),
             Attr::int("vm_id", "The VM, on whichever node it is.").required().between(100, 999_999_999).replaces(),
-            Attr::string("path", "The file's absolute path in the guest.").required().matching(r"(/|[A-Za-z]:[\\/])[^\x00\r\n]*[^/\\\x00\r\n]", "the absolute path of a file").replaces(),
+            Attr::string("path", "The file's absolute path in the guest: ASCII, but for at most one Latin-1 character.").required().matching(r"(/|[A-Za-z]:[\\/])[^\x00\r\n]*[^/\\\x00\r\n]", "the absolute path of a file").validate(|path| agent::can_be_sent(path.text())).replaces(),
             Attr::string("content", "The content, at most 46080 bytes. An edit in the guest shows as a change.").validate(fits),
             Attr::string("content_wo", "The content, kept out of plan and state. It is written when `content_wo_version` changes.").write_only().validate(fits),
             Attr::int("content_wo_version", "Change it to write `content_wo` again."),
@@ -359,6 +377,7 @@ impl Resource<Proxmox> for GuestFile {
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
         let (vmid, path) = id.split_once(':').context("the id has no path")?;
+        agent::can_be_sent(path).map_err(|problem| anyhow!("the path {problem}"))?;
         Ok(Value::object([
             ("id", id.into()),
             ("vm_id", Guest::parse(Kind::Qemu, vmid)?.vmid.into()),
