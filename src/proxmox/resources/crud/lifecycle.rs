@@ -215,7 +215,14 @@ impl Resource<Proxmox> for Crud {
         self.note_mirrored(apply);
         if let Create::Singleton = self.create {
             self.put(pve, &Value::Null, &apply.planned).await?;
-            apply.state = apply.planned.clone().with("id", (self.id)(&apply.planned));
+            let mut state = apply.planned.clone().with("id", (self.id)(&apply.planned));
+            // Read here, since a create that fails with a state has its settings reset by the next apply.
+            if !state.is_known() {
+                let reply = self.fetch(pve, &state).await?;
+                let reply = reply.context("it was not there when it was read back")?;
+                state = self.describe(&reply, &state.without_unknowns(), false);
+            }
+            apply.state = state;
         } else {
             self.post(pve, apply, Options::default()).await?;
         }

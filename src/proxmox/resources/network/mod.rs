@@ -197,8 +197,11 @@ impl Resource<Proxmox> for Interface {
             .param("iface", &planned["name"])
             .param("type", self.kind)
             .params(self.options(planned)?.iter());
+        // If the reply is lost, only this tells our interface from one that was there before.
+        let before = pve.api.send(Request::get(path(planned))).await;
+        let was_absent = before.is_err_and(|error| error.says(ABSENT));
         let outcome = submit(pve, planned, request).await;
-        if outcome.written {
+        if outcome.written && (outcome.accepted || was_absent) {
             apply.state = planned.clone().with("id", &id);
         }
         match outcome.result {

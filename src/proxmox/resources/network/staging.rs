@@ -110,6 +110,8 @@ pub struct Edit {
 pub struct Outcome {
     /// Whether the node's files may hold the edit, even if it failed.
     pub written: bool,
+    /// Whether Proxmox said that it staged the edit.
+    pub accepted: bool,
     pub result: Result<()>,
 }
 
@@ -154,6 +156,7 @@ pub async fn apply(api: &Client, node: &str, edit: Edit) -> Outcome {
     };
     served.unwrap_or(Outcome {
         written: true,
+        accepted: false,
         result: Err(Error::Interrupted),
     })
 }
@@ -172,16 +175,17 @@ async fn carry_out(api: &Client, node: &str, edits: &[Edit]) -> Vec<Outcome> {
             Err(error) => Err(error.clone()),
         };
         let written = before.is_ok() && result.as_ref().err().is_none_or(Error::is_uncertain);
-        outcomes.push(Outcome { written, result });
+        outcomes.push(Outcome {
+            written,
+            accepted: result.is_ok(),
+            result,
+        });
     }
     if let Ok(before) = before
         && let Err((error, discarded)) = reload(api, node, &before, edits).await
     {
         for outcome in outcomes.iter_mut().filter(|outcome| outcome.written) {
-            *outcome = Outcome {
-                written: !discarded,
-                result: Err(error.clone()),
-            };
+            (outcome.written, outcome.result) = (!discarded, Err(error.clone()));
         }
     }
     outcomes
