@@ -19,6 +19,8 @@ pub struct Proxmox {
     pub cluster: Opaque<cluster::Cluster>,
     pub ssh: Opaque<ssh::Client>,
     files: Opaque<resources::files::Ledger>,
+    /// The lists of IP sets and of security groups, which alone hold their comments.
+    firewall_indexes: Opaque<cluster::Memo<serde_json::Value>>,
     reservations: guest::Reservations,
     templates: Opaque<guest::cloning::Templates>,
     pub plan_checks: bool,

@@ -4,6 +4,7 @@ mod data_sources;
 mod discover;
 mod doctor;
 mod firewall;
+mod firewall_creates;
 mod firewall_rules;
 mod network;
 mod peer;

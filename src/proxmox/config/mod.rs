@@ -103,6 +103,7 @@ impl Proxmox {
             ssh: Opaque::new(ssh::client(&config["ssh"], &api)?),
             files: Opaque::new(Ledger::new(config["tmp_dir"].filled().map(Into::into))),
             api,
+            firewall_indexes: Opaque::new(Default::default()),
             reservations: Default::default(),
             templates: Opaque::new(Default::default()),
             plan_checks: config["plan_checks"].as_bool().unwrap_or(true),

@@ -31,15 +31,11 @@ fn with_contents(request: Request, alias: &Value) -> Request {
 }
 
 async fn fetch(pve: &Proxmox, alias: &Value) -> api::Result<Option<Json>> {
-    let all = Scope::of(alias)
-        .read(pve, &["aliases"])
-        .await?
-        .unwrap_or_default();
-    let found = all
-        .rows()
-        .iter()
-        .find(|row| row.text("name").eq_ignore_ascii_case(alias["name"].text()));
-    Ok(found.cloned())
+    let path = ["aliases", alias["name"].text()];
+    match Scope::of(alias).read(pve, &path).await {
+        Err(error) if error.says("no such alias") => Ok(None),
+        found => found,
+    }
 }
 
 #[async_trait]

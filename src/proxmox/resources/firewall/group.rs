@@ -2,16 +2,18 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use serde_json::Value as Json;
 
 use super::rule::{self, Owner, blocks_from, rules_in};
 use super::rule_list::RuleList;
 use super::scope::Scope;
 use super::{
-    LOCK_PATIENCE, comment_attribute, in_the_way, lower_case, name_attribute, plan_id_from_name,
+    LOCK_PATIENCE, Origin, comment_attribute, conclude_create, in_the_way, lower_case,
+    may_have_happened, name_attribute, plan_id_from_name,
 };
 use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
+use crate::proxmox::api::{self, Request};
 use crate::proxmox::binding::trimmed_text;
 use crate::proxmox::checks::Needs;
 
@@ -23,17 +25,33 @@ fn path(group: &Value) -> Vec<String> {
     Scope::Cluster.path(&["groups", lower_case(&group["name"]).text()])
 }
 
-fn create_or_rename(group: &Value) -> Request {
-    Request::post(Scope::Cluster.path(&["groups"]))
+/// With the name that it has, this renames the group or changes its comment.
+async fn create_or_rename(pve: &Proxmox, group: &Value, name: Option<&Value>) -> api::Result<()> {
+    let request = Request::post(Scope::Cluster.path(&["groups"]))
         .param("group", lower_case(&group["name"]))
         .param("comment", trimmed_text(&group["comment"]))
+        .maybe("rename", name.map(lower_case));
+    let outcome = pve.api.run(request, LOCK_PATIENCE).await;
+    pve.firewall_indexes.forget();
+    outcome
+}
+
+/// `None` on proof that there is no such group.
+async fn rows(pve: &Proxmox, group: &Value) -> api::Result<Option<Json>> {
+    match pve.api.send(Request::get(path(group))).await {
+        Err(error) if error.says("no such security group") => Ok(None),
+        rows => rows.map(Some),
+    }
 }
 
 async fn rules(pve: &Proxmox, group: &Value) -> api::Result<Option<RuleList>> {
-    match RuleList::fetch(pve, path(group)).await {
-        Err(error) if error.says("no such security group") => Ok(None),
-        list => list.map(Some),
-    }
+    let rows = rows(pve, group).await?;
+    Ok(rows.map(|rows| RuleList::new(path(group), &rows)))
+}
+
+async fn write_rules(pve: &Proxmox, group: &Value) -> Result<()> {
+    let mut list = RuleList::fetch(pve, path(group)).await?;
+    list.turn_into(pve, &rules_in(&group["rule"])).await
 }
 
 #[async_trait]
@@ -78,58 +96,46 @@ impl Resource<Proxmox> for SecurityGroup {
 
     async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let (planned, name) = (&apply.planned, apply.planned["name"].text());
-        let mut request = create_or_rename(planned);
-        if let Some(list) = rules(pve, planned).await? {
-            if !list.besides(&planned["rule"]).is_empty() {
-                let what = format!(
-                    "Security group {name} exists, with rules that this resource does not list."
-                );
-                return Err(in_the_way(&what, name).into());
-            }
-            request = request.param("rename", lower_case(&planned["name"]));
+        let held = rules(pve, planned).await?;
+        let was_there = held.is_some();
+        if held.is_some_and(|list| !list.besides(&planned["rule"]).is_empty()) {
+            let what = format!(
+                "Security group {name} exists, with rules that this resource does not list."
+            );
+            return Err(in_the_way(&what, name).into());
         }
-        pve.api.run(request, LOCK_PATIENCE).await?;
-        apply.state = planned.clone();
-        let list = RuleList::fetch(pve, path(planned)).await?;
-        list.turn_into(pve, &rules_in(&planned["rule"])).await
+        let named = create_or_rename(pve, planned, was_there.then_some(&planned["name"])).await;
+        let origin = Origin::of(was_there, may_have_happened(&named));
+        let outcome = match named {
+            Ok(()) => write_rules(pve, planned).await,
+            Err(error) => Err(error.into()),
+        };
+        conclude_create(apply, origin, outcome)
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-        let name = lower_case(&refresh.prior["name"]);
-        let groups = pve
-            .api
-            .send(Request::get(Scope::Cluster.path(&["groups"])))
-            .await?;
-        let Some(group) = groups
-            .rows()
-            .iter()
-            .find(|group| group.text("group") == name.text())
-        else {
+        let Some(rows) = rows(pve, &refresh.prior).await? else {
             return Ok(None);
         };
-        let rows = pve.api.send(Request::get(path(&refresh.prior))).await?;
-        Ok(Some(
-            refresh
-                .prior
-                .clone()
-                .with("comment", group.text("comment"))
-                .with("rule", blocks_from(&rows)),
-        ))
+        let name = lower_case(&refresh.prior["name"]);
+        let comment = Scope::Cluster
+            .comment_of(pve, ("groups", "group"), name.text())
+            .await?;
+        let group = refresh.prior.clone().with("comment", comment);
+        Ok(Some(group.with("rule", blocks_from(&rows))))
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let (prior, planned) = (&apply.prior, &apply.planned);
         if prior["name"] != planned["name"] || prior["comment"] != planned["comment"] {
-            let request = create_or_rename(planned).param("rename", lower_case(&prior["name"]));
-            pve.api.run(request, LOCK_PATIENCE).await?;
+            create_or_rename(pve, planned, Some(&prior["name"])).await?;
             apply.state = planned.clone().with("rule", &prior["rule"]);
         }
-        let list = RuleList::fetch(pve, path(planned)).await?;
-        list.turn_into(pve, &rules_in(&planned["rule"])).await
+        write_rules(pve, planned).await
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        if let Some(list) = rules(pve, &apply.prior).await? {
+        if let Some(mut list) = rules(pve, &apply.prior).await? {
             list.turn_into(pve, &[]).await?;
             pve.api
                 .run(Request::delete(path(&apply.prior)), LOCK_PATIENCE)

@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use super::alias::network;
 use super::scope::{self, Scope};
 use super::{
-    LOCK_PATIENCE, comment_attribute, in_the_way, lower_case, name_attribute, plan_id_from_name,
+    LOCK_PATIENCE, Origin, comment_attribute, conclude_create, in_the_way, lower_case,
+    may_have_happened, name_attribute, names, plan_id_from_name,
 };
 use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
@@ -65,27 +66,27 @@ fn path(set: &Value) -> Vec<String> {
     Scope::of(set).path(&["ipset", lower_case(&set["name"]).text()])
 }
 
-fn create_or_rename(set: &Value) -> Request {
-    Request::post(Scope::of(set).path(&["ipset"]))
+/// With the name that it has, this renames the set or changes its comment.
+async fn create_or_rename(pve: &Proxmox, set: &Value, name: Option<&Value>) -> api::Result<()> {
+    let request = Request::post(Scope::of(set).path(&["ipset"]))
         .param("name", lower_case(&set["name"]))
         .param("comment", trimmed_text(&set["comment"]))
+        .maybe("rename", name.map(lower_case));
+    let outcome = pve.api.run(request, LOCK_PATIENCE).await;
+    pve.firewall_indexes.forget();
+    outcome
 }
 
-/// `set` as the server has it, with its entries in the same order as far as it has them.
+/// `set` with the entries that the server has, in the same order as far as it has them.
 async fn fetch(pve: &Proxmox, set: &Value) -> api::Result<Option<Value>> {
-    let all = Scope::of(set)
-        .read(pve, &["ipset"])
-        .await?
-        .unwrap_or_default();
     let name = lower_case(&set["name"]);
-    let Some(found) = all
-        .rows()
-        .iter()
-        .find(|row| row.text("name") == name.text())
-    else {
+    let rows = match Scope::of(set).read(pve, &["ipset", name.text()]).await {
+        Err(error) if error.says("no such IPSet") => None,
+        rows => rows?,
+    };
+    let Some(rows) = rows else {
         return Ok(None);
     };
-    let rows = pve.api.send(Request::get(path(set))).await?;
     let mut entries: Vec<_> = rows
         .rows()
         .iter()
@@ -103,11 +104,7 @@ async fn fetch(pve: &Proxmox, set: &Value) -> api::Result<Option<Value>> {
             .get(&key(entry))
             .map_or(usize::MAX, |position| *position)
     });
-    Ok(Some(
-        set.clone()
-            .with("comment", found.text("comment"))
-            .with("cidr", entries),
-    ))
+    Ok(Some(set.clone().with("cidr", entries)))
 }
 
 /// Entries come before others go, and an exception is in place for as long as what it limits.
@@ -118,7 +115,8 @@ async fn write_entries(pve: &Proxmox, current: &Value, wanted: &Value) -> Result
     let mut steps = Vec::new();
     for (key, entry) in &planned {
         let request = match held.get(key) {
-            None => Request::post(path(wanted)).param("cidr", entry["name"].text().trim()),
+            None => Request::post(path(wanted))
+                .param("cidr", names::as_sent(entry["name"].text().trim())),
             Some(held) if contents(held) != contents(entry) => Request::put(at(held)).repeatable(),
             Some(_) => continue,
         };
@@ -128,7 +126,9 @@ async fn write_entries(pve: &Proxmox, current: &Value, wanted: &Value) -> Result
             .maybe("comment", comment.filled());
         steps.push((if exception { 0 } else { 1 }, request));
     }
-    for (_, entry) in held.iter().filter(|(key, _)| !planned.contains_key(*key)) {
+    // Proxmox lets a set hold one alias under two spellings.
+    let stays = |entry: &Value| planned.contains_key(&key(entry)) && held[&key(entry)] == entry;
+    for entry in current["cidr"].items().iter().filter(|entry| !stays(entry)) {
         let turn = if entry["nomatch"].is_true() { 3 } else { 2 };
         steps.push((turn, Request::delete(at(entry)).repeatable()));
     }
@@ -202,26 +202,30 @@ impl Resource<Proxmox> for IpSet {
                 format!("IP set {name} exists, with entries that this resource does not list.");
             return Err(in_the_way(&what, &format!("{scope}/{name}")).into());
         }
-        let existing = (!current.is_null()).then(|| lower_case(&planned["name"]));
-        pve.api
-            .run(
-                create_or_rename(planned).maybe("rename", existing),
-                LOCK_PATIENCE,
-            )
-            .await?;
-        apply.state = planned.clone();
-        write_entries(pve, &current, planned).await
+        let was_there = !current.is_null();
+        let named = create_or_rename(pve, planned, was_there.then_some(&planned["name"])).await;
+        let origin = Origin::of(was_there, may_have_happened(&named));
+        let outcome = match named {
+            Ok(()) => write_entries(pve, &current, planned).await,
+            Err(error) => Err(error.into()),
+        };
+        conclude_create(apply, origin, outcome)
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-        Ok(fetch(pve, &refresh.prior).await?)
+        let Some(set) = fetch(pve, &refresh.prior).await? else {
+            return Ok(None);
+        };
+        let comment = Scope::of(&set)
+            .comment_of(pve, ("ipset", "name"), lower_case(&set["name"]).text())
+            .await?;
+        Ok(Some(set.with("comment", comment)))
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let (prior, planned) = (&apply.prior, &apply.planned);
         if prior["name"] != planned["name"] || prior["comment"] != planned["comment"] {
-            let request = create_or_rename(planned).param("rename", lower_case(&prior["name"]));
-            pve.api.run(request, LOCK_PATIENCE).await?;
+            create_or_rename(pve, planned, Some(&prior["name"])).await?;
             apply.state = planned.clone().with("cidr", &prior["cidr"]);
         }
         let current = fetch(pve, planned)

@@ -4,6 +4,7 @@ mod alias;
 mod edits;
 mod group;
 mod ipset;
+mod names;
 mod options;
 mod rule;
 mod rule_list;
@@ -12,10 +13,13 @@ mod scope;
 
 use std::time::Duration;
 
+use anyhow::Result;
+
 use super::of_guest::OfGuest;
-use crate::framework::{Attr, Diagnostic, Plan, Provider, Value};
-use crate::proxmox::Proxmox;
+use crate::framework::{Apply, Attr, Diagnostic, Plan, Provider, Value};
 use crate::proxmox::binding::trimmed_text;
+use crate::proxmox::text::not_zero;
+use crate::proxmox::{Proxmox, api};
 
 /// All of the cluster's firewall is one file, so parallel resources queue for its lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
@@ -83,12 +87,53 @@ fn comment_attribute(doc: &'static str) -> Attr {
     Attr::string("comment", doc)
         .default("")
         .normalized(trimmed_text)
-        .validate(
-            |comment| match comment.text().trim().contains(['\n', '\r']) {
-                true => Err("must be a single line".into()),
-                false => Ok(()),
-            },
-        )
+        .validate(not_zero)
+        .validate(|comment| match comment.text().trim() {
+            text if text.contains(['\n', '\r']) => Err("must be a single line".into()),
+            // The line is trimmed before it is decoded, and this byte passes for a no-break space.
+            text if text.as_bytes().ends_with(&[0xA0]) => Err(format!(
+                "cannot end in `{}`, which Proxmox cuts in half there. Put a full stop after it",
+                text.chars().next_back().unwrap_or_default()
+            )),
+            _ => Ok(()),
+        })
+}
+
+fn may_have_happened(write: &api::Result<()>) -> bool {
+    write.as_ref().err().is_none_or(api::Error::is_uncertain)
+}
+
+/// Ends a create. Terraform destroys what a failed one returns, so that is only what it made itself.
+fn conclude_create(apply: &mut Apply, origin: Origin, outcome: Result<()>) -> Result<()> {
+    if outcome.is_ok() || origin == Origin::Made {
+        apply.state = apply.planned.clone();
+    } else if origin == Origin::Adopted {
+        apply.diagnostics.warn(
+            "",
+            "The firewall keeps what it had",
+            "Some of this was there before, so it stays out of the state until an apply succeeds. \
+             What has been added to it stays too, and the next apply goes on from there.",
+        );
+    }
+    outcome
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    Adopted,
+    /// It was not there, and is now or may be.
+    Made,
+    NotMade,
+}
+
+impl Origin {
+    fn of(was_there: bool, may_be_written: bool) -> Self {
+        match (was_there, may_be_written) {
+            (true, _) => Self::Adopted,
+            (false, true) => Self::Made,
+            (false, false) => Self::NotMade,
+        }
+    }
 }
 
 /// For a type whose id is its name, and which is renamed in place.

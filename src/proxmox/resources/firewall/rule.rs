@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value as Json;
 
-use super::{LOG_LEVELS, POLICIES, comment_attribute, lower_case};
+use super::{LOG_LEVELS, POLICIES, comment_attribute, lower_case, names};
 use crate::framework::{Attr, Plan, Value};
 use crate::proxmox::api::{Fields, Options};
 
@@ -37,11 +37,12 @@ static FIELDS: LazyLock<Vec<Attr>> = LazyLock::new(|| {
             "The interface to match; `net0` and so on for a guest.",
         ),
         text("macro", "A predefined match, such as `SSH`.").normalized(lower_case),
-        text("proto", "The protocol to match, by name or number."),
+        text("proto", "The protocol to match, by name or number.").normalized(lower_case),
         text(
             "source",
             "The source to match: addresses, networks, a range, an alias or `+ipset`.",
-        ),
+        )
+        .normalized(addresses),
         text(
             "sport",
             "The source ports to match, such as `80,8000:8080`.",
@@ -49,7 +50,8 @@ static FIELDS: LazyLock<Vec<Attr>> = LazyLock::new(|| {
         text(
             "dest",
             "The destination to match: addresses, networks, a range, an alias or `+ipset`.",
-        ),
+        )
+        .normalized(addresses),
         text(
             "dport",
             "The destination ports to match, such as `80,8000:8080`.",
@@ -64,6 +66,10 @@ static FIELDS: LazyLock<Vec<Attr>> = LazyLock::new(|| {
 fn without_spaces(value: &Value) -> Value {
     let items: Vec<_> = value.text().split(',').map(str::trim).collect();
     items.join(",").into()
+}
+
+fn addresses(value: &Value) -> Value {
+    names::canonical(without_spaces(value).text()).into()
 }
 
 pub fn blocks() -> Attr {
@@ -109,6 +115,11 @@ impl Rule {
                 "macro" | "log" => rule
                     .options
                     .set(field.name, block[field.name].text().trim()),
+                name @ ("source" | "dest") => rule
+                    .options
+                    .set(name, names::as_sent(without_spaces(&block[name]).text())),
+                // A bare `-` removes the comment.
+                "comment" if meant.text() == "-" => rule.options.set("comment", "- "),
                 name => rule.options.set(name, &meant),
             }
             match field.name {
@@ -148,24 +159,28 @@ impl Rule {
     }
 }
 
-/// The `rule` blocks for the rows of a reply.
+/// The `rule` block for a row of a reply, less its position.
+pub fn block_from(row: &Json) -> Value {
+    let fields = FIELDS
+        .iter()
+        .map(|field| (field.name, row.text(field.name).into()));
+    let block = Value::object(fields).with("enabled", row.flag("enable"));
+    if row.text("type") != "group" {
+        return block;
+    }
+    // Proxmox stores a group's name in any case here, but finds it only in lower case.
+    let group = row.text("action");
+    let is_in_force = row.flag("enable") && group == group.to_lowercase();
+    block
+        .with("security_group", group)
+        .with("enabled", is_in_force)
+        .with("type", "")
+        .with("action", "")
+}
+
 pub fn blocks_from(rows: &Json) -> Value {
-    Value::list(rows.rows().iter().zip(0_i64..).map(|(row, position)| {
-        let block = Value::object(
-            FIELDS
-                .iter()
-                .map(|field| (field.name, row.text(field.name).into())),
-        )
-        .with("pos", position)
-        .with("enabled", row.flag("enable"));
-        match row.text("type").as_str() {
-            "group" => block
-                .with("security_group", row.text("action"))
-                .with("type", "")
-                .with("action", ""),
-            _ => block,
-        }
-    }))
+    let numbered = rows.rows().iter().zip(0_i64..);
+    Value::list(numbered.map(|(row, position)| block_from(row).with("pos", position)))
 }
 
 pub fn rules_in(blocks: &Value) -> Vec<Rule> {

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::in_the_way;
 use super::rule::{self, Owner, blocks_from, rules_in};
 use super::rule_list::RuleList;
 use super::scope::{self, Scope};
+use super::{Origin, conclude_create, in_the_way};
 use crate::framework::{
     Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value,
 };
@@ -53,15 +53,16 @@ impl Resource<Proxmox> for Rules {
     async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let scope = Scope::of(&apply.planned);
         scope.ensure_exists(pve).await?;
-        let list = RuleList::fetch(pve, scope.path(&["rules"])).await?;
+        let mut list = RuleList::fetch(pve, scope.path(&["rules"])).await?;
         if let Some(conflict) = conflict(&scope, &list, &apply.planned) {
             return Err(conflict.into());
         }
-        apply.state = apply
-            .planned
-            .clone()
-            .with("id", scope.hashed_id("rule", "rules"));
-        list.turn_into(pve, &rules_in(&apply.planned["rule"])).await
+        if apply.planned["id"].is_unknown() {
+            apply.planned.set("id", scope.hashed_id("rule", "rules"));
+        }
+        let was_there = !list.is_empty();
+        let outcome = list.turn_into(pve, &rules_in(&apply.planned["rule"])).await;
+        conclude_create(apply, Origin::of(was_there, list.is_edited), outcome)
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
@@ -72,7 +73,7 @@ impl Resource<Proxmox> for Rules {
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let scope = Scope::of(&apply.planned);
         scope.ensure_exists(pve).await?;
-        let list = RuleList::fetch(pve, scope.path(&["rules"])).await?;
+        let mut list = RuleList::fetch(pve, scope.path(&["rules"])).await?;
         list.turn_into(pve, &rules_in(&apply.planned["rule"])).await
     }
 
@@ -81,7 +82,7 @@ impl Resource<Proxmox> for Rules {
         let Some(rows) = scope.read(pve, &["rules"]).await? else {
             return Ok(());
         };
-        let list = RuleList::new(scope.path(&["rules"]), rows);
+        let mut list = RuleList::new(scope.path(&["rules"]), &rows);
         let not_in_the_plan = list.besides(&apply.prior["rule"]);
         list.turn_into(pve, &not_in_the_plan).await
     }

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use crate::framework::{Attr, Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Request};
+use crate::proxmox::api::{self, Fields, Request};
 use crate::proxmox::checks::Needs;
 use crate::proxmox::guest::Guest;
 
@@ -257,6 +257,20 @@ impl Scope {
             return pve.api.send(request(moved.path(rest))).await;
         }
         outcome
+    }
+
+    /// The comment of the IP set or security group whose `key` is `name`, in the list `kind`.
+    pub async fn comment_of(
+        &self,
+        pve: &Proxmox,
+        (kind, key): (&str, &str),
+        name: &str,
+    ) -> api::Result<String> {
+        let (memo_key, rest) = (format!("{self} {kind}"), [kind]);
+        let fetch = self.send(pve, &rest, Request::get);
+        let index = pve.firewall_indexes.get(&memo_key, fetch).await?;
+        let row = index.rows().iter().find(|row| row[key] == name);
+        Ok(row.map(|row| row.text("comment")).unwrap_or_default())
     }
 
     /// Reads a path below the firewall; `None` on proof that the guest is gone. Destroying a guest
