@@ -80,6 +80,17 @@ pub fn print_size(bytes: u64) -> String {
         )
 }
 
+/// What becomes of the texts in a file without an encoding, which is read a byte to a character. Latin-1 survives,
+/// until one character beyond it makes Perl write the whole file as UTF-8.
+pub fn reread_unencoded<'a>(texts: impl Iterator<Item = &'a mut String>) {
+    let texts: Vec<_> = texts.collect();
+    if texts.iter().any(|text| text.chars().any(|c| c > '\u{ff}')) {
+        for text in texts {
+            *text = text.bytes().map(char::from).collect();
+        }
+    }
+}
+
 /// Stands for the SHA-1 of the file that would hold `content`.
 pub fn digest(content: &impl std::fmt::Debug) -> String {
     hex::encode(Sha1::digest(format!("{content:?}")))

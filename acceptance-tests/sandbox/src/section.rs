@@ -58,8 +58,7 @@ pub fn check_digest(all: &Sections, call: &Call) -> Result<()> {
     property::check_digest(call.get("digest"), &property::digest(all))
 }
 
-/// Writes the file with this section in it. Its text is not encoded, and is read back a byte to a character. So
-/// Latin-1 survives, until one character beyond it makes Perl write the whole file as UTF-8.
+/// Writes the file with this section in it.
 pub fn save(all: &mut Sections, id: &str, mut section: Properties) -> Result<()> {
     if let Some((key, _)) = section.iter().find(|(_, text)| text.contains(['\n', '\r'])) {
         return die(format!("property '{key}' contains a line feed"));
@@ -69,11 +68,6 @@ pub fn save(all: &mut Sections, id: &str, mut section: Properties) -> Result<()>
         *text = text.trim_ascii().to_owned();
     }
     all.insert(id.to_owned(), section);
-    let mut texts: Vec<_> = all.values_mut().flat_map(Properties::values_mut).collect();
-    if texts.iter().any(|text| text.chars().any(|c| c > '\u{ff}')) {
-        for text in &mut texts {
-            **text = text.bytes().map(char::from).collect();
-        }
-    }
+    property::reread_unencoded(all.values_mut().flat_map(Properties::values_mut));
     Ok(())
 }

@@ -31,10 +31,13 @@ impl Guest {
                     ("description", Kind::Lxc) => format!("{}\n", value.trim_end_matches('\n')),
                     // The parser takes the space after the colon for the value.
                     _ if value.trim().is_empty() => " ".to_owned(),
-                    _ => value.trim().to_owned(),
+                    _ => value.trim_ascii().to_owned(),
                 };
             }
         }
+        let options = self.config.iter_mut().chain(&mut self.pending);
+        let bare = options.filter(|(key, _)| !matches!(key.as_str(), "description" | "cipassword"));
+        property::reread_unencoded(bare.map(|(_, value)| value));
         let sections = self
             .config
             .iter()
