@@ -3,6 +3,7 @@
 //! `Attr::bool("acpi", "…").default(true).key("acpi")` is all that reading and writing need.
 
 use super::api::{Options, Result};
+use super::text::{as_bytes, from_bytes};
 use crate::framework::{Attr, Kind, Type, Value};
 
 /// Reads a value from the options, given the attribute's key.
@@ -18,6 +19,8 @@ pub struct Binding {
     head: bool,
     absent: Option<Value>,
     pub explicit: bool,
+    read_as_bytes: bool,
+    sent_as_bytes: bool,
     separator: Option<&'static str>,
     codec: Option<Codec>,
     custom: Option<(Reader, Writer)>,
@@ -54,6 +57,16 @@ pub trait Bind: Sized {
     /// What joins the items of a list; a comma unless given.
     fn separator(self, separator: &'static str) -> Self {
         self.bind(|binding| binding.separator = Some(separator))
+    }
+
+    /// Free text in a file that has no encoding, which is to hold it as UTF-8.
+    fn unencoded(self) -> Self {
+        self.bind(|binding| (binding.read_as_bytes, binding.sent_as_bytes) = (true, true))
+    }
+
+    /// A name in such a file. It is sent as it is, since Proxmox looks it up before it writes it.
+    fn names_a_file(self) -> Self {
+        self.bind(|binding| binding.read_as_bytes = true)
     }
 
     /// Converts from and to Proxmox's text. Empty text removes the option.
@@ -93,6 +106,10 @@ pub fn read(attribute: &Attr, options: &Options, slot: &str) -> Option<Value> {
         Some(name) => options.properties(key).get(name).map(str::to_owned),
         None => options.get(key).map(str::to_owned),
     };
+    let text = match binding.read_as_bytes {
+        true => text.as_deref().map(from_bytes),
+        false => text,
+    };
     let value = match (
         binding.custom,
         binding.codec,
@@ -131,6 +148,11 @@ pub fn write(attribute: &Attr, options: &mut Options, slot: &str, value: &Value)
         _ if unset || value.is_null() => String::new(),
         Some((_, encode)) => encode(value),
         None => encode(value, binding.separator.unwrap_or(",")),
+    };
+    let text = binding.property.map_or(text.as_str(), |_| text.trim());
+    let text = match binding.sent_as_bytes {
+        true => as_bytes(text),
+        false => text.to_owned(),
     };
     let part = Some(text.as_str()).filter(|text| !text.is_empty());
     match binding.property {

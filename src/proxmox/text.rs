@@ -55,6 +55,48 @@ pub fn not_zero(text: &Value) -> Result<(), String> {
     }
 }
 
+/// A validator for a value that is one line of a file.
+pub fn one_line(text: &Value) -> Result<(), String> {
+    match text.text().trim().contains(['\n', '\r']) {
+        true => Err("must be one line".into()),
+        false => Ok(()),
+    }
+}
+
+/// A validator for lines that Proxmox trims before it decodes them, taking these bytes for space.
+pub fn not_ending_in(bytes: &'static [u8]) -> impl Fn(&Value) -> Result<(), String> {
+    move |text| {
+        let lines = text.text().lines().map(str::trim_end);
+        let mut cut =
+            lines.filter(|line| bytes.iter().any(|byte| line.as_bytes().ends_with(&[*byte])));
+        match cut.next().and_then(|line| line.chars().next_back()) {
+            Some(last) => Err(format!(
+                "cannot have `{last}` at the end of a line, where Proxmox cuts it in half. Put a full stop after it"
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Whether Proxmox takes it for an email address, and can keep it.
+pub fn email_address(address: &Value) -> Result<(), String> {
+    let is_made_of = |text: &str, allowed: fn(char) -> bool| {
+        text.split('.')
+            .all(|word| !word.is_empty() && word.chars().all(allowed))
+    };
+    let (name, domain) = address.text().trim().split_once('@').unwrap_or_default();
+    let in_name = |c: char| c.is_ascii_digit() || c.is_alphabetic() || "_+-~".contains(c);
+    let is_valid = is_latin1(name)
+        && is_made_of(name, in_name)
+        && is_made_of(domain, |c| c.is_ascii_alphanumeric() || c == '-');
+    match is_valid || address.is_empty() {
+        true => Ok(()),
+        false => Err(
+            "must be an email address, of Latin letters, digits, `.`, `_`, `+`, `-` and `~`".into(),
+        ),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -4,6 +4,7 @@ mod accounts;
 mod checks;
 mod peer;
 mod settings;
+mod text;
 mod tokens;
 
 use pve_sandbox::{Options, Sandbox, Version};

@@ -18,7 +18,7 @@ impl PropertyString {
         };
         Self(
             text.split(',')
-                .map(str::trim)
+                .map(str::trim_ascii)
                 .filter(|part| !part.is_empty())
                 .map(part)
                 .collect(),
@@ -75,7 +75,8 @@ impl PropertyString {
 
 /// The format has no way to escape its separator.
 fn plain(name: &str, value: &str) -> Result<String> {
-    let value = value.trim();
+    // Text that is read a byte to a character may end in what would pass for a wider kind of space.
+    let value = value.trim_ascii();
     if value.is_empty() || value.contains([',', '\n', '\r']) {
         return Err(Error::Unusable(format!(
             "Proxmox cannot store a blank, a comma or a line break in `{name}`"

@@ -6,6 +6,7 @@ use super::settings::{Declare, Slot};
 use crate::framework::{Attr, Value};
 use crate::proxmox::api::{self, Options};
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
+use crate::proxmox::text::not_zero;
 
 const OPTIONS: &[&str] = &["VM.Config.Options"];
 const MAX_DESCRIPTION_CHARS: usize = 8192;
@@ -84,6 +85,7 @@ pub fn description() -> Attr {
             )),
         },
     )
+    .validate(not_zero)
     .normalized(trimmed_text)
     .key("description")
     .codec(|text| text.into(), |text| trimmed_text(text).to_string())

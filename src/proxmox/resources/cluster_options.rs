@@ -4,6 +4,7 @@ use super::crud::{Crud, Destroy, Release, segments};
 use crate::framework::{Attr, Diagnostic, Diagnostics, Nesting, Schema, Value};
 use crate::proxmox::api::{Options, Result};
 use crate::proxmox::binding::{self, Bind, trimmed_text};
+use crate::proxmox::text::{email_address, not_zero};
 
 pub const KEYBOARDS: &[&str] = &[
     "da", "de", "de-ch", "en-gb", "en-us", "es", "fi", "fr", "fr-be", "fr-ca", "fr-ch", "hu", "is",
@@ -41,7 +42,9 @@ fn next_id_fields() -> Vec<Attr> {
 fn notify_fields() -> Vec<Attr> {
     let when = |name, property, doc| Attr::string(name, doc).property(property);
     let target = |name, property, doc| {
-        when(name, property, doc).matching(r"[^\s,]([^,\r\n]*[^\s,])?", "a target's name")
+        when(name, property, doc)
+            .matching(r"[^\s,]([^,\r\n]*[^\s,])?", "a target's name")
+            .unencoded()
     };
     vec![
         when("ha_fencing_mode", "fencing", "Whether fencing is reported.")
@@ -80,11 +83,15 @@ fn general() -> Vec<Attr> {
     let text = |name, doc| Attr::string(name, doc).key(name);
     vec![
         Attr::string("id", "Always `cluster`.").read_only(),
-        text("description", "The notes on the datacenter's page.").normalized(trimmed_text),
+        text("description", "The notes on the datacenter's page.")
+            .validate(not_zero)
+            .normalized(trimmed_text),
         text("email_from", "The sender of notifications.")
-            .matching(r"([^\s@]+@[^\s@]+)?", "an email address"),
+            .validate(email_address)
+            .normalized(trimmed_text),
         text("http_proxy", "The proxy for downloads.")
-            .matching(r"(http://\S*)?", "a URL that begins with http://"),
+            .matching(r"(http://\S*)?", "a URL that begins with http://")
+            .unencoded(),
         text("keyboard", "The default keyboard layout of VNC consoles.").one_of(KEYBOARDS),
         text("language", "The default language of the web interface.").one_of(LANGUAGES),
         text(

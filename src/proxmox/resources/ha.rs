@@ -78,12 +78,7 @@ fn bare_comment() -> Attr {
     };
     section_comment("A note, on one line.", read_bare, encode)
         .validate(text::not_zero)
-        .validate(
-            |comment| match comment.text().trim().contains(['\n', '\r']) {
-                true => Err("must be one line".into()),
-                false => Ok(()),
-            },
-        )
+        .validate(text::one_line)
         .key("comment")
 }
 

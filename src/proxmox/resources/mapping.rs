@@ -96,7 +96,7 @@ fn usb_fields() -> Vec<Attr> {
 fn dir_fields() -> Vec<Attr> {
     let path = part("path", "path", "The folder's absolute path.")
         .required()
-        .codec(|path| text::ungarbled(path).into(), Value::to_string);
+        .names_a_file();
     vec![
         node(),
         path.matching(

@@ -9,6 +9,7 @@ use crate::framework::{Attr, Diagnostics, Provider, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::Options;
 use crate::proxmox::binding::{Bind, trimmed_text};
+use crate::proxmox::text::not_zero;
 
 const SERVER_KEYS: [&str; 3] = ["dns1", "dns2", "dns3"];
 
@@ -108,7 +109,9 @@ fn dns() -> Crud {
         .required()
         .matching(r"\s*\S[^\r\n]*\s*", "a domain, on one line")
         .normalized(trimmed_text)
-        .key("search"),
+        .validate(not_zero)
+        .key("search")
+        .unencoded(),
         Attr::strings(
             "servers",
             "The addresses of up to three name servers, in order.",

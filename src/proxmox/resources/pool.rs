@@ -9,6 +9,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Fields, Request};
 use crate::proxmox::binding::trimmed_text;
 use crate::proxmox::checks::{Needs, Supply};
+use crate::proxmox::text::not_zero;
 
 pub struct Pool;
 
@@ -82,6 +83,7 @@ impl Resource<Proxmox> for Pool {
                     .replaces(),
                 Attr::string("comment", "A note on the pool.")
                     .default("")
+                    .validate(not_zero)
                     .normalized(trimmed_text),
                 members_attribute(),
             ],

@@ -12,6 +12,7 @@ use crate::proxmox::api::Options;
 use crate::proxmox::binding::Bind;
 use crate::proxmox::checks::{Need, Needs};
 use crate::proxmox::resources::crud::{Create, Crud, Update, fill, parse, segments};
+use crate::proxmox::text::email_address;
 
 pub struct Account {
     pub crud: Crud,
@@ -42,8 +43,7 @@ fn user_schema() -> Schema {
             .required()
             .replaces(),
         text("comment", "comment", "A note on the user."),
-        text("email", "email", "The user's email address.")
-            .matching(r"\s*[^\s@:]+@[^\s@:]+\s*", "an email address"),
+        text("email", "email", "The user's email address.").validate(email_address),
         text("first_name", "firstname", "The user's first name."),
         text("last_name", "lastname", "The user's last name."),
         Attr::bool(
@@ -195,6 +195,11 @@ impl Resource<Proxmox> for Account {
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+        if plan.creates() && !self.subject(&plan.planned).id.is_ascii() {
+            let detail = "Proxmox keeps its users in a file without an encoding, and cannot be \
+                relied on to find a name again that is not ASCII. Put that in `first_name` and `last_name`.";
+            plan.diagnostics.error("user_id", "Invalid user_id", detail);
+        }
         self.crud.plan(pve, plan).await?;
         let Some(pve) = pve.filter(|_| plan.writes()) else {
             return Ok(());

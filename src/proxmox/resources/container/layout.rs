@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::proxmox::api::{self, Options};
+use crate::proxmox::text::{as_bytes, from_bytes, is_latin1};
 
 const ADDRESS_PROPERTIES: [&str; 4] = ["ip", "gw", "ip6", "gw6"];
 const MOST_MOUNTS: usize = 256;
@@ -14,6 +15,12 @@ pub const MOST_INTERFACES: usize = 32;
 pub fn usual_path(path: &str) -> String {
     let steps = path.trim().split('/').filter(|step| !step.is_empty());
     format!("/{}", Vec::from_iter(steps).join("/"))
+}
+
+fn mount_path(options: &Options, key: &str) -> String {
+    usual_path(&from_bytes(
+        options.properties(key).get("mp").unwrap_or_default(),
+    ))
 }
 
 /// The numbers of the options `<prefix><n>`, ascending.
@@ -37,7 +44,7 @@ impl<'a> Layout<'a> {
             .into_iter()
             .map(|number| format!("mp{number}"))
         {
-            let path = usual_path(real.properties(&key).get("mp").unwrap_or_default());
+            let path = mount_path(real, &key);
             // A second mount on one path keeps its key, and so is left alone.
             if view.get(&path).is_none() {
                 let value = view.remove(&key).unwrap_or_default();
@@ -90,17 +97,18 @@ impl<'a> Layout<'a> {
             .filter(|(key, _)| key.starts_with('/'))
             .collect();
         mounts.sort_by_key(|(path, _)| paths.iter().position(|listed| listed == path));
+        // A path of the node that is beyond Latin-1 makes Proxmox itself encode the whole file.
+        let is_unencoded = mounts.iter().all(|(_, value)| is_latin1(value));
         for (path, value) in mounts {
             let key = self.place(path, "mp", MOST_MOUNTS, &options)?;
             options.set(&key, value);
-            if options
-                .properties(&key)
-                .get("mp")
-                .map(usual_path)
-                .as_deref()
-                != Some(path)
-            {
-                options.edit(&key, |mount| mount.set("mp", Some(path)))?;
+            if mount_path(&options, &key) != path {
+                let path = if is_unencoded {
+                    as_bytes(path)
+                } else {
+                    path.to_owned()
+                };
+                options.edit(&key, |mount| mount.set("mp", Some(&path)))?;
             }
         }
         for index in numbers(target, "net") {

@@ -1,6 +1,7 @@
 //! Volumes: the one that an option holds, and the one that a configuration asks for.
 
 use crate::proxmox::api::Options;
+use crate::proxmox::text::from_bytes;
 
 pub struct Volume {
     /// Or a path of the node.
@@ -13,7 +14,7 @@ impl Volume {
     pub fn at(options: &Options, slot: &str) -> Option<Self> {
         let properties = options.properties(slot);
         Some(Self {
-            id: properties.head("volume")?.to_owned(),
+            id: from_bytes(properties.head("volume")?),
             mebibytes: properties.get("size").and_then(mebibytes).unwrap_or(0),
         })
     }

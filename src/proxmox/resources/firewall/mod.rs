@@ -18,7 +18,7 @@ use anyhow::Result;
 use super::of_guest::OfGuest;
 use crate::framework::{Apply, Attr, Diagnostic, Plan, Provider, Value};
 use crate::proxmox::binding::trimmed_text;
-use crate::proxmox::text::not_zero;
+use crate::proxmox::text::{not_ending_in, not_zero, one_line};
 use crate::proxmox::{Proxmox, api};
 
 /// All of the cluster's firewall is one file, so parallel resources queue for its lock.
@@ -88,15 +88,8 @@ fn comment_attribute(doc: &'static str) -> Attr {
         .default("")
         .normalized(trimmed_text)
         .validate(not_zero)
-        .validate(|comment| match comment.text().trim() {
-            text if text.contains(['\n', '\r']) => Err("must be a single line".into()),
-            // The line is trimmed before it is decoded, and this byte passes for a no-break space.
-            text if text.as_bytes().ends_with(&[0xA0]) => Err(format!(
-                "cannot end in `{}`, which Proxmox cuts in half there. Put a full stop after it",
-                text.chars().next_back().unwrap_or_default()
-            )),
-            _ => Ok(()),
-        })
+        .validate(one_line)
+        .validate(not_ending_in(&[0xA0]))
 }
 
 fn may_have_happened(write: &api::Result<()>) -> bool {

@@ -8,6 +8,7 @@ use ipnet::{Ipv4Net, Ipv6Net};
 use super::Interface;
 use crate::framework::{Attr, Diagnostics, Plan, Schema, Value};
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
+use crate::proxmox::text::{not_ending_in, not_zero};
 
 fn address<T: FromStr>(name: &'static str, example: &'static str, doc: &'static str) -> Attr {
     Attr::string(name, doc)
@@ -57,6 +58,8 @@ fn schema(doc: &'static str, name: Attr, own: Vec<Attr>) -> Schema {
             .between(1280, 65520)
             .key("mtu"),
         Attr::string("comment", "A note on the interface.")
+            .validate(not_zero)
+            .validate(not_ending_in(&[0x85, 0xA0]))
             .key("comments")
             .normalized(|comment| {
                 let comment = trimmed_text(comment);

@@ -25,6 +25,11 @@ fn check_environment(variables: &Value) -> Result<(), String> {
                 "cannot hold a line break or control character, as {name} does"
             ));
         }
+        if value.text().ends_with([' ', '\t']) {
+            return Err(format!(
+                "cannot have a value that ends in a space, as {name} does, since Proxmox drops it"
+            ));
+        }
     }
     Ok(())
 }
@@ -44,6 +49,7 @@ fn environment() -> Attr {
         )
     })
     .key("env")
+    .unencoded()
     .codec(
         |text| {
             Value::object(
@@ -108,6 +114,7 @@ pub fn attributes() -> Vec<Attr> {
             "An executable snippet that Proxmox runs at each start and stop.",
         )
         .key("hookscript")
+        .names_a_file()
         .root_only(),
         Attr::block(
             "console",
@@ -194,7 +201,8 @@ pub fn attributes() -> Vec<Attr> {
                 Attr::string("path", "The device's path.")
                     .required()
                     .matching(r"\s*/dev/[^,]+", "a path under /dev")
-                    .head("path"),
+                    .head("path")
+                    .names_a_file(),
                 flag("deny_write", "Whether the device is read-only.").property("deny-write"),
                 amount("uid", "The owner of the device in the container.").property("uid"),
                 amount("gid", "The group of the device in the container.").property("gid"),

@@ -20,6 +20,18 @@ fn are_addresses(value: &Value) -> Result<(), String> {
     }
 }
 
+fn are_domains(value: &Value) -> Result<(), String> {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.trim_matches('-') == label
+            && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    match split_list(value.text()).all(|domain| domain.split('.').all(is_label)) {
+        true => Ok(()),
+        false => Err("must hold DNS names: ASCII letters, digits, hyphens and dots".into()),
+    }
+}
+
 fn words(text: &Value) -> Value {
     Vec::from_iter(split_list(text.text())).join(" ").into()
 }
@@ -85,6 +97,7 @@ pub fn attributes() -> Vec<Attr> {
                 "domain",
                 "The search domains in order, separated by spaces.",
             )
+            .validate(are_domains)
             .normalized(words)
             .key("searchdomain")
             .codec(|names| names.into(), |names| words(names).to_string()),
@@ -108,6 +121,7 @@ pub fn attributes() -> Vec<Attr> {
             .matching(r"[^\x00-\x08\x0a-\x1F\x7F]+\s*", "one line")
             .normalized(trimmed_text)
             .key("entrypoint")
+            .unencoded()
             .codec(|command| command.into(), |command| trimmed_text(command).to_string())
             .needs(OPTIONS)
             .restarts(),

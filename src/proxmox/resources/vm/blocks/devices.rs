@@ -66,6 +66,7 @@ pub fn attributes() -> Vec<Attr> {
                 .default("socket")
                 .matching(r"socket|/dev/[^,\s]+", "socket or a path under /dev")
                 .head("device")
+                .unencoded()
                 .root_when(|device| device.text() != "socket"),
         ],
     );

@@ -5,6 +5,7 @@ use crate::framework::{Attr, Value};
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::settings::{Declare, Edit, Slot};
 use crate::proxmox::resources::vm::drive::{Drive, Use, holds};
+use crate::proxmox::text::from_bytes;
 
 pub const BUSES: &str = r"ide[0-3]|sata[0-5]|scsi([0-9]|[12][0-9]|30)|virtio([0-9]|1[0-5])";
 
@@ -136,7 +137,7 @@ fn cdrom() -> Attr {
             .matching(r"none|cdrom|[^:,\s]+:[^,\r\n]+", "none, cdrom, or a volume id such as local:iso/debian.iso")
             .normalized(medium)
             .custom(
-                |options, slot| options.properties(slot).head("file").into(),
+                |options, slot| options.properties(slot).head("file").map(from_bytes).into(),
                 |options, slot, file_id| {
                     options.edit(slot, |drive| {
                         drive.set_head("file", medium(file_id).as_str())?;

@@ -6,6 +6,7 @@ use crate::proxmox::binding::{Bind, trimmed_text};
 use crate::proxmox::guest::common::{description, startup, tags};
 use crate::proxmox::guest::settings::Declare;
 use crate::proxmox::resources::cluster_options::KEYBOARDS;
+use crate::proxmox::text::one_line;
 
 const SYSTEMS: &[&str] = &[
     "l24", "l26", "other", "solaris", "w2k", "w2k3", "w2k8", "win7", "win8", "win10", "win11",
@@ -41,7 +42,7 @@ pub fn attributes() -> Vec<Attr> {
         startup(),
         Attr::bool("on_boot", "Whether the VM starts with its node.").default(true).key("onboot").absent(false).needs(OPTIONS).not_inherited(),
         flag("protection", "Whether Proxmox refuses to remove the VM or its disks.").key("protection").needs(OPTIONS),
-        super::file_id("hook_script_file_id", "An executable snippet that Proxmox runs at each start and stop.").default("").key("hookscript").root_only(),
+        super::file_id("hook_script_file_id", "An executable snippet that Proxmox runs at each start and stop.").default("").key("hookscript").names_a_file().root_only(),
         Attr::bool("acpi", "Whether the VM has ACPI.").default(true).key("acpi").needs(HARDWARE).restarts(),
         Attr::strings("boot_order", "The devices to boot from. A new VM tries its CD-ROM, its first disk on each bus, then `net0`.")
             .computed()
@@ -69,7 +70,9 @@ pub fn attributes() -> Vec<Attr> {
         Attr::string("keyboard_layout", "The console's keyboard layout.").default("en-us").one_of(KEYBOARDS).key("keyboard").needs(OPTIONS).restarts(),
         text("kvm_arguments", "Further arguments for QEMU.")
             .normalized(trimmed_text)
+            .validate(one_line)
             .key("args")
+            .unencoded()
             .codec(|text| text.into(), |arguments| trimmed_text(arguments).to_string())
             .root_only()
             .restarts(),

@@ -10,6 +10,7 @@ use crate::proxmox::binding::{Bind, trimmed_text};
 use crate::proxmox::guest::common::{lines, one_line_each, public_keys};
 use crate::proxmox::guest::settings::{Change, Declare, Slot};
 use crate::proxmox::resources::vm::drive::{Use, holds};
+use crate::proxmox::text::one_line;
 
 /// What Proxmox shows in place of a password.
 pub const MASKED_PASSWORD: &str = "**********";
@@ -23,7 +24,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
 
 fn user_account() -> Attr {
     Attr::block("user_account", "The default user. Ignored by the guest if `user_data_file_id` is set.", vec![
-        text("username", "The user's name.").normalized(trimmed_text).key("ciuser").codec(|name| name.into(), |name| trimmed_text(name).to_string()),
+        text("username", "The user's name.").validate(one_line).normalized(trimmed_text).key("ciuser").unencoded().codec(|name| name.into(), |name| trimmed_text(name).to_string()),
         text("password", "The user's password, or its hash. It is kept in the state.").sensitive().key("cipassword"),
         Attr::string("password_wo", "The password, kept out of plan and state. It is sent when `password_wo_version` changes.").write_only().conflicts_with("password"),
         Attr::int("password_wo_version", "Change it to send `password_wo` again."),
@@ -78,6 +79,7 @@ fn snippet(name: &'static str, part: &'static str, doc: &'static str) -> Attr {
         .computed()
         .key("cicustom")
         .property(part)
+        .names_a_file()
         .absent("")
         .sticky(false)
 }
@@ -125,7 +127,9 @@ pub fn attributes() -> Vec<Attr> {
                 vec![
                     text("domain", "The search domains, separated by spaces.")
                         .normalized(trimmed_text)
+                        .validate(one_line)
                         .key("searchdomain")
+                        .unencoded()
                         .codec(
                             |names| names.into(),
                             |names| trimmed_text(names).to_string(),

@@ -51,6 +51,7 @@ pub fn attributes() -> Vec<Attr> {
                 .absent(true),
             text("rom_file", "A ROM under /usr/share/kvm.")
                 .property("romfile")
+                .unencoded()
                 .root_only(),
             flag("xvga", "Whether it is the primary graphics card.").property("x-vga"),
         ],
