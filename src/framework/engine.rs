@@ -15,6 +15,9 @@ use super::{
 /// Marks a state between an import and the read that follows it.
 const IMPORTED: &str = "just_imported";
 
+/// Marks a plan that was spared its refusals because the run looked like a destroy.
+const FOR_DESTROY: &str = "planned_for_destroy";
+
 /// The answer to a call. `value` is in the shape of the type's schema.
 #[derive(Default)]
 pub struct Outcome {
@@ -272,6 +275,14 @@ impl<C: Send + Sync> Engine<C> {
             plan.replace
                 .extend(schema.replacements(&plan.planned, &plan.prior));
         }
+        // A destroy first plans the configuration as it stands, and throws that plan away.
+        if (plan.writes() || (!plan.destroys() && plan.diagnostics.has_errors()))
+            && (self.provider.is_destroy)()
+        {
+            let findings = std::mem::take(&mut plan.diagnostics);
+            plan.diagnostics.admit(findings, true);
+            plan.private.set(FOR_DESTROY, true);
+        }
         Ok(Outcome {
             replace: plan.replace,
             ..Outcome::new(schema, &plan.planned, plan.private, plan.diagnostics)
@@ -332,6 +343,13 @@ impl<C: Send + Sync> Engine<C> {
             schema, behaviour, ..
         } = resource;
         let client = self.client()?;
+        // Both halves of a replacement carry the mark, so it stops before anything is destroyed.
+        if apply.private.remove(FOR_DESTROY) {
+            bail!(
+                "this change was planned without its checks, because the command line or TF_CLI_ARGS \
+                 looked like that of a destroy. Nothing was changed. Plan again without `-destroy` there."
+            );
+        }
         if apply.planned.is_null() {
             behaviour.delete(client, apply).await?;
             apply.state = Value::Null;

@@ -148,6 +148,9 @@ pub struct Provider<C> {
     pub resources: Vec<Registered<dyn Resource<C>>>,
     pub data_sources: Vec<Registered<dyn DataSource<C>>>,
     pub ephemerals: Vec<Registered<dyn Ephemeral<C>>>,
+    /// Whether the run looks like a destroy. If so, no create or update fails its plan, and none
+    /// can be applied.
+    pub is_destroy: fn() -> bool,
 }
 
 impl<C: Sync + 'static> Provider<C> {
@@ -157,6 +160,7 @@ impl<C: Sync + 'static> Provider<C> {
             resources: Vec::new(),
             data_sources: Vec::new(),
             ephemerals: Vec::new(),
+            is_destroy: || false,
         }
     }
 

@@ -29,5 +29,8 @@ pub struct Proxmox {
 }
 
 pub fn provider() -> Provider<Proxmox> {
-    resources::register(Provider::new("proxmox", config::ProviderBlock))
+    resources::register(Provider {
+        is_destroy: crate::run::is_destroy,
+        ..Provider::new("proxmox", config::ProviderBlock)
+    })
 }

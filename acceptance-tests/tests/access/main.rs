@@ -1,6 +1,7 @@
 //! Access control, and the other plain types: hardware mappings, HA, and node and cluster settings.
 
 mod accounts;
+mod aliases;
 mod checks;
 mod peer;
 mod settings;

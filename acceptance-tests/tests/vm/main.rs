@@ -2,6 +2,7 @@
 
 mod clones;
 mod connection;
+mod destroy_hint;
 mod disks;
 mod gateways;
 mod generated;

@@ -4,8 +4,10 @@
 //! a warning, and each says how to fix it.
 
 mod ssh;
+mod supply;
 mod verdict;
 
+pub use supply::{Access, PlannedAccess, Supply};
 pub use verdict::{Finding, Need};
 
 use super::Proxmox;
@@ -15,17 +17,6 @@ use crate::run;
 
 pub const SWITCH: &str =
     "To skip the checks at plan, set `plan_checks = false` in the provider block.";
-
-/// What a resource in this run provides. It only turns an error into a warning.
-#[derive(Clone, Copy, Hash)]
-pub enum Supply<'a> {
-    /// A user, group, role, token or ACL.
-    Access,
-    Bridge(&'a str),
-    Pool(&'a str),
-    /// By its volume id.
-    File(&'a str),
-}
 
 /// What a change needs, each with the path of the attribute that calls for it.
 #[derive(Default)]
@@ -121,18 +112,6 @@ impl Proxmox {
             diagnostics.push(finding.into_diagnostic().at(at));
         }
     }
-
-    /// Notes that a resource in this plan will provide something, so that its lack is only a doubt.
-    pub fn supplies(&self, supply: Supply) {
-        if self.plan_checks {
-            run::record(supply);
-        }
-    }
-}
-
-/// Whether a resource in this plan, under any provider alias, will provide this.
-pub fn is_supplied(supply: Supply) -> bool {
-    run::is_recorded(supply)
 }
 
 impl Finding {

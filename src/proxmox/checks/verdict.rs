@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::future::{BoxFuture, join_all};
 
-use super::{Supply, is_supplied};
+use super::supply::{PlannedAccess, Supply, is_supplied};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Fields, Result};
 use crate::proxmox::binding::split_list;
@@ -73,17 +73,15 @@ impl Proxmox {
     ) -> BoxFuture<'a, Vec<(String, Finding)>> {
         Box::pin(async move {
             let mut findings = Vec::new();
-            let mut missing: BTreeMap<&str, (&str, Vec<&str>)> = BTreeMap::new();
+            let mut missing: BTreeMap<&str, (&str, Vec<&str>, bool)> = BTreeMap::new();
             let verdicts = join_all(needs.iter().map(|(_, need)| self.judge(need))).await;
             for ((at, need), verdict) in needs.iter().zip(verdicts) {
                 match (verdict, need) {
                     (Ok(Verdict::Lacks), Need::Privilege { paths, any_of }) => {
                         if let Some(path) = paths.first() {
-                            missing
-                                .entry(path)
-                                .or_insert((at, Vec::new()))
-                                .1
-                                .extend(any_of.first());
+                            let lack = missing.entry(path).or_insert((at, Vec::new(), false));
+                            lack.1.extend(any_of.first());
+                            lack.2 |= !self.is_granted_in_this_run(paths, any_of).await;
                         }
                     }
                     (Ok(Verdict::Unmet(finding)), _) => findings.push((at.clone(), finding)),
@@ -94,14 +92,13 @@ impl Proxmox {
                     }
                 }
             }
-            for (path, (at, privileges)) in missing {
+            for (path, (at, privileges, certain)) in missing {
                 let detail = format!(
                     "{} lacks {} on {path}. {}",
                     self.api.credentials().principal(),
                     privileges.join(", "),
                     self.cluster.how_to_grant(path, &privileges).await
                 );
-                let certain = !is_supplied(Supply::Access);
                 findings.extend(
                     finding(certain, "Missing privileges", detail)
                         .map(|finding| (at.to_owned(), finding)),
@@ -148,6 +145,18 @@ impl Proxmox {
             }
         }
         Ok(false)
+    }
+
+    async fn is_granted_in_this_run(&self, paths: &[String], privileges: &[&str]) -> bool {
+        let (planned, principal) = (PlannedAccess::so_far(), self.api.credentials().principal());
+        if !planned.has_grants() {
+            return false;
+        }
+        let roles = self.cluster.access_list("roles").await.unwrap_or_default();
+        let is_given_on = |path: &String| {
+            (privileges.iter()).any(|privilege| planned.gives(principal, path, privilege, &roles))
+        };
+        paths.iter().any(is_given_on)
     }
 
     fn judge_root(&self, what: &str) -> Option<Finding> {
@@ -261,7 +270,8 @@ impl Proxmox {
     }
 
     async fn judge_bridge(&self, node: &str, bridge: &str) -> Result<Option<Finding>> {
-        if is_supplied(Supply::Bridge(bridge)) || !self.is_online(node).await? {
+        let is_made_on = |node| is_supplied(Supply::Bridge { node, name: bridge });
+        if is_made_on(node) || is_made_on("") || !self.is_online(node).await? {
             return Ok(None);
         }
         let bridges = self.cluster.bridges(node).await?;

@@ -10,7 +10,7 @@ pub use environment::{FromEnvironment, Variables, with_environment};
 use tokio_util::sync::CancellationToken;
 
 use super::api::{Client, Credentials, Error};
-use super::checks::{self, Supply};
+use super::checks::{self, PlannedAccess};
 use super::resources::files::Ledger;
 use super::{Proxmox, cluster::Cluster};
 use crate::framework::{Attr, Configure, Diagnostic, Query, Schema, Value};
@@ -60,7 +60,7 @@ impl Configure<Proxmox> for ProviderBlock {
         if proxmox.plan_checks
             && let Err(problem) = proxmox.try_login().await
         {
-            if checks::is_supplied(Supply::Access) {
+            if PlannedAccess::so_far().makes_login(proxmox.api.credentials().principal()) {
                 query.diagnostics.push(problem.softened());
             } else {
                 return Err(problem.into());

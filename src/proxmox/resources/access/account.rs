@@ -5,7 +5,7 @@ use async_trait::async_trait;
 
 use super::fields::{NEVER, date, expiration_date, note, plain_name, seconds, user_id};
 use super::grant::{Grant, Subject, path_attribute, role_attribute};
-use super::{password, supply_access};
+use super::{password, supply};
 use crate::framework::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::Options;
@@ -213,7 +213,7 @@ impl Resource<Proxmox> for Account {
                     .await?;
             }
         }
-        supply_access(pve, plan);
+        supply::of_account(pve, plan, self.kind).await;
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 
 use super::fields::{plain_name, user_id};
 use super::grant::{Grant, Subject, path_attribute, role_attribute};
-use super::supply_access;
+use super::supply;
 use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::resources::crud::{fill, parse};
@@ -18,9 +18,14 @@ const HOLDERS: [(&str, &str); 3] = [
 
 pub struct Acl;
 
-fn grant(acl: &Value) -> Grant<'_> {
+/// Its kind, and the attribute that names it.
+fn holder(acl: &Value) -> (&'static str, &'static str) {
     let holder = HOLDERS.iter().find(|(_, name)| !acl[*name].is_null());
-    let (kind, name) = *holder.unwrap_or(&HOLDERS[0]);
+    *holder.unwrap_or(&HOLDERS[0])
+}
+
+fn grant(acl: &Value) -> Grant<'_> {
+    let (kind, name) = holder(acl);
     let id = acl[name].text();
     Grant::new(Subject { kind, id }, acl)
 }
@@ -77,7 +82,8 @@ impl Resource<Proxmox> for Acl {
                 .check(pve, plan, |attribute| attribute)
                 .await?;
         }
-        supply_access(pve, plan);
+        let (kind, name) = holder(&planned);
+        supply::of_grant(pve, plan, kind, &planned[name], &planned).await;
         Ok(())
     }
 

@@ -27,7 +27,7 @@ pub struct Grant<'a> {
 }
 
 /// Proxmox's spelling: one leading slash, no doubled or trailing one.
-fn normal_path(path: &str) -> String {
+pub fn normal_path(path: &str) -> String {
     let parts: Vec<_> = path.trim().split('/').filter(|p| !p.is_empty()).collect();
     format!("/{}", parts.join("/"))
 }

@@ -8,11 +8,11 @@ mod grant;
 mod password;
 mod role;
 mod sources;
+mod supply;
 mod token;
 
-use crate::framework::{Plan, Provider};
+use crate::framework::Provider;
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::Supply;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     let tokens = &[
@@ -30,12 +30,4 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         .resource(tokens, token::token())
         .ephemeral(tokens, ephemeral_token::EphemeralToken);
     sources::register(provider)
-}
-
-/// Notes that this change may give a later step the privileges that it lacks now. It comes after
-/// the change's own checks, which it must not excuse.
-fn supply_access(pve: &Proxmox, plan: &Plan) {
-    if !plan.diagnostics.has_errors() {
-        pve.supplies(Supply::Access);
-    }
 }

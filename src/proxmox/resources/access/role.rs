@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 
 use super::fields::plain_name;
-use super::supply_access;
+use super::supply;
 use crate::framework::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Fields, Options};
@@ -82,11 +82,13 @@ impl Resource<Proxmox> for Role {
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         self.0.plan(pve, plan).await?;
-        let Some(pve) = pve.filter(|pve| plan.writes() && pve.checks_enabled()) else {
+        let Some(pve) = pve.filter(|_| plan.writes()) else {
             return Ok(());
         };
-        let roles = pve.cluster.access_list("roles").await?;
-        if let Some((at, detail)) = refusal(&plan.planned, &roles) {
+        if pve.checks_enabled()
+            && let Some((at, detail)) =
+                refusal(&plan.planned, &*pve.cluster.access_list("roles").await?)
+        {
             let summary = "Proxmox would refuse this role".into();
             let finding = Finding {
                 certain: true,
@@ -95,7 +97,7 @@ impl Resource<Proxmox> for Role {
             };
             plan.diagnostics.push(finding.into_diagnostic().at(at));
         }
-        supply_access(pve, plan);
+        supply::of_role(pve, plan).await;
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 
 use super::fields::{date, expiration_date, note, seconds, token_name, user_id};
-use super::supply_access;
+use super::supply;
 use crate::framework::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Error, Fields, Options, Request};
@@ -122,14 +122,17 @@ impl Resource<Proxmox> for Token {
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
-        let Some(pve) = pve.filter(|pve| plan.writes() && pve.checks_enabled()) else {
+        let Some(pve) = pve.filter(|_| plan.writes()) else {
             return Ok(());
         };
-        if let Some(user) = plan.planned["user_id"].filled() {
+        if let Some(user) = plan.planned["user_id"]
+            .filled()
+            .filter(|_| pve.checks_enabled())
+        {
             pve.check(needs(pve, user).await, &mut plan.diagnostics)
                 .await;
         }
-        supply_access(pve, plan);
+        supply::of_token(pve, plan);
         Ok(())
     }
 

@@ -15,7 +15,6 @@ use crate::framework::{Diagnostic, Diagnostics, Plan, Severity, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};
-use crate::run;
 
 pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     plan.config = intent::usual(&plan.config);
@@ -118,8 +117,7 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan, guest: &Guest) -> R
         }
         forget_outdated(plan, restarts, migrates);
     }
-    let must_pass = only_drift || run::is_destroy();
-    plan.diagnostics.admit(findings, must_pass);
+    plan.diagnostics.admit(findings, only_drift);
     Ok(())
 }
 

@@ -178,7 +178,8 @@ impl Resource<Proxmox> for Interface {
             .filled()
             .filter(|_| self.kind == "bridge" && plan.writes())
         {
-            pve.supplies(Supply::Bridge(name));
+            let node = plan.planned["node_name"].text();
+            pve.supplies(Supply::Bridge { node, name });
         }
         let only_the_timeout = plan
             .planned

@@ -14,7 +14,6 @@ use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};
-use crate::run;
 
 /// Terraform plans a replacement as an update and then a create. This private key carries the
 /// volumes that will be lost from the first to the second.
@@ -97,7 +96,7 @@ fn refuse_doomed_volumes(plan: &mut Plan) {
     let doomed: Vec<String> = plan.private.get(DOOMED).unwrap_or_default();
     for (index, disk) in plan.planned["disk"].items().iter().enumerate() {
         let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
-        if doomed.contains(&volume) && !run::is_destroy() {
+        if doomed.contains(&volume) {
             let detail = format!(
                 "Replacing the VM destroys {volume}, so the new one cannot attach it. Remove `path_in_datastore` to get a new, empty disk."
             );
@@ -143,8 +142,7 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         warnings::of_loss(plan, &guest, "replaced");
         return Ok(());
     }
-    let destroys = run::is_destroy();
-    plan.diagnostics.admit(held, destroys);
+    plan.diagnostics.extend(held);
     let restart_owed = record.restart_owed && plan.planned["reboot_after_update"].is_true();
     if plan.planned == plan.prior && !restart_owed {
         return Ok(());
@@ -165,7 +163,7 @@ async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     };
     let mut work = decide(&situation, &prior, &wanted)?;
     let mut refusals = std::mem::take(&mut work.refusals);
-    let must_pass = destroys || record.only_undoes_drift(&ATTRIBUTES, plan);
+    let must_pass = record.only_undoes_drift(&ATTRIBUTES, plan);
     let restarts = warnings::of_update(plan, &record, &guest, &work, &mut refusals);
     forget_outdated(plan, &work, restarts, placement == Placement::Migrates);
 

@@ -91,7 +91,6 @@ impl Resource<Proxmox> for Download {
         if let Some(Err(error)) = &offer
             && needs_name
             && !plan.creates()
-            && !crate::run::is_destroy()
         {
             let detail = format!(
                 "{error}\n\nWithout the file's new name, the stored file would be removed first. Correct the URL, or set `file_name`."

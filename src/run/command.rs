@@ -1,0 +1,98 @@
+//! Reads Terraform's or OpenTofu's command line as they do.
+
+/// The options of `plan` and `apply` that take the next word as their value.
+const WITH_VALUE: [&str; 14] = [
+    "backup",
+    "exclude",
+    "exclude-file",
+    "generate-config-out",
+    "lock-timeout",
+    "out",
+    "parallelism",
+    "replace",
+    "state",
+    "state-out",
+    "target",
+    "target-file",
+    "var",
+    "var-file",
+];
+
+/// `arguments` are those after the program's name, and `variable` reads its environment.
+pub fn is_destroy(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> bool {
+    let mut arguments = arguments.iter().skip_while(|word| word.starts_with('-'));
+    let command = arguments.next().map_or("", String::as_str);
+    if !matches!(command, "plan" | "apply") {
+        return command == "destroy";
+    }
+    let implied = [format!("TF_CLI_ARGS_{command}"), "TF_CLI_ARGS".into()];
+    let implied = implied
+        .iter()
+        .filter_map(|name| shlex::split(&variable(name)?));
+    let mut words = implied.flatten().chain(arguments.cloned());
+    let mut destroys = false;
+    // The options end at the first other word, and the last `-destroy` counts.
+    while let Some(word) = words.next().filter(|it| it.starts_with('-') && it != "--") {
+        let option = word.trim_start_matches('-');
+        match option.split_once('=') {
+            Some(("destroy", value)) => {
+                destroys = matches!(value, "1" | "t" | "T" | "true" | "TRUE" | "True");
+            }
+            None if option == "destroy" => destroys = true,
+            None if WITH_VALUE.contains(&option) => drop(words.next()),
+            _ => {}
+        }
+    }
+    destroys
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn reads(line: &str, environment: &str) -> bool {
+        let variable = |name: &str| Some(environment.strip_prefix(name)?.strip_prefix('=')?.into());
+        is_destroy(&shlex::split(line).unwrap(), variable)
+    }
+
+    #[test]
+    fn a_destroy_is_told_from_a_command_that_only_holds_the_word() {
+        for (line, environment, expected) in [
+            ("destroy -auto-approve", "", true),
+            ("-chdir=infra destroy", "", true),
+            ("plan -out plan --destroy", "", true),
+            ("apply -auto-approve -destroy=1", "", true),
+            ("plan", "TF_CLI_ARGS_plan=-lock=false '-destroy'", true),
+            ("apply", "TF_CLI_ARGS=-destroy", true),
+            ("apply", "TF_CLI_ARGS_plan=-destroy", false),
+            ("plan -destroy=false", "TF_CLI_ARGS_plan=-destroy", false),
+            ("plan", "TF_CLI_ARGS_plan=-var 'a=b -destroy'", false),
+            ("apply -var destroy=true", "", false),
+            ("plan -out destroy", "", false),
+            ("plan -out -destroy", "", false),
+            ("apply destroy", "", false),
+            ("-chdir=destroy apply", "", false),
+            ("import a.b destroy", "", false),
+            ("", "", false),
+        ] {
+            assert_eq!(reads(line, environment), expected, "{environment} {line}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_value_of_an_option_makes_a_destroy(
+            option in prop::sample::select(&WITH_VALUE[..]),
+            value in "-{0,2}(destroy)?(=true)?[ 'é]?",
+        ) {
+            for words in [vec![format!("-{option}={value}")], vec![format!("-{option}"), value]] {
+                let arguments = [vec!["apply".to_owned()], words].concat();
+                prop_assert!(!is_destroy(&arguments, |_| None));
+            }
+        }
+    }
+}

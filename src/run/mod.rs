@@ -1,0 +1,55 @@
+//! Two hints about the Terraform run as a whole, which the protocol does not give: that it is a
+//! destroy, and what its other plugin processes have planned.
+//!
+//! Either may be wrong or missing. So a hint only spares the user a refusal at plan, and never
+//! decides what is written.
+
+mod command;
+pub mod notes;
+
+use std::sync::LazyLock;
+
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
+
+#[derive(Default)]
+struct Process {
+    id: u32,
+    /// Ids are reused.
+    started: u64,
+    parent: Option<u32>,
+    arguments: Vec<String>,
+}
+
+impl Process {
+    fn find(id: u32) -> Option<Self> {
+        let (mut system, pid) = (System::new().ok()?, Pid::from_u32(id));
+        let wanted = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_cmd(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
+        let process = system.process(pid)?;
+        let arguments = process.cmd().iter().skip(1);
+        Some(Self {
+            id,
+            started: process.start_time(),
+            parent: process.parent().map(Pid::as_u32),
+            arguments: arguments
+                .map(|word| word.to_string_lossy().into())
+                .collect(),
+        })
+    }
+}
+
+/// The process that started this one.
+static TERRAFORM: LazyLock<Option<Process>> =
+    LazyLock::new(|| Process::find(Process::find(std::process::id())?.parent?));
+
+/// Terraform plans an update before it destroys, and does not tell the provider why. Its command
+/// line does.
+pub fn is_destroy() -> bool {
+    static IS_DESTROY: LazyLock<bool> = LazyLock::new(|| {
+        let variable = |name: &str| std::env::var(name).ok();
+        (TERRAFORM.as_ref()).is_some_and(|cli| command::is_destroy(&cli.arguments, variable))
+    });
+    *IS_DESTROY
+}

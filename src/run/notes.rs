@@ -1,0 +1,111 @@
+//! Notes between the plugin processes of one run: each provider alias is one, at plan and again at
+//! apply.
+//!
+//! They are lines of JSON in one file in Terraform's data folder, named for the CLI's process. The
+//! first note of a run removes the files of runs that have ended.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Process, TERRAFORM};
+
+const FOLDER: &str = "proxmox-planned";
+
+/// What this process has noted or read. It suffices for one alias where no file can be written.
+#[derive(Default)]
+struct Notes {
+    lines: HashSet<String>,
+    bytes_read: u64,
+    has_swept: bool,
+}
+
+static NOTES: LazyLock<Mutex<Notes>> = LazyLock::new(Mutex::default);
+
+fn notes() -> MutexGuard<'static, Notes> {
+    NOTES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn folder() -> PathBuf {
+    let data = std::env::var_os("TF_DATA_DIR").filter(|path| !path.is_empty());
+    PathBuf::from(data.unwrap_or(".terraform".into())).join(FOLDER)
+}
+
+fn file_name(cli: &Process) -> String {
+    format!("{}-{}", cli.id, cli.started)
+}
+
+fn file() -> io::Result<PathBuf> {
+    let cli = TERRAFORM.as_ref().ok_or(io::ErrorKind::NotFound)?;
+    Ok(folder().join(file_name(cli)))
+}
+
+fn sweep(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)?.flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let id = name.split('-').next().and_then(|id| id.parse().ok());
+        if id.and_then(Process::find).map(|cli| file_name(&cli)) != Some(name) {
+            // Another alias may be sweeping too.
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    Ok(())
+}
+
+impl Notes {
+    fn append(&mut self, line: &str) -> io::Result<()> {
+        let path = file()?;
+        if !std::mem::replace(&mut self.has_swept, true) {
+            fs::create_dir_all(folder())?;
+            sweep(&folder())?;
+        }
+        let mut file = File::options().create(true).append(true).open(path)?;
+        file.write_all(format!("{line}\n").as_bytes())
+    }
+
+    fn catch_up(&mut self) -> io::Result<()> {
+        let mut file = File::open(file()?)?;
+        file.seek(SeekFrom::Start(self.bytes_read))?;
+        let mut text = String::new();
+        file.read_to_string(&mut text)?;
+        for line in text.split_inclusive('\n').filter(|it| it.ends_with('\n')) {
+            self.bytes_read += line.len() as u64;
+            self.lines.insert(line.trim_end().to_owned());
+        }
+        Ok(())
+    }
+}
+
+fn current() -> MutexGuard<'static, Notes> {
+    let mut notes = notes();
+    // Most runs leave no note, and so no file.
+    let _ = notes.catch_up();
+    notes
+}
+
+pub fn leave(note: &impl Serialize) {
+    let (mut notes, line) = (notes(), serde_json::to_string(note).unwrap_or_default());
+    if notes.lines.insert(line.clone())
+        && let Err(error) = notes.append(&line)
+    {
+        tracing::debug!("other provider aliases will not learn of {line}: {error}");
+    }
+}
+
+pub fn has(note: &impl Serialize) -> bool {
+    serde_json::to_string(note).is_ok_and(|line| current().lines.contains(&line))
+}
+
+/// The notes of one type.
+pub fn all<T: DeserializeOwned>() -> Vec<T> {
+    let notes = current();
+    let lines = notes.lines.iter();
+    lines
+        .filter_map(|it| serde_json::from_str(it).ok())
+        .collect()
+}
