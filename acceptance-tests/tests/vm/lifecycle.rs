@@ -305,11 +305,12 @@ fn set_up_mistakes_fail_the_plan_with_their_fix_and_never_a_destroy() {
     let (pve, tf) = start();
     tf.config(vm("made", "started = false"));
     tf.apply_only();
-    let account = pve.account_without("limited", &["VM.Config.Memory"]);
+    let account = pve.account_without("limited", &["VM.Config.Memory", "Sys.Console"]);
     tf.env("PROXMOX_VE_API_TOKEN", &account.token);
     tf.config(
         [
             vm("made", "started = false\nmemory { dedicated = 1024 }"),
+            vm("drive", "cdrom {}"),
             vm("root", "kvm_arguments = \"-x\""),
             vm("storage", &disk("scsi0", "datastore_id = \"nowhere\"")),
             vm("content", &disk("scsi0", "datastore_id = \"local\"")),
@@ -323,7 +324,11 @@ fn set_up_mistakes_fail_the_plan_with_their_fix_and_never_a_destroy() {
         .about(&address("made"))
         .at("dedicated")
         .says("-privs \"VM.Config.Memory\" -append")
+        .says("VM.Config.Memory is needed for `memory.dedicated`.")
         .says("plan_checks = false");
+    errors
+        .saying("Sys.Console is needed for `cdrom`")
+        .says("set `file_id = \"none\"` instead");
     errors.saying("root@pam").at("kvm_arguments");
     errors.saying("No such storage").at("datastore_id");
     errors.saying("pvesm set local --content backup,images,import,iso,snippets,vztmpl");

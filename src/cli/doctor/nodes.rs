@@ -104,7 +104,7 @@ async fn storages(pve: &Proxmox, node: &str, enabled: &[&Json], report: &mut Rep
             storage: candidate.text("storage"),
             content: content.into(),
         };
-        for (_, finding) in pve.examine(&[(String::new(), need)]).await {
+        for (_, finding) in pve.examine(&need.into()).await {
             report.note(
                 "storage",
                 format!("{node} has no storage for {what}"),

@@ -3,6 +3,7 @@
 //! A type lists what its change needs. A certain failure is an error at the attribute, a doubt is
 //! a warning, and each says how to fix it.
 
+mod lacks;
 mod ssh;
 mod supply;
 mod verdict;
@@ -18,25 +19,53 @@ use crate::run;
 pub const SWITCH: &str =
     "To skip the checks at plan, set `plan_checks = false` in the provider block.";
 
-/// What a change needs, each with the path of the attribute that calls for it.
+/// A need, and what calls for it.
+struct Demand {
+    /// The attribute at which it is reported.
+    at: String,
+    /// Completes "It is needed …".
+    purpose: String,
+    need: Need,
+}
+
+/// What a change needs.
 #[derive(Default)]
-pub struct Needs(Vec<(String, Need)>);
+pub struct Needs(Vec<Demand>);
+
+impl From<Need> for Needs {
+    fn from(need: Need) -> Self {
+        let mut needs = Self::default();
+        needs.add("", need);
+        needs
+    }
+}
 
 impl Needs {
+    /// For the attribute `at`, or for the whole resource if that is empty.
     pub fn add(&mut self, at: &str, need: Need) {
-        if !self.0.iter().any(|(_, held)| *held == need) {
-            self.0.push((at.to_owned(), need));
+        let name = Vec::from_iter(at.split('.').filter(|step| *step != "0")).join(".");
+        let purpose = match at {
+            "" => "for this resource".into(),
+            _ => format!("for `{name}`"),
+        };
+        self.add_for(at, purpose, need);
+    }
+
+    /// `purpose` completes "It is needed …".
+    pub fn add_for(&mut self, at: &str, purpose: impl Into<String>, need: Need) {
+        let purpose = purpose.into();
+        // Each use of a privilege is named; anything else is reported once.
+        let is_privilege = matches!(need, Need::Privilege { .. });
+        let is_same =
+            |held: &Demand| held.need == need && (!is_privilege || held.purpose == purpose);
+        if !self.0.iter().any(is_same) {
+            let at = at.to_owned();
+            self.0.push(Demand { at, purpose, need });
         }
     }
 
     pub fn privilege(&mut self, at: &str, path: impl Into<String>, privilege: &'static str) {
-        self.add(
-            at,
-            Need::Privilege {
-                paths: vec![path.into()],
-                any_of: vec![privilege],
-            },
-        );
+        self.add(at, Need::privilege(path, privilege));
     }
 
     pub fn node(&mut self, at: &str, node: &str) {
@@ -102,11 +131,11 @@ impl Proxmox {
         if !self.checks_enabled() {
             return;
         }
-        let mut findings = self.examine(&needs.0).await;
+        let mut findings = self.examine(&needs).await;
         if findings.iter().any(|(_, finding)| finding.certain) {
             // An earlier step of this run may have put it right.
             self.cluster.forget_lists();
-            findings = self.examine(&needs.0).await;
+            findings = self.examine(&needs).await;
         }
         for (at, finding) in findings {
             diagnostics.push(finding.into_diagnostic().at(at));

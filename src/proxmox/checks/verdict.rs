@@ -1,10 +1,9 @@
 //! Judges each need against the cluster.
 
-use std::collections::BTreeMap;
-
 use futures::future::{BoxFuture, join_all};
 
-use super::supply::{PlannedAccess, Supply, is_supplied};
+use super::Needs;
+use super::supply::{Supply, is_supplied};
 use crate::proxmox::Proxmox;
 use crate::proxmox::api::{Fields, Result};
 use crate::proxmox::binding::split_list;
@@ -37,6 +36,15 @@ pub enum Need {
     },
 }
 
+impl Need {
+    pub fn privilege(path: impl Into<String>, privilege: &'static str) -> Self {
+        Self::Privilege {
+            paths: vec![path.into()],
+            any_of: vec![privilege],
+        }
+    }
+}
+
 pub struct Finding {
     /// Otherwise it is a doubt.
     pub certain: bool,
@@ -67,43 +75,23 @@ fn names(list: &serde_json::Value, key: &str) -> Vec<String> {
 
 impl Proxmox {
     /// The unmet needs, with the privileges missing on one path gathered into one finding.
-    pub fn examine<'a>(
-        &'a self,
-        needs: &'a [(String, Need)],
-    ) -> BoxFuture<'a, Vec<(String, Finding)>> {
+    pub fn examine<'a>(&'a self, needs: &'a Needs) -> BoxFuture<'a, Vec<(String, Finding)>> {
         Box::pin(async move {
-            let mut findings = Vec::new();
-            let mut missing: BTreeMap<&str, (&str, Vec<&str>, bool)> = BTreeMap::new();
-            let verdicts = join_all(needs.iter().map(|(_, need)| self.judge(need))).await;
-            for ((at, need), verdict) in needs.iter().zip(verdicts) {
-                match (verdict, need) {
-                    (Ok(Verdict::Lacks), Need::Privilege { paths, any_of }) => {
-                        if let Some(path) = paths.first() {
-                            let lack = missing.entry(path).or_insert((at, Vec::new(), false));
-                            lack.1.extend(any_of.first());
-                            lack.2 |= !self.is_granted_in_this_run(paths, any_of).await;
-                        }
+            let (mut findings, mut lacking) = (Vec::new(), Vec::new());
+            let verdicts = join_all(needs.0.iter().map(|demand| self.judge(&demand.need))).await;
+            for (demand, verdict) in needs.0.iter().zip(verdicts) {
+                let finding = match verdict {
+                    Ok(Verdict::Met) => None,
+                    Ok(Verdict::Lacks) => {
+                        lacking.push(demand);
+                        None
                     }
-                    (Ok(Verdict::Unmet(finding)), _) => findings.push((at.clone(), finding)),
-                    (Ok(_), _) => {}
-                    (Err(error), _) => {
-                        let doubt = finding(false, "A check could not be made", error.to_string());
-                        findings.extend(doubt.map(|doubt| (at.clone(), doubt)));
-                    }
-                }
+                    Ok(Verdict::Unmet(finding)) => Some(finding),
+                    Err(error) => finding(false, "A check could not be made", error.to_string()),
+                };
+                findings.extend(finding.map(|finding| (demand.at.clone(), finding)));
             }
-            for (path, (at, privileges, certain)) in missing {
-                let detail = format!(
-                    "{} lacks {} on {path}. {}",
-                    self.api.credentials().principal(),
-                    privileges.join(", "),
-                    self.cluster.how_to_grant(path, &privileges).await
-                );
-                findings.extend(
-                    finding(certain, "Missing privileges", detail)
-                        .map(|finding| (at.to_owned(), finding)),
-                );
-            }
+            findings.extend(self.explain_lacks(&lacking).await);
             findings
         })
     }
@@ -145,18 +133,6 @@ impl Proxmox {
             }
         }
         Ok(false)
-    }
-
-    async fn is_granted_in_this_run(&self, paths: &[String], privileges: &[&str]) -> bool {
-        let (planned, principal) = (PlannedAccess::so_far(), self.api.credentials().principal());
-        if !planned.has_grants() {
-            return false;
-        }
-        let roles = self.cluster.access_list("roles").await.unwrap_or_default();
-        let is_given_on = |path: &String| {
-            (privileges.iter()).any(|privilege| planned.gives(principal, path, privilege, &roles))
-        };
-        paths.iter().any(is_given_on)
     }
 
     fn judge_root(&self, what: &str) -> Option<Finding> {

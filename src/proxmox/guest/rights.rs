@@ -5,8 +5,16 @@ use super::settings::Change;
 use crate::framework::Plan;
 use crate::proxmox::checks::{Need, Needs};
 
-/// A privilege on the guest: the attribute that calls for it, and those of which any will do.
-pub type Right<'a> = (&'a str, &'a [&'static str]);
+/// A privilege on the guest: the attribute that calls for it, its purpose, and those of which any
+/// will do.
+pub type Right<'a> = (&'a str, &'a str, &'a [&'static str]);
+
+pub const POWER: Right = (
+    "started",
+    "to start, stop or restart the guest (`started`)",
+    &["VM.PowerMgmt"],
+);
+pub const TEMPLATE: Right = ("template", "for `template`", &["VM.Allocate"]);
 
 /// Adds what `changes`, the pool, a create and a migration need, and the `further` rights.
 pub fn guest_needs(plan: &Plan, changes: &[Change], further: &[Right], needs: &mut Needs) {
@@ -41,31 +49,29 @@ pub fn guest_needs(plan: &Plan, changes: &[Change], further: &[Right], needs: &m
             .map_or("/vms".into(), |vmid| format!("/vms/{vmid}")),
     ];
     paths.extend(pool.map(|pool| format!("/pool/{pool}")));
-    let mut on_guest = |at: &str, any_of: &[&'static str]| {
+    let mut on_guest = |at: &str, purpose: &str, any_of: &[&'static str]| {
         let at = if plan.config.at(at).is_null() {
             "node_name"
         } else {
             at
         };
-        needs.add(
-            at,
-            Need::Privilege {
-                paths: paths.clone(),
-                any_of: any_of.to_vec(),
-            },
-        );
+        let (paths, any_of) = (paths.clone(), any_of.to_vec());
+        needs.add_for(at, purpose, Need::Privilege { paths, any_of });
     };
     if plan.creates() {
-        on_guest("node_name", &["VM.Allocate"]);
-        on_guest("node_name", &["VM.Audit"]);
+        on_guest("node_name", "to make the guest", &["VM.Allocate"]);
+        on_guest("node_name", "to read the guest", &["VM.Audit"]);
     } else if changed("node_name") {
-        on_guest("node_name", &["VM.Migrate"]);
+        on_guest("node_name", "for another `node_name`", &["VM.Migrate"]);
     }
     for change in changes
         .iter()
         .filter(|change| !change.privileges.is_empty() && !change.needs_root)
     {
-        on_guest(&change.path, change.privileges);
+        let purpose = format!("for {}", names(std::iter::once(change)));
+        on_guest(&change.path, &purpose, change.privileges);
     }
-    further.iter().for_each(|(at, any_of)| on_guest(at, any_of));
+    for (at, purpose, any_of) in further {
+        on_guest(at, purpose, any_of);
+    }
 }

@@ -7,8 +7,8 @@ use super::steps::{Step, Work};
 use super::volume::storage_of;
 use crate::framework::{Diagnostics, Plan};
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::Needs;
-use crate::proxmox::guest::rights::{Right, guest_needs};
+use crate::proxmox::checks::{Need, Needs};
+use crate::proxmox::guest::rights::{POWER, Right, TEMPLATE, guest_needs};
 
 pub async fn check(pve: &Proxmox, plan: &Plan, work: &Work, findings: &mut Diagnostics) {
     let planned = &plan.planned;
@@ -30,7 +30,9 @@ pub async fn check(pve: &Proxmox, plan: &Plan, work: &Work, findings: &mut Diagn
             .await
             .is_ok_and(|(major, _)| major >= 9)
     {
-        needs.privilege("unprivileged", "/", "Sys.Modify");
+        let purpose =
+            "for a privileged container. Unless you need one, set `unprivileged = true` instead";
+        needs.add_for("unprivileged", purpose, Need::privilege("/", "Sys.Modify"));
     }
     let node = planned["node_name"].filled();
     if let Some(node) = node {
@@ -55,16 +57,20 @@ fn further_rights(plan: &Plan, work: &Work) -> Vec<Right<'static>> {
             .iter()
             .any(|step| matches!(step, Step::Grow { .. }))
     {
-        rights.push(("node_name", OPTIONS));
+        rights.push((
+            "node_name",
+            "to make a container, or to grow its `disk` or a `mount_point`",
+            OPTIONS,
+        ));
     }
     if work.steps.contains(&Step::MakeTemplate) {
-        rights.push(("template", &["VM.Allocate"]));
+        rights.push(TEMPLATE);
     }
     let runs = planned["started"].is_true() && !planned["template"].is_true();
     let restarts =
         runs && (work.restarts().next().is_some() || planned["node_name"] != prior["node_name"]);
     if restarts || (runs != prior["started"].is_true() && !prior["template"].is_true()) {
-        rights.push(("started", &["VM.PowerMgmt"]));
+        rights.push(POWER);
     }
     rights
 }

@@ -4,7 +4,7 @@ use super::drive::{self, Drive, Use};
 use super::job::QM;
 use super::steps::{Step, Work};
 use crate::proxmox::guest::cloning::Source;
-use crate::proxmox::guest::rights::{Right, guest_needs};
+use crate::proxmox::guest::rights::{POWER, Right, TEMPLATE, guest_needs};
 
 use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
@@ -97,8 +97,10 @@ fn privileges(plan: &Plan, work: &Work, source: Option<&Source>, needs: &mut Nee
     let mut further: Vec<Right> = Vec::new();
     for step in &work.steps {
         match step {
-            Step::Move { .. } | Step::Grow { .. } => further.push(("disk", &["VM.Config.Disk"])),
-            Step::MakeTemplate => further.push(("template", &["VM.Allocate"])),
+            Step::Move { .. } | Step::Grow { .. } => {
+                further.push(("disk", "to move or grow a `disk`", &["VM.Config.Disk"]))
+            }
+            Step::MakeTemplate => further.push(TEMPLATE),
             _ => {}
         }
     }
@@ -106,7 +108,7 @@ fn privileges(plan: &Plan, work: &Work, source: Option<&Source>, needs: &mut Nee
     let restarts =
         runs && planned["reboot_after_update"].is_true() && work.restarts().next().is_some();
     if restarts || (runs != prior["started"].is_true() && !prior["template"].is_true()) {
-        further.push(("started", &["VM.PowerMgmt"]));
+        further.push(POWER);
     }
     guest_needs(plan, &changes, &further, needs);
 }
@@ -124,11 +126,12 @@ fn inherited(planned: &Value, source: &Source, needs: &mut Needs) {
         {
             let storage = Drive::parse(value).storage().to_owned();
             if !storage.is_empty() {
-                needs.privilege(
-                    "clone",
-                    format!("/storage/{storage}"),
-                    "Datastore.AllocateSpace",
+                let need =
+                    Need::privilege(format!("/storage/{storage}"), "Datastore.AllocateSpace");
+                let purpose = format!(
+                    "to copy the template's {key} there, unless `clone.datastore_id` names another storage"
                 );
+                needs.add_for("clone", purpose, need);
             }
         } else if let ("net", Some(bridge)) = (kind, device.get("bridge")) {
             needs.add(
@@ -140,7 +143,12 @@ fn inherited(planned: &Value, source: &Source, needs: &mut Needs) {
             );
         } else if let ("hostpci" | "usb", Some(mapping)) = (kind, device.get("mapping")) {
             let kind = kind.trim_start_matches("host");
-            needs.privilege("clone", format!("/mapping/{kind}/{mapping}"), "Mapping.Use");
+            let need = Need::privilege(format!("/mapping/{kind}/{mapping}"), "Mapping.Use");
+            needs.add_for(
+                "clone",
+                format!("to `clone` a template that has {key}"),
+                need,
+            );
         }
     }
 }
@@ -216,7 +224,9 @@ fn infrastructure(plan: &Plan, work: &Work, node: &str, needs: &mut Needs) {
         .any(|change| change.name == "cdrom.0.file_id")
         && matches!(planned.at("cdrom.0.file_id").as_str(), Some("" | "cdrom"))
     {
-        needs.privilege("cdrom", "/", "Sys.Console");
+        let purpose = "for `cdrom`, which without an image in `file_id` is the host's own drive. \
+            For an empty drive, set `file_id = \"none\"` instead";
+        needs.add_for("cdrom", purpose, Need::privilege("/", "Sys.Console"));
     }
     needs.bridges("network_device", node, plan, |device| {
         device["enabled"].is_true()
