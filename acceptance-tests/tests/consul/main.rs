@@ -3,6 +3,7 @@
 mod acl;
 mod catalog;
 mod connection;
+mod failed_creates;
 mod hand_off;
 mod keys;
 mod peer;

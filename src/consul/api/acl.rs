@@ -205,6 +205,17 @@ impl Client {
             .await
     }
 
+    /// Whether an object that turns up under this name, or a token under this accessor id, is new.
+    /// A doubt is a no; the create that follows reports its cause.
+    pub async fn is_free<T: AclObject>(&self, name: &str) -> bool {
+        let path = match T::KIND {
+            Token::KIND => format!("acl/token/{name}"),
+            kind => format!("acl/{kind}/name/{name}"),
+        };
+        let reply = self.send(Request::get(path)).await;
+        reply.is_ok_and(|reply| says_not_found(&reply))
+    }
+
     pub async fn create_acl<T: AclObject>(&self, object: &T) -> Result<T> {
         self.acl_put(format!("acl/{}", T::KIND), object).await
     }
@@ -298,13 +309,17 @@ impl Client {
     /// answer 404 for a missing object, but also to a DELETE with a bad token; and so does a misrouted proxy.
     /// Either counts only if the same token can list policies.
     async fn proves_absence(&self, reply: &Reply) -> Result<bool> {
-        if reply.status != 404 && !(reply.status == 403 && reply.says("ACL not found")) {
+        if !says_not_found(reply) {
             return Ok(false);
         }
         let policies = self.send(Request::get("acl/policies")).await?;
         policies.success::<Vec<IgnoredAny>>(Some(Need::acl("read")))?;
         Ok(true)
     }
+}
+
+fn says_not_found(reply: &Reply) -> bool {
+    reply.status == 404 || (reply.status == 403 && reply.says("ACL not found"))
 }
 
 fn links_of(owner: &Map<String, Json>, list: LinkList) -> Result<Vec<Link>> {

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::error::{Error, Result};
-use super::message::{Reply, Request};
+use super::message::{Reply, Request, is_consuls_failure};
 use super::settings::{Settings, SettingsError};
 use super::transport::{Transport, root_cause, secret_header};
 use crate::opaque::Opaque;
@@ -220,6 +220,7 @@ impl Client {
             filtered: response
                 .headers()
                 .contains_key("x-consul-results-filtered-by-acls"),
+            from_consul: is_consuls_failure(response.headers()),
             request: request.label(),
             body: Vec::new(),
         };
@@ -326,12 +327,13 @@ fn may_repeat(error: &Error, read_only: bool) -> bool {
         Error::Unreachable { cause, .. } => !timed_out(cause),
         Error::NoAnswer { cause, .. } => read_only && !timed_out(cause),
         Error::Refused { status: 429, .. } => true,
-        Error::Refused {
-            status: 500,
-            message,
-            ..
-        } => message.contains("No cluster leader"),
-        Error::Refused {
+        Error::Refused { message, .. } | Error::Gateway { message, .. }
+            if message.contains("No cluster leader") =>
+        {
+            true
+        }
+        Error::Gateway { .. }
+        | Error::Refused {
             status: 502..=504, ..
         } => read_only,
         _ => false,

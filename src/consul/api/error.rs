@@ -1,5 +1,16 @@
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// How an agent says that it lost the servers, or they their leader, in the middle of a write.
+const BROKEN_OFF: [&str; 7] = [
+    "leadership lost",
+    "call: EOF",
+    "unexpected EOF",
+    "i/o timeout",
+    "deadline",
+    "connection reset",
+    "shutdown",
+];
+
 /// No variant holds a token or a stored value.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -56,6 +67,14 @@ pub enum Error {
         message: String,
     },
 
+    /// The request may have reached Consul all the same.
+    #[error("{request} got {status}, apparently from a gateway in front of Consul: {message}")]
+    Gateway {
+        request: String,
+        status: u16,
+        message: String,
+    },
+
     #[error("the answer to {request} is larger than {} MiB; read a narrower prefix", limit >> 20)]
     ReplyTooLarge { request: String, limit: usize },
 
@@ -75,9 +94,17 @@ impl Error {
     /// Whether a write that failed this way may have taken effect all the same.
     pub fn may_have_acted(&self) -> bool {
         match self {
-            Self::NoAnswer { .. } | Self::Malformed { .. } | Self::ReplyTooLarge { .. } => true,
-            // Consul reports a rejected object as a 500 too; these statuses come from a gateway.
-            Self::Refused { status, .. } => matches!(status, 502 | 504),
+            Self::NoAnswer { .. }
+            | Self::Gateway { .. }
+            | Self::Malformed { .. }
+            | Self::ReplyTooLarge { .. } => true,
+            // Consul reports a rejected object as a 500 too.
+            Self::Refused {
+                status: 500,
+                message,
+                ..
+            } => BROKEN_OFF.iter().any(|phrase| message.contains(phrase)),
+            Self::Refused { status, .. } => *status > 500,
             _ => false,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::try_join_all;
-use serde::de::{Error as _, IgnoredAny};
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::client::Client;
@@ -127,7 +127,7 @@ impl Client {
         let below: Vec<String> = prefixes.iter().map(|prefix| format!("{prefix}-")).collect();
         let below: Vec<&str> = below.iter().map(String::as_str).collect();
         for batch in below.chunks(MAX_OPERATIONS) {
-            if let Some(key) = self.first_denied("check-index", batch).await? {
+            if let Some(key) = self.first_unreadable(batch).await? {
                 let prefix = key.strip_suffix('-').unwrap_or(key);
                 return Err(Need::named("read", "key_prefix", prefix).denied());
             }
@@ -195,35 +195,17 @@ impl Client {
         {
             return Err(denied(hidden));
         }
-        match self.first_denied("check-index", &missing).await? {
+        match self.first_unreadable(&missing).await? {
             Some(key) => Err(denied(key)),
             None => Ok(entries),
         }
     }
 
-    /// Tests a permission without using it: `check-index` needs read and `check-not-exists` write,
-    /// and neither changes anything.
-    pub(super) async fn first_denied<'a>(
-        &self,
-        verb: &str,
-        keys: &[&'a str],
-    ) -> Result<Option<&'a str>> {
-        if keys.is_empty() {
-            return Ok(None);
-        }
-        let operations: Vec<_> = keys
-            .iter()
-            .map(|key| self.key_operation(verb, key))
-            .collect();
-        Ok(
-            match self.transact::<IgnoredAny>(&operations, true).await? {
-                Outcome::Done(_) => None,
-                Outcome::RolledBack(failures) => {
-                    let denial = failures.iter().find(|failure| failure.is_denied());
-                    denial.and_then(|failure| keys.get(failure.op_index).copied())
-                }
-            },
-        )
+    /// Tests the permission to read without using it.
+    async fn first_unreadable<'a>(&self, keys: &[&'a str]) -> Result<Option<&'a str>> {
+        let failures = self.check_keys("check-index", keys).await?;
+        let denial = failures.iter().find(|failure| failure.is_denied());
+        Ok(denial.and_then(|failure| keys.get(failure.op_index).copied()))
     }
 }
 

@@ -2,6 +2,7 @@
 //! checked so that a refusal comes before the first write.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::try_join_all;
@@ -52,15 +53,6 @@ pub struct WriteError {
     pub partial: bool,
 }
 
-impl From<Error> for WriteError {
-    fn from(error: Error) -> Self {
-        Self {
-            partial: error.may_have_acted(),
-            error,
-        }
-    }
-}
-
 struct Operation<'a> {
     change: &'a Change,
     json: Json,
@@ -68,6 +60,22 @@ struct Operation<'a> {
 
 impl Client {
     pub async fn write_keys(&self, changes: &[Change]) -> std::result::Result<(), WriteError> {
+        self.write(changes, false).await
+    }
+
+    /// For changes that have passed [`require_writable`](Self::require_writable).
+    pub async fn write_checked_keys(
+        &self,
+        changes: &[Change],
+    ) -> std::result::Result<(), WriteError> {
+        self.write(changes, true).await
+    }
+
+    async fn write(
+        &self,
+        changes: &[Change],
+        checked: bool,
+    ) -> std::result::Result<(), WriteError> {
         let mut operations: Vec<_> = changes
             .iter()
             .map(|change| self.operation(change))
@@ -75,8 +83,12 @@ impl Client {
         // If Consul takes the largest value it takes them all. Deletions come last.
         operations.sort_by_key(|operation| Reverse(operation.change.value_size()));
         let mut pending = batches(&operations, |operation| operation.json.to_string().len());
-        if pending.len() > 1 {
-            self.require_writable(changes).await?;
+        if pending.len() > 1 && !checked {
+            let unwritten = |error| WriteError {
+                error,
+                partial: false,
+            };
+            self.require_writable(changes).await.map_err(unwritten)?;
         }
         pending.reverse();
         let mut wrote = false;
@@ -139,15 +151,25 @@ impl Client {
         Operation { change, json }
     }
 
-    async fn require_writable(&self, changes: &[Change]) -> Result<()> {
+    /// Fails unless the token may make every change. The answer also tells which of the keys exist.
+    pub async fn require_writable<'a>(&self, changes: &'a [Change]) -> Result<BTreeSet<&'a str>> {
         let keys: Vec<&str> = changes.iter().map(Change::key).collect();
         let checks = keys
             .chunks(MAX_OPERATIONS)
-            .map(|batch| self.first_denied("check-not-exists", batch));
-        match try_join_all(checks).await?.into_iter().flatten().next() {
-            Some(key) => Err(Need::named("write", "key", key).denied()),
-            None => Ok(()),
+            .map(|batch| self.check_keys("check-not-exists", batch));
+        let answers = try_join_all(checks).await?;
+        let mut existing = BTreeSet::new();
+        for (batch, failures) in keys.chunks(MAX_OPERATIONS).zip(answers) {
+            for failure in failures {
+                match batch.get(failure.op_index) {
+                    Some(key) if failure.is_denied() => {
+                        return Err(Need::named("write", "key", key).denied());
+                    }
+                    key => existing.extend(key.copied()),
+                }
+            }
         }
+        Ok(existing)
     }
 
     async fn write_batch(&self, batch: &[Operation<'_>]) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use reqwest::Method;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, VARY};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -79,8 +80,20 @@ pub struct Reply {
     pub status: u16,
     /// Consul 1.11 and later admit to an authenticated caller that ACLs removed part of a list.
     pub filtered: bool,
+    /// Of a failure: that Consul wrote it, and no gateway in front of it.
+    pub from_consul: bool,
     pub request: String,
     pub body: Vec<u8>,
+}
+
+/// Consul words a failure in plain text. Every version adds `Vary`, and later ones headers of their own.
+pub fn is_consuls_failure(headers: &HeaderMap) -> bool {
+    let is_marked = headers.contains_key(VARY)
+        || headers
+            .keys()
+            .any(|name| name.as_str().starts_with("x-consul-"));
+    let kind = headers.get(CONTENT_TYPE);
+    is_marked && kind.is_none_or(|kind| kind == "text/plain; charset=utf-8")
 }
 
 impl Reply {
@@ -127,6 +140,11 @@ impl Reply {
         match need {
             _ if self.status == 403 && self.says("ACL not found") => Error::UnknownToken,
             Some(need) if self.status == 403 && self.says("Permission denied") => need.denied(),
+            _ if self.status >= 500 && !self.from_consul => Error::Gateway {
+                request: self.request.clone(),
+                status: self.status,
+                message: self.message(),
+            },
             _ => Error::Refused {
                 request: self.request.clone(),
                 status: self.status,

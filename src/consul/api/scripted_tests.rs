@@ -159,6 +159,53 @@ async fn a_read_is_repeated_and_a_write_only_if_it_cannot_have_happened() {
 }
 
 #[tokio::test]
+async fn a_failed_write_is_certain_only_if_consul_refused_it_or_it_never_began() {
+    const OWN: &str = "500 Internal Server Error\r\nvary: Accept-Encoding\r\ncontent-type: text/plain; charset=utf-8";
+    for (reply, uncertain) in [
+        (
+            (OWN, "Failed to parse ACL rules: expected RBRACE got: EOF"),
+            false,
+        ),
+        (
+            (
+                OWN,
+                "rpc error making call: leadership lost while committing log",
+            ),
+            true,
+        ),
+        ((OWN, "rpc error making call: EOF"), true),
+        (
+            (
+                "500 Internal Server Error\r\ncontent-type: text/plain; charset=utf-8",
+                "oops",
+            ),
+            true,
+        ),
+        (
+            (
+                "500 Internal Server Error\r\nvary: Accept-Encoding\r\ncontent-type: text/html",
+                "<p>",
+            ),
+            true,
+        ),
+        (("503 Service Unavailable", ""), true),
+        (("524 ", "error code: 524"), true),
+    ] {
+        let (client, _) = answering(&[reply]).await;
+        let failure = client.write_keys(&[set("a")]).await.unwrap_err();
+        assert_eq!(failure.partial, uncertain, "{reply:?}");
+    }
+    let (client, _) = answering(&[("200 OK", "<html>"); 2]).await;
+    assert!(
+        !client
+            .write_keys(&vec![set("a"); 65])
+            .await
+            .unwrap_err()
+            .partial
+    );
+}
+
+#[tokio::test]
 async fn a_transaction_past_a_lowered_limit_is_split() {
     let (client, seen) = answering(&[
         ("413 Payload Too Large", ""),

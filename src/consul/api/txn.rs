@@ -1,7 +1,7 @@
 //! `PUT /v1/txn`: several operations that all happen, or none.
 
 use reqwest::Method;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -71,6 +71,21 @@ impl Client {
 
     pub(super) fn key_operation(&self, verb: &str, key: &str) -> Json {
         json!({ "KV": self.tenanted(json!({ "Verb": verb, "Key": key })) })
+    }
+
+    /// What fails of a check on each key. No check changes anything, but `check-index` needs the
+    /// permission to read, and `check-not-exists` that to write.
+    pub(super) async fn check_keys(&self, verb: &str, keys: &[&str]) -> Result<Vec<Failure>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let operations = Vec::from_iter(keys.iter().map(|key| self.key_operation(verb, key)));
+        Ok(
+            match self.transact::<IgnoredAny>(&operations, true).await? {
+                Outcome::Done(_) => Vec::new(),
+                Outcome::RolledBack(failures) => failures,
+            },
+        )
     }
 
     pub(super) async fn transact<T: DeserializeOwned>(

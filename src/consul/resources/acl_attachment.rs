@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 
-use super::scope;
+use super::{must_store, scope};
 use crate::consul::api::Client;
 use crate::consul::api::acl::{Link, LinkList};
 use crate::framework::{Apply, Attr, Refresh, Resource, Schema, Value};
@@ -79,17 +79,21 @@ impl Resource<Client> for Attachment {
 
     async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let (owner, name) = self.ends(&apply.planned);
+        let mut is_new = false;
         let attach = |links: &mut Vec<Link>| {
-            let is_new = !links.iter().any(|link| link.is(name));
+            is_new = !links.iter().any(|link| link.is(name));
             links.push(Link::by_name(name));
             is_new
         };
-        let attached = scope::client_for(client, &Value::Null)
+        let outcome = scope::client_for(client, &Value::Null)
             .await?
             .edit_links(self.list, owner, attach)
-            .await?;
+            .await;
         let id = format!("{owner}:{name}");
-        if !attached.with_context(|| {
+        if is_new && must_store(&outcome, is_new) {
+            apply.state = apply.planned.clone().with("id", &id);
+        }
+        if !outcome?.with_context(|| {
             format!(
                 "Consul has no {} with this `{}`",
                 self.list.owner, self.owner
@@ -101,7 +105,6 @@ impl Resource<Client> for Attachment {
                 self.target
             );
         }
-        apply.state = apply.planned.clone().with("id", id);
         Ok(())
     }
 

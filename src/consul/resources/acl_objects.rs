@@ -2,10 +2,72 @@
 
 use anyhow::{Context, Result};
 
-use super::scope;
+use super::{must_store, scope};
 use crate::consul::api::Client;
-use crate::consul::api::acl::{AclObject, is_uuid};
-use crate::framework::Value;
+use crate::consul::api::acl::{AclObject, Link, Policy, Role, is_uuid};
+use crate::framework::{Apply, Value};
+
+/// A policy or a role: it has a unique name, and Consul chooses its id.
+pub trait Named: AclObject {
+    fn id(&self) -> &str;
+
+    /// Whether it is what a create of `planned` would have made.
+    fn came_from(&self, planned: &Value) -> bool;
+}
+
+impl Named for Policy {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn came_from(&self, planned: &Value) -> bool {
+        self.description == planned["description"].text() && self.rules == planned["rules"].text()
+    }
+}
+
+impl Named for Role {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn came_from(&self, planned: &Value) -> bool {
+        let is_planned = |link: &Link| planned["policies"].strings().any(|policy| link.is(policy));
+        self.description == planned["description"].text()
+            && self.grants.policies.iter().all(is_planned)
+    }
+}
+
+/// If the reply is lost, so is the id: the state then has the name alone, for [`read_named`].
+pub async fn create_named<T: Named>(client: &Client, object: &T, apply: &mut Apply) -> Result<()> {
+    let is_new = client.is_free::<T>(apply.planned["name"].text()).await;
+    let outcome = client.create_acl(object).await;
+    if must_store(&outcome, is_new) {
+        apply.state = apply
+            .planned
+            .clone()
+            .with("id", outcome.as_ref().map_or("", Named::id));
+    }
+    Ok(outcome.map(drop)?)
+}
+
+pub async fn read_named<T: Named>(client: &Client, state: &Value) -> Result<Option<T>> {
+    if !state["id"].is_empty() {
+        return read_stored(client, state).await;
+    }
+    let client = scope::client_for(client, state).await?;
+    let found: Option<T> = client.read_acl_by_name(state["name"].text()).await?;
+    Ok(found.filter(|object| object.came_from(state)))
+}
+
+pub async fn delete_named<T: Named>(client: &Client, state: &Value) -> Result<()> {
+    if !state["id"].is_empty() {
+        return delete_stored::<T>(client, state).await;
+    }
+    match read_named::<T>(client, state).await? {
+        Some(found) => delete_stored::<T>(client, &state.clone().with("id", found.id())).await,
+        None => Ok(()),
+    }
+}
 
 /// The policy or role of this name, in the place that `place` names.
 pub async fn named<T: AclObject>(client: &Client, place: &Value, name: &str) -> Result<T> {
@@ -21,15 +83,11 @@ pub async fn named<T: AclObject>(client: &Client, place: &Value, name: &str) -> 
     })
 }
 
-pub async fn import_by_id_or_name<T: AclObject>(
-    client: &Client,
-    id: &str,
-    id_of: fn(T) -> String,
-) -> Result<Value> {
+pub async fn import_by_id_or_name<T: Named>(client: &Client, id: &str) -> Result<Value> {
     let id = if is_uuid(id) {
         id.to_owned()
     } else {
-        id_of(named(client, &Value::Null, id).await?)
+        named::<T>(client, &Value::Null, id).await?.id().to_owned()
     };
     Ok(Value::Null.with("id", id))
 }

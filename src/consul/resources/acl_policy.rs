@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::acl_objects::{delete_stored, import_by_id_or_name, named, read_stored};
+use super::acl_objects::{create_named, delete_named, import_by_id_or_name, named, read_named};
 use super::{scope, string_list};
 use crate::consul::api::Client;
 use crate::consul::api::acl::Policy;
@@ -39,14 +39,13 @@ impl Resource<Client> for AclPolicy {
 
     async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let client = scope::client_for(client, &apply.planned).await?;
-        let created = client.create_acl(&policy(&apply.planned)).await?;
-        apply.state = apply.planned.clone().with("id", created.id);
-        Ok(())
+        let policy = policy(&apply.planned);
+        create_named(&client, &policy, apply).await
     }
 
     async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {
         let prior = &refresh.prior;
-        let found = read_stored(client, prior).await?;
+        let found = read_named(client, prior).await?;
         Ok(found.map(|policy| state(prior, policy)))
     }
 
@@ -60,11 +59,11 @@ impl Resource<Client> for AclPolicy {
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        delete_stored::<Policy>(client, &apply.prior).await
+        delete_named::<Policy>(client, &apply.prior).await
     }
 
     async fn import(&self, client: &Client, id: &str) -> Result<Value> {
-        import_by_id_or_name(client, id, |policy: Policy| policy.id).await
+        import_by_id_or_name::<Policy>(client, id).await
     }
 }
 

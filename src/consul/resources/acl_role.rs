@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::acl_objects::{delete_stored, import_by_id_or_name, named, read_stored};
+use super::acl_objects::{create_named, delete_named, import_by_id_or_name, named, read_named};
 use super::{acl_grants, scope};
 use crate::consul::api::Client;
 use crate::consul::api::acl::{Link, Policy, Role, is_uuid};
@@ -48,7 +48,7 @@ impl Resource<Client> for AclRole {
         let Some(client) = client.filter(|_| may_be_respelt) else {
             return Ok(());
         };
-        let role: Option<Role> = read_stored(client, &plan.prior).await?;
+        let role: Option<Role> = read_named(client, &plan.prior).await?;
         let links = role.map(|role| role.grants.policies).unwrap_or_default();
         let names_all = |set: &Value| {
             links.len() == set.items().len()
@@ -64,16 +64,13 @@ impl Resource<Client> for AclRole {
 
     async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let client = scope::client_for(client, &apply.planned).await?;
-        let created = client
-            .create_acl(&role(&client, &apply.planned).await?)
-            .await?;
-        apply.state = apply.planned.clone().with("id", created.id);
-        Ok(())
+        let role = role(&client, &apply.planned).await?;
+        create_named(&client, &role, apply).await
     }
 
     async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {
         let prior = &refresh.prior;
-        let found = read_stored(client, prior).await?;
+        let found = read_named(client, prior).await?;
         Ok(found.map(|role: Role| {
             state(prior, &role).with(
                 "policies",
@@ -90,11 +87,11 @@ impl Resource<Client> for AclRole {
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        delete_stored::<Role>(client, &apply.prior).await
+        delete_named::<Role>(client, &apply.prior).await
     }
 
     async fn import(&self, client: &Client, id: &str) -> Result<Value> {
-        import_by_id_or_name(client, id, |role: Role| role.id).await
+        import_by_id_or_name::<Role>(client, id).await
     }
 }
 

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, SecondsFormat};
 
 use super::acl_objects::{delete_stored, read_stored};
-use super::{acl_grants, owned, scope};
+use super::{acl_grants, must_store, owned, scope};
 use crate::consul::api::Client;
 use crate::consul::api::acl::{Grants, Link, Token, is_uuid};
 use crate::framework::{Apply, Attr, DataSource, Nesting, Query, Refresh, Resource, Schema, Value};
@@ -63,13 +63,9 @@ impl Resource<Client> for AclToken {
             .clone()
             .with("id", &id)
             .with("accessor_id", &id);
+        let is_new = chosen.is_none() || client.is_free::<Token>(&id).await;
         let outcome = client.create_acl(&token(&state)).await;
-        // An id from the configuration may belong to a token that was there before.
-        if outcome
-            .as_ref()
-            .err()
-            .is_none_or(|error| error.may_have_acted() && chosen.is_none())
-        {
+        if must_store(&outcome, is_new) {
             apply.state = state;
         }
         Ok(outcome.map(drop)?)

@@ -89,7 +89,37 @@ impl Resource<Client> for Keys {
     }
 
     async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        self.update(client, apply).await
+        let client = scope::client_for(client, &apply.planned).await?;
+        let mut state = scope::located(&client, &apply.planned)
+            .await?
+            .with("id", ID);
+        let blocks = apply.planned["key"].items();
+        let changes = changes(&Value::Null, &apply.planned);
+        let (adopted, outcome) = if blocks.iter().any(|block| block["delete"].is_true()) {
+            let existing = client.require_writable(&changes).await?;
+            (existing, client.write_checked_keys(&changes).await)
+        } else {
+            (BTreeSet::new(), client.write_keys(&changes).await)
+        };
+        // Terraform destroys what a failed create stores, so that must be no key that was there before.
+        let made = Value::list(
+            blocks
+                .iter()
+                .filter(|block| !only_reads(block) && !adopted.contains(block["path"].text())),
+        );
+        if !made.is_empty() && outcome.as_ref().err().is_none_or(|failure| failure.partial) {
+            apply.state = state.clone().with("key", made);
+        }
+        outcome.map_err(|failure| failure.error)?;
+        // Left to the engine, a failure of this read would store every block.
+        if state["var"].is_unknown() {
+            let named = blocks.iter().filter(|block| !block["name"].is_empty());
+            let paths = Vec::from_iter(named.map(|block| kv::as_read(block["path"].text())));
+            let found = client.read_keys(paths.iter().map(String::as_str)).await?;
+            state.set("var", variables(blocks, "", &found));
+        }
+        apply.state = state;
+        Ok(())
     }
 
     async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {

@@ -20,7 +20,17 @@ mod stored_keys;
 
 use std::collections::BTreeMap;
 
+use crate::consul::api::Error;
 use crate::framework::Value;
+
+/// Whether a write must go into the state. Terraform destroys what a failed create stores, so that
+/// is only for an object that `is_new`.
+fn must_store<T>(outcome: &Result<T, Error>, is_new: bool) -> bool {
+    outcome
+        .as_ref()
+        .err()
+        .is_none_or(|error| is_new && error.may_have_acted())
+}
 
 /// The string, unless it is unset or empty.
 pub fn owned(value: &Value) -> Option<String> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{map_value, scope, string_map, without_nulls};
+use super::{map_value, must_store, scope, string_map, without_nulls};
 use crate::consul::api::Client;
 use crate::consul::api::catalog::Node;
 use crate::framework::{Apply, Attr, Refresh, Resource, Schema, Value};
@@ -55,9 +55,13 @@ impl Resource<Client> for CatalogNode {
             address: state["address"].text().into(),
             meta: string_map(&state["meta"]),
         };
-        client.register_node(state["name"].text(), &node).await?;
-        apply.state = state;
-        Ok(())
+        let name = state["name"].text();
+        let is_new = apply.prior.is_null() && matches!(client.read_node(name).await, Ok(None));
+        let outcome = client.register_node(name, &node).await;
+        if must_store(&outcome, is_new) {
+            apply.state = state;
+        }
+        Ok(outcome?)
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {

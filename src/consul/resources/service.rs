@@ -3,7 +3,9 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use super::{map_value, owned, scope, service_check, string_list, string_map, without_nulls};
+use super::{
+    map_value, must_store, owned, scope, service_check, string_list, string_map, without_nulls,
+};
 use crate::consul::api::Client;
 use crate::consul::api::catalog::{Service, Weights};
 use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Type, Value};
@@ -144,9 +146,23 @@ impl Resource<Client> for CatalogService {
             .iter()
             .map(|block| service_check::check(node, &service.id, block))
             .collect();
-        client
+        let state = planned
+            .clone()
+            .with("id", &service.id)
+            .with("service_id", &service.id)
+            .with("address", &service.address);
+        let is_new = apply.prior.is_null()
+            && matches!(
+                client.read_service(node, &service.id, &service.name).await,
+                Ok(None)
+            );
+        let outcome = client
             .register_service(node, &host, &service, &checks)
-            .await?;
+            .await;
+        if is_new && must_store(&outcome, is_new) {
+            apply.state = state.clone();
+        }
+        outcome?;
         // Registering never removes a check.
         for id in apply.prior["check"]
             .items()
@@ -157,10 +173,7 @@ impl Resource<Client> for CatalogService {
                 client.deregister_check(node, id, &service.name).await?;
             }
         }
-        apply.state = planned
-            .with("id", &service.id)
-            .with("service_id", service.id)
-            .with("address", service.address);
+        apply.state = state;
         Ok(())
     }
 
