@@ -94,7 +94,9 @@ resource "consul_key_prefix" "many" {
     // The datacenter; that the prefix is free; a permission check and a write for each 64 keys.
     assert_eq!(relay.take_requests().len(), 1 + 2 + 2 * (3 + 16));
     tf.assert_settled();
-    assert_eq!(relay.take_requests().len(), 2);
+    // The prefix; and the names in `team/`, which are mostly those of others, so 3 transactions.
+    let requests = relay.take_requests();
+    assert_eq!(requests.len(), 1 + 1 + 3, "{requests:?}");
 
     // A key that becomes hidden is not a key that went missing.
     let policy = consul.get("acl/policy/name/team");

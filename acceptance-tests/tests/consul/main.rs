@@ -7,6 +7,7 @@ mod failed_creates;
 mod hand_off;
 mod keys;
 mod peer;
+mod read_only;
 mod teams;
 
 use std::collections::BTreeMap;

@@ -94,19 +94,67 @@ enum Found<T> {
     Node(T),
 }
 
+/// The answer of `GET /v1/catalog/node`.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Listed {
+    node: Node,
+    #[serde(deserialize_with = "null_as_default")]
+    services: BTreeMap<String, Service>,
+}
+
+/// A filter that leaves the items whose `field` is `text`. Its grammar has no `\"`, but takes Go's `\x22`.
+fn equals(field: &str, text: &str) -> String {
+    let escaped: String = text.bytes().map(|byte| format!("\\x{byte:02x}")).collect();
+    format!("{field} == \"{escaped}\"")
+}
+
 impl Client {
     pub async fn read_node(&self, name: &str) -> Result<Option<Node>> {
         let operation =
             json!({ "Node": { "Verb": "get", "Node": self.partitioned(json!({ "Node": name })) } });
-        self.catalog_get(operation, Need::named("read", "node", name))
-            .await
+        let by_transaction = self.catalog_get(operation, Need::named("read", "node", name));
+        match self.unless_only_gets(by_transaction).await? {
+            Some(found) => Ok(found),
+            None => Ok(self.list_node(name, "").await?.map(|listed| listed.node)),
+        }
     }
 
     /// `name` is the service's name, which ACL rules go by.
     pub async fn read_service(&self, node: &str, id: &str, name: &str) -> Result<Option<Service>> {
         let operation = json!({ "Service": { "Verb": "get", "Node": node, "Service": self.tenanted(json!({ "ID": id })) } });
-        self.catalog_get(operation, Need::named("read", "service", name))
-            .await
+        let need = Need::named("read", "service", name);
+        let by_transaction = self.catalog_get(operation, need.clone());
+        if let Some(found) = self.unless_only_gets(by_transaction).await? {
+            return Ok(found);
+        }
+        let Some(listed) = self.list_node(node, id).await? else {
+            return Ok(None);
+        };
+        let found = listed
+            .services
+            .into_values()
+            .find(|service| service.id == id);
+        if found.is_none() {
+            // The list leaves out a hidden service; its defaults are refused outright.
+            let defaults = Request::get(format!("config/service-defaults/{name}"));
+            self.send(defaults).await?.exists(need)?;
+        }
+        Ok(found)
+    }
+
+    /// The node, and of its services at most the one with this id.
+    async fn list_node(&self, name: &str, service_id: &str) -> Result<Option<Listed>> {
+        let need = Need::named("read", "node", name);
+        let request =
+            Request::get(format!("catalog/node/{name}")).query("filter", equals("ID", service_id));
+        let listed: Option<Listed> = self.send(request).await?.success(Some(need.clone()))?;
+        if listed.is_none() {
+            // A hidden node is `null` too; its coordinates are refused outright.
+            let coordinates = Request::get(format!("coordinate/node/{name}"));
+            self.send(coordinates).await?.exists(need)?;
+        }
+        Ok(listed)
     }
 
     pub async fn read_checks(&self, node: &str, service_id: &str) -> Result<Vec<Check>> {

@@ -1,5 +1,6 @@
 //! Sending a request: its scope, retries and cancellation, and what is learnt of the agent once.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -50,6 +51,7 @@ struct Shared {
     agent: OnceCell<Option<Json>>,
     own_datacenter: OnceCell<Option<String>>,
     enterprise: OnceCell<bool>,
+    only_gets: AtomicBool,
 }
 
 impl Client {
@@ -65,6 +67,7 @@ impl Client {
                 agent: OnceCell::new(),
                 own_datacenter: OnceCell::new(),
                 enterprise: OnceCell::new(),
+                only_gets: AtomicBool::new(false),
             }),
             scope: Scope {
                 datacenter: settings.datacenter.clone(),
@@ -177,6 +180,29 @@ impl Client {
             .get_or_try_init(ask)
             .await
             .cloned()
+    }
+
+    /// The result of a read by transaction, or `None` where only GETs are let through: a transaction
+    /// is a PUT, which `allow_write_http_from` or a read-only gateway refuses whatever it holds.
+    pub(super) async fn unless_only_gets<T>(
+        &self,
+        read: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
+        if self.shared.only_gets.load(Ordering::Relaxed) {
+            return Ok(None);
+        }
+        match read.await {
+            Err(
+                Error::WritesRestricted { .. }
+                | Error::Refused {
+                    status: 403 | 405, ..
+                },
+            ) => {
+                self.shared.only_gets.store(true, Ordering::Relaxed);
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
     }
 
     /// Consul has no check-and-set for ACL objects, so this process edits them one at a time.

@@ -57,6 +57,11 @@ pub enum Error {
         limit: Option<usize>,
     },
 
+    #[error(
+        "Consul refused {request}: it takes no writes from this machine. Add this machine's address to `http_config.allow_write_http_from` on the agent, or use another agent"
+    )]
+    WritesRestricted { request: String },
+
     #[error("`{argument}` needs Consul Enterprise, and this agent is not: remove the argument")]
     NeedsEnterprise { argument: &'static str },
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::try_join_all;
-use serde::de::Error as _;
+use serde::de::{Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 
 use super::client::Client;
@@ -13,8 +13,12 @@ use super::message::Request;
 use super::null_as_default;
 use super::txn::{MAX_OPERATIONS, Outcome};
 
-/// A folder that is read only as a short cut may hold much that is not wanted; past this it is abandoned.
+/// A folder that is read only as a short cut may hold large values that are not wanted; past this it is abandoned.
 const SHORT_CUT_BYTES: usize = 8 << 20;
+/// A short cut takes two requests, so without transactions it pays from this many keys on.
+const FEWEST_FOR_A_SHORT_CUT: usize = 4;
+
+type Found = BTreeMap<String, Entry>;
 
 #[derive(Clone, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "PascalCase")]
@@ -78,31 +82,17 @@ pub fn as_read(path: &str) -> String {
 
 impl Client {
     /// Those of `keys` that exist. It is an error if the token may not read one, whether or not it exists.
-    pub async fn read_keys(
-        &self,
-        keys: impl IntoIterator<Item = &str>,
-    ) -> Result<BTreeMap<String, Entry>> {
+    pub async fn read_keys(&self, keys: impl IntoIterator<Item = &str>) -> Result<Found> {
         let wanted: BTreeSet<&str> = keys.into_iter().collect();
-        let mut found = BTreeMap::new();
-        let folders = crowded_folders(&wanted);
-        for listing in try_join_all(folders.iter().map(|folder| self.short_cut(folder))).await? {
-            let entries = listing
-                .entries
-                .into_iter()
-                .filter(|entry| wanted.contains(entry.key.as_str()));
-            found.extend(entries.map(|entry| (entry.key.clone(), entry)));
+        let mut wanted = Vec::from_iter(wanted);
+        let mut found = self.read_folders(crowded_folders(&wanted)).await?;
+        wanted.retain(|key| !found.contains_key(*key));
+        if wanted.is_empty() {
+            return Ok(found);
         }
-        let rest: Vec<&str> = wanted
-            .into_iter()
-            .filter(|key| !found.contains_key(*key))
-            .collect();
-        for entries in try_join_all(
-            rest.chunks(MAX_OPERATIONS)
-                .map(|batch| self.read_batch(batch)),
-        )
-        .await?
-        {
-            found.extend(entries.into_iter().map(|entry| (entry.key.clone(), entry)));
+        match self.unless_only_gets(self.read_batches(&wanted)).await? {
+            Some(rest) => found.extend(rest),
+            None => found.extend(self.read_by_get(wanted).await?),
         }
         Ok(found)
     }
@@ -127,9 +117,14 @@ impl Client {
         let below: Vec<String> = prefixes.iter().map(|prefix| format!("{prefix}-")).collect();
         let below: Vec<&str> = below.iter().map(String::as_str).collect();
         for batch in below.chunks(MAX_OPERATIONS) {
-            if let Some(key) = self.first_unreadable(batch).await? {
-                let prefix = key.strip_suffix('-').unwrap_or(key);
-                return Err(Need::named("read", "key_prefix", prefix).denied());
+            let denial =
+                |key: &str| Need::named("read", "key_prefix", key.strip_suffix('-').unwrap_or(key));
+            match self.unless_only_gets(self.first_unreadable(batch)).await? {
+                Some(Some(key)) => return Err(denial(key).denied()),
+                Some(None) => {}
+                None => drop(
+                    try_join_all(batch.iter().map(|key| self.get_key(key, denial(key)))).await?,
+                ),
             }
         }
         Ok(())
@@ -148,17 +143,69 @@ impl Client {
         })
     }
 
-    async fn short_cut(&self, folder: &str) -> Result<Listing> {
-        match self
-            .list(
-                folder,
-                Request::get(format!("kv/{folder}")).reply_limit(SHORT_CUT_BYTES),
-            )
-            .await
-        {
-            Err(Error::Denied { .. } | Error::ReplyTooLarge { .. }) => Ok(Listing::default()),
+    /// The wanted keys that the folders' lists show. Nothing follows for the others.
+    async fn read_folders(&self, folders: Vec<Folder<'_>>) -> Result<Found> {
+        let mut found = Found::new();
+        let lists = folders.iter().map(|folder| self.short_cut(folder));
+        for entries in try_join_all(lists).await? {
+            found.extend(by_key(entries));
+        }
+        Ok(found)
+    }
+
+    /// Looks at the names first, so as not to fetch a folder that mostly holds the values of others.
+    async fn short_cut(&self, folder: &Folder<'_>) -> Result<Vec<Entry>> {
+        let read = async {
+            let request = || Request::get(format!("kv/{}", folder.path));
+            // Ample for twice the wanted names, however Consul indents and escapes them.
+            let room = folder.wanted.iter().map(|key| 8 * (key.len() + 16)).sum();
+            let names = self
+                .send(request().query("keys", "true").reply_limit(room))
+                .await?;
+            if names.status != 200
+                || names.parse::<Vec<IgnoredAny>>()?.len() > 2 * folder.wanted.len()
+            {
+                return Ok(Vec::new());
+            }
+            let mut entries = self
+                .list(folder.path, request().reply_limit(SHORT_CUT_BYTES))
+                .await?
+                .entries;
+            entries.retain(|entry| folder.wanted.binary_search(&entry.key.as_str()).is_ok());
+            Ok(entries)
+        };
+        match read.await {
+            Err(Error::ReplyTooLarge { .. }) => Ok(Vec::new()),
             other => other,
         }
+    }
+
+    async fn read_by_get(&self, mut keys: Vec<&str>) -> Result<Found> {
+        let mut found = self.read_folders(parent_folders(&keys)).await?;
+        keys.retain(|key| !found.contains_key(*key));
+        let reads = keys
+            .iter()
+            .map(|key| self.get_key(key, Need::named("read", "key", key)));
+        found.extend(by_key(try_join_all(reads).await?.into_iter().flatten()));
+        Ok(found)
+    }
+
+    async fn get_key(&self, key: &str, need: Need) -> Result<Option<Entry>> {
+        let reply = self.send(Request::get(format!("kv/{key}"))).await?;
+        if !reply.exists(need)? {
+            return Ok(None);
+        }
+        let [entry]: [Entry; 1] = reply.parse()?;
+        Ok(Some(entry))
+    }
+
+    /// The first batch goes alone: if it is refused for being a PUT, so would the others be.
+    async fn read_batches(&self, keys: &[&str]) -> Result<Found> {
+        let mut batches = keys.chunks(MAX_OPERATIONS);
+        let mut entries = self.read_batch(batches.next().unwrap_or_default()).await?;
+        let later = batches.map(|batch| self.read_batch(batch));
+        entries.extend(try_join_all(later).await?.into_iter().flatten());
+        Ok(by_key(entries).collect())
     }
 
     /// One missing key fails a whole transaction, so it is sent again without those.
@@ -209,21 +256,51 @@ impl Client {
     }
 }
 
-/// For each top-level folder with more wanted keys than a transaction takes, the deepest folder that holds them all.
-fn crowded_folders<'a>(keys: &BTreeSet<&'a str>) -> Vec<&'a str> {
+fn by_key(entries: impl IntoIterator<Item = Entry>) -> impl Iterator<Item = (String, Entry)> {
+    entries.into_iter().map(|entry| (entry.key.clone(), entry))
+}
+
+/// A folder that may be quicker to list than its wanted keys are to ask for.
+struct Folder<'a> {
+    path: &'a str,
+    /// Sorted.
+    wanted: Vec<&'a str>,
+}
+
+/// For each top-level folder with more of the sorted `keys` than a transaction takes, the deepest folder that holds them all.
+fn crowded_folders<'a>(keys: &[&'a str]) -> Vec<Folder<'a>> {
     let top = |key: &'a str| key.split_once('/').map(|(top, _)| top);
-    let sorted: Vec<&str> = keys.iter().copied().collect();
-    sorted
-        .chunk_by(|a, b| top(a) == top(b))
+    keys.chunk_by(|a, b| top(a) == top(b))
         .filter(|group| group.len() > MAX_OPERATIONS)
         .filter_map(|group| {
             let (first, last) = (group.first()?, group.last()?);
-            let folders = first
+            let mut folders = first
                 .rmatch_indices('/')
                 .filter_map(|(slash, _)| first.get(..=slash));
-            folders.into_iter().find(|folder| last.starts_with(folder))
+            let path = folders.find(|folder| last.starts_with(folder))?;
+            Some(Folder {
+                path,
+                wanted: group.to_vec(),
+            })
         })
-        .filter(|folder| path_problem(folder).is_none())
+        .filter(|folder| path_problem(folder.path).is_none())
+        .collect()
+}
+
+/// The folders that directly hold several of the sorted `keys`.
+fn parent_folders<'a>(keys: &[&'a str]) -> Vec<Folder<'a>> {
+    let mut parents: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for &key in keys {
+        if let Some(slash) = key.rfind('/') {
+            parents.entry(&key[..=slash]).or_default().push(key);
+        }
+    }
+    parents
+        .into_iter()
+        .filter(|(path, wanted)| {
+            wanted.len() >= FEWEST_FOR_A_SHORT_CUT && path_problem(path).is_none()
+        })
+        .map(|(path, wanted)| Folder { path, wanted })
         .collect()
 }
 
@@ -246,10 +323,13 @@ mod tests {
             vec!["few/a".into()],
         ]
         .concat();
-        assert_eq!(
-            crowded_folders(&keys.iter().map(String::as_str).collect()),
-            ["app/é/", "db/"]
-        );
+        let mut keys = Vec::from_iter(keys.iter().map(String::as_str));
+        keys.sort_unstable();
+        let paths = |folders: Vec<Folder>| {
+            Vec::from_iter(folders.iter().map(|folder| folder.path.to_owned()))
+        };
+        assert_eq!(paths(crowded_folders(&keys)), ["app/é/", "db/"]);
+        assert_eq!(paths(parent_folders(&keys)), ["db/"]);
     }
 
     #[test]

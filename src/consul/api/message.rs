@@ -136,9 +136,30 @@ impl Reply {
         }
     }
 
+    /// For a path that Consul refuses to a token without `need`, whether or not anything is there.
+    pub fn exists(&self, need: Need) -> Result<bool> {
+        match self.status {
+            200 => Ok(true),
+            404 if self.from_consul => Ok(false),
+            _ => Err(self.error(Some(need))),
+        }
+    }
+
+    /// By `allow_write_http_from`, which fails outright on a Unix socket.
+    fn restricts_writes(&self) -> bool {
+        match self.status {
+            403 => self.says("Access is restricted"),
+            500 => self.says("unable to parse remote addr"),
+            _ => false,
+        }
+    }
+
     pub fn error(&self, need: Option<Need>) -> Error {
         match need {
             _ if self.status == 403 && self.says("ACL not found") => Error::UnknownToken,
+            _ if self.restricts_writes() => Error::WritesRestricted {
+                request: self.request.clone(),
+            },
             Some(need) if self.status == 403 && self.says("Permission denied") => need.denied(),
             _ if self.status >= 500 && !self.from_consul => Error::Gateway {
                 request: self.request.clone(),
