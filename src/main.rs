@@ -7,6 +7,7 @@ mod opaque;
 mod plugin;
 mod proxmox;
 mod run;
+mod tls;
 
 use std::process::ExitCode;
 

@@ -95,6 +95,64 @@ fn mutual_tls_and_a_unix_socket_work_by_argument_and_by_variable() {
 }
 
 #[test]
+fn a_self_signed_certificate_is_its_own_authority_however_the_files_were_saved() {
+    let tf = Scenario::new();
+    let [server, client] = ["server", "client"].map(|holder| {
+        let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, holder);
+        let key = KeyPair::generate().unwrap();
+        (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
+    });
+    let consul = Consul::start_with_https(&json!({
+        "cert_file": tf.write("server.pem", &server.0), "key_file": tf.write("server.key", &server.1),
+        "ca_file": tf.write("clients.pem", &client.0), "verify_incoming_https": true,
+    }));
+    consul.set_key("app/greeting", "hello");
+    let from_windows = |pem: &str| {
+        let marked = format!("\u{feff}{}", pem.replace('\n', "\r\n"));
+        [marked.as_bytes(), b"# B\xfcro\r\n"].concat()
+    };
+    tf.write(
+        "authorities/joined.pem",
+        [from_windows(&client.0), from_windows(&server.0)].concat(),
+    );
+    tf.write("client.pem", from_windows(&client.0));
+    tf.write("client.key", from_windows(&client.1));
+    tf.env(
+        "CONSUL_HTTP_ADDR",
+        format!("https://{}", consul.https_address()),
+    )
+    .env("CONSUL_HTTP_TOKEN", consul.token())
+    .env("CONSUL_CLIENT_CERT", "client.pem")
+    .env("CONSUL_CLIENT_KEY", "client.key");
+    let joined = "ca_file = \"authorities/joined.pem\"";
+    tf.config(reader("file", &[joined]) + &reader("folder", &["ca_path = \"authorities\""]))
+        .apply_only();
+    for alias in ["file", "folder"] {
+        assert_eq!(
+            tf.resource(&format!("data.consul_key_prefix.{alias}"))["subkeys"]["greeting"],
+            "hello"
+        );
+    }
+
+    // The agent answers no question of Proxmox's, but it does prove its certificate.
+    let proxmox = format!(
+        "provider \"proxmox\" {{\nendpoint = \"https://{}\"\napi_token = \"a@pve!b=c\"\nmin_tls = \"1.2\"\n\
+         ca_certificate = \"authorities/joined.pem\"\n}}\ndata \"proxmox_version\" \"a\" {{}}\n",
+        consul.https_address()
+    );
+    tf.env("CONSUL_TLS_SERVER_NAME", "other.test");
+    let errors = tf.config(reader("file", &[joined]) + &proxmox).plan_fails();
+    errors
+        .about("data.consul_key_prefix.file")
+        .says("not valid for name");
+    errors
+        .saying("Cannot reach Proxmox")
+        .says("alert: BadCertificate");
+}
+
+#[test]
 fn bad_arguments_are_reported_by_name_and_secrets_are_not_shown() {
     let (tf, closed) = (Scenario::new(), ClosedPort::new());
     let https = format!("address = \"https://{}\"", closed.address());

@@ -109,19 +109,25 @@ impl Settings {
 
 /// The text of a file, less the byte-order mark that Windows editors put first.
 pub fn read_text(argument: &'static str, path: &str) -> Result<String, SettingsError> {
+    let bytes = read_file(argument, path)?;
+    Ok(String::from_utf8_lossy(&bytes)
+        .trim_start_matches('\u{feff}')
+        .to_owned())
+}
+
+pub fn read_file(argument: &'static str, path: &str) -> Result<Vec<u8>, SettingsError> {
     if path.contains("-----BEGIN") {
         return Err(SettingsError::new(
             argument,
             "takes the path of a file, not its content",
         ));
     }
-    let text = std::fs::read_to_string(path.trim()).map_err(|error| {
+    std::fs::read(path.trim()).map_err(|error| {
         SettingsError::new(
             argument,
             format!("names {path:?}, which cannot be read: {error}"),
         )
-    })?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    })
 }
 
 fn boolean(name: &'static str, text: &str) -> Result<bool, SettingsError> {

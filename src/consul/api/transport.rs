@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::ClientBuilder;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Certificate, ClientBuilder, Identity};
+use rustls::pki_types::CertificateDer;
 use url::{Host, Url};
 
-use super::settings::{Settings, SettingsError, read_text};
+use super::settings::{Settings, SettingsError, read_file};
+use crate::tls::{Identity, Pem, Trust};
 
 const DEFAULT_ADDRESS: &str = "localhost:8500";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -74,19 +76,9 @@ impl Transport {
             // Loading the system's authorities takes time, and fails on a machine that has none.
             builder = builder.tls_certs_only([]);
         }
-        let http = builder.build().map_err(|error| {
-            let argument = if settings.key_file.is_some() {
-                "key_file"
-            } else if settings.key_pem.is_some() {
-                "key_pem"
-            } else {
-                "ca_file"
-            };
-            SettingsError::new(
-                argument,
-                format!("does not give a usable TLS setup: {}", root_cause(&error)),
-            )
-        })?;
+        let http = builder
+            .build()
+            .map_err(|error| unusable_tls(settings, &error))?;
         Ok(Self {
             http,
             base: url.as_str().trim_end_matches('/').to_owned(),
@@ -198,39 +190,29 @@ fn over_socket(_: ClientBuilder, _: &str) -> Result<ClientBuilder> {
 }
 
 /// PEM text and the argument that supplied it.
-type Pem = (&'static str, String);
+type Given = (&'static str, Pem);
 
 fn pem(
     file: (&'static str, &Option<String>),
     inline: (&'static str, &Option<String>),
-) -> Result<Option<Pem>> {
-    let (argument, text) = match (file.1, inline.1) {
-        (_, Some(text)) => (inline.0, text.clone()),
-        (Some(path), None) => (file.0, read_text(file.0, path)?),
-        (None, None) => return Ok(None),
-    };
-    // An indented heredoc, or a file from Windows.
-    let lines: Vec<_> = text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .map(str::trim)
-        .collect();
-    Ok(Some((argument, lines.join("\n") + "\n")))
+) -> Result<Option<Given>> {
+    Ok(match (file.1, inline.1) {
+        (_, Some(text)) => Some((inline.0, Pem::new(text))),
+        (Some(path), None) => Some((file.0, Pem::new(read_file(file.0, path)?))),
+        (None, None) => None,
+    })
 }
 
-fn certificates((argument, text): &Pem) -> Result<Vec<Certificate>> {
-    Certificate::from_pem_bundle(text.as_bytes())
-        .ok()
-        .filter(|found| !found.is_empty())
-        .ok_or_else(|| {
-            SettingsError::new(
-                argument,
-                "holds no PEM certificate (-----BEGIN CERTIFICATE-----)",
-            )
-        })
+fn certificates((argument, pem): &Given) -> Result<Vec<CertificateDer<'static>>> {
+    pem.certificates().ok_or_else(|| {
+        SettingsError::new(
+            argument,
+            "holds no PEM certificate (-----BEGIN CERTIFICATE-----)",
+        )
+    })
 }
 
-fn authorities(settings: &Settings) -> Result<Option<Vec<Certificate>>> {
+fn authorities(settings: &Settings) -> Result<Option<Vec<CertificateDer<'static>>>> {
     if let Some(bundle) = pem(("ca_file", &settings.ca_file), ("ca_pem", &settings.ca_pem))? {
         return certificates(&bundle).map(Some);
     }
@@ -243,16 +225,16 @@ fn authorities(settings: &Settings) -> Result<Option<Vec<Certificate>>> {
             format!("names {folder:?}, which cannot be listed: {error}"),
         )
     })?;
-    let mut text = String::new();
+    let mut joined = Vec::new();
     for path in entries
         .flatten()
         .map(|entry| entry.path())
         .filter(|path| path.is_file())
     {
-        text += &read_text("ca_path", &path.to_string_lossy())?;
-        text.push('\n');
+        joined.extend(read_file("ca_path", &path.to_string_lossy())?);
+        joined.push(b'\n');
     }
-    certificates(&("ca_path", text)).map(Some)
+    certificates(&("ca_path", Pem::new(joined))).map(Some)
 }
 
 fn identity(settings: &Settings) -> Result<Option<Identity>> {
@@ -276,21 +258,36 @@ fn identity(settings: &Settings) -> Result<Option<Identity>> {
         )),
         (Some(certificate), Some((argument, key))) => {
             certificates(&certificate)?;
-            Identity::from_pem((certificate.1 + &key).as_bytes())
-                .map(Some)
-                .map_err(|_| SettingsError::new(argument, "holds no unencrypted PEM private key"))
+            let identity = certificate.1.with_key(&key).map(Some);
+            identity
+                .ok_or_else(|| SettingsError::new(argument, "holds no unencrypted PEM private key"))
         }
     }
 }
 
-fn with_tls(mut builder: ClientBuilder, settings: &Settings) -> Result<ClientBuilder> {
-    if let Some(authorities) = authorities(settings)? {
-        builder = builder.tls_certs_only(authorities);
-    }
-    if let Some(identity) = identity(settings)? {
-        builder = builder.identity(identity);
-    }
-    Ok(builder.tls_danger_accept_invalid_certs(settings.insecure_https))
+fn with_tls(builder: ClientBuilder, settings: &Settings) -> Result<ClientBuilder> {
+    let trust = match authorities(settings)? {
+        _ if settings.insecure_https => Trust::Anything,
+        Some(authorities) => Trust::Authorities(authorities),
+        None => Trust::System,
+    };
+    trust
+        .configure(builder, true, identity(settings)?)
+        .map_err(|error| unusable_tls(settings, &*error))
+}
+
+fn unusable_tls(settings: &Settings, error: &dyn std::error::Error) -> SettingsError {
+    let argument = if settings.key_file.is_some() {
+        "key_file"
+    } else if settings.key_pem.is_some() {
+        "key_pem"
+    } else {
+        "ca_file"
+    };
+    SettingsError::new(
+        argument,
+        format!("does not give a usable TLS setup: {}", root_cause(error)),
+    )
 }
 
 /// Connects to one host whatever name the URL bears, so that TLS can verify another.

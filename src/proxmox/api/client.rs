@@ -67,7 +67,8 @@ impl Client {
             .pool_idle_timeout(Duration::from_secs(3));
         let http = settings
             .trust
-            .configure(builder, settings.allow_tls12)?
+            .configure(builder, settings.allow_tls12, None)
+            .map_err(|error| Error::Unusable(error.to_string()))?
             .build();
         let http = http.map_err(|error| Error::Unusable(reply::innermost_cause(&error)))?;
         Ok(Self(Opaque::new(Shared {

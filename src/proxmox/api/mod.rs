@@ -9,8 +9,8 @@ mod property;
 mod reply;
 mod request;
 mod task;
-mod tls;
 
+pub use crate::tls::Trust;
 pub use auth::Credentials;
 pub use client::{Client, Settings};
 pub use error::{Error, Result};
@@ -19,4 +19,3 @@ pub use property::PropertyString;
 pub use reply::Fields;
 pub use request::Request;
 pub use task::{Task, TaskWarnings};
-pub use tls::Trust;

@@ -6,6 +6,7 @@ use super::FromEnvironment;
 use crate::framework::{Attr, Diagnostic, Value, notify};
 use crate::proxmox::api::{Credentials, Settings, TaskWarnings, Trust};
 use crate::proxmox::binding::split_list;
+use crate::tls::Pem;
 
 pub fn attributes() -> Vec<Attr> {
     vec![
@@ -170,18 +171,16 @@ fn trust(config: &Value) -> Result<Trust, Diagnostic> {
         });
     };
     let pem = match source.contains("-----BEGIN") {
-        true => source.to_owned(),
-        false => std::fs::read_to_string(source).map_err(|error| {
+        true => source.into(),
+        false => std::fs::read(source).map_err(|error| {
             invalid(
                 "ca_certificate",
                 &format!("is neither PEM text nor a readable file: {error}"),
             )
         })?,
     };
-    let certificates = reqwest::Certificate::from_pem_bundle(clean(&pem).as_bytes())
-        .ok()
-        .filter(|found| !found.is_empty());
-    certificates
+    Pem::new(pem)
+        .certificates()
         .map(Trust::Authorities)
         .ok_or_else(|| invalid("ca_certificate", "holds no PEM certificate"))
 }
