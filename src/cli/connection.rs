@@ -16,7 +16,7 @@ pub struct Connection {
     #[arg(long, value_name = "USER@REALM", conflicts_with = "api_token")]
     username: Option<String>,
     /// A PEM file with the certificate authority to trust
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", allow_hyphen_values = true)]
     ca_certificate: Option<String>,
     /// The SHA-256 fingerprint of the certificate to accept
     #[arg(long, value_name = "FINGERPRINT")]

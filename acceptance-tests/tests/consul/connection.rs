@@ -170,7 +170,7 @@ fn bad_arguments_are_reported_by_name_and_secrets_are_not_shown() {
     assert_eq!(errors.len(), config.len(), "{errors}");
     errors.saying("Invalid address").at("address");
     errors.saying("Invalid token").at("token");
-    errors.saying("absent.pem").at("ca_file");
+    errors.saying("names no file").at("ca_file");
     errors.saying("needs HTTPS").at("insecure_https");
     errors.saying("no effect").at("namespace");
     errors.saying("Set `bearer_token`");
@@ -184,6 +184,82 @@ fn bad_arguments_are_reported_by_name_and_secrets_are_not_shown() {
     tf.config(reader("aws", &["auth_login_aws { auth_method = \"iam\" }"]))
         .plan_fails()
         .saying("auth_login_aws is not supported");
+}
+
+#[test]
+fn a_secret_given_in_place_of_a_path_or_in_an_address_is_not_repeated() {
+    const KEY: &str = "-----BEGIN PRIVATE KEY-----\nhush\n-----END PRIVATE KEY-----";
+    let closed = ClosedPort::new();
+    let https = format!("https://{}", closed.address());
+    let with_login = format!("me:hush@{}", closed.address());
+    let scenario = || {
+        let tf = Scenario::new().with_proxmox(&https, "a@pve!b=c");
+        tf.env("CONSUL_HTTP_ADDR", &https);
+        tf
+    };
+    let refused = |tf: &Scenario, command: &[&str], setting: &str| {
+        let run = tf.tool(command).fails();
+        run.hides("hush");
+        assert!(
+            run.stdout.contains(setting) || run.stderr.contains(setting),
+            "{run}"
+        );
+    };
+    let (enc, doctor): (&[&str], &[&str]) = (&["enc", "web1"], &["doctor"]);
+    for (command, variable, value, setting) in [
+        (
+            enc,
+            "CONSUL_HTTP_TOKEN_FILE",
+            "hush",
+            "CONSUL_HTTP_TOKEN_FILE",
+        ),
+        (enc, "CONSUL_CLIENT_KEY", "hush", "key_file"),
+        (enc, "CONSUL_CLIENT_CERT", KEY, "cert_file"),
+        (enc, "CONSUL_CACERT", KEY, "ca_file"),
+        (enc, "CONSUL_CAPATH", KEY, "ca_path"),
+        (enc, "CONSUL_HTTP_SSL", "hush", "CONSUL_HTTP_SSL"),
+        (enc, "CONSUL_HTTP_ADDR", &with_login, "address"),
+        (doctor, "PROXMOX_VE_CA_CERTIFICATE", KEY, "ca_certificate"),
+        (
+            doctor,
+            "PROXMOX_VE_CA_CERTIFICATE",
+            "hush",
+            "ca_certificate",
+        ),
+        (
+            doctor,
+            "PROXMOX_VE_ENDPOINT",
+            &format!("https://{with_login}"),
+            "endpoint",
+        ),
+        (
+            doctor,
+            "PROXMOX_VE_SSH_SOCKS5_SERVER",
+            &with_login,
+            "socks5_server",
+        ),
+    ] {
+        refused(scenario().env(variable, value), command, setting);
+    }
+    let tf = scenario();
+    tf.env("PROXMOX_VE_PASSWORD", "x");
+    refused(
+        &tf,
+        &["enc", "web1", "--token-file", "hush"],
+        "--token-file",
+    );
+    refused(
+        &tf,
+        &["doctor", "--ssh-private-key-file", KEY],
+        "--ssh-private-key-file",
+    );
+    refused(&tf, &["doctor", "--ca-certificate", KEY], "ca_certificate");
+    refused(&tf, &["doctor", "--username", "a@pve!b=hush"], "api_token");
+
+    tf.env("CONSUL_HTTP_TOKEN_FILE", "hush")
+        .env("TF_LOG", "trace");
+    let run = tf.config(reader("a", &[])).run(&["plan", "-json"]).fails();
+    run.hides("hush").errors().saying("CONSUL_HTTP_TOKEN_FILE");
 }
 
 #[test]

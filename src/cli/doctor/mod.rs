@@ -41,7 +41,7 @@ struct Ssh {
     #[arg(long, value_name = "USER")]
     ssh_username: Option<String>,
     /// A private key in OpenSSH, PEM or PuTTY form
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", allow_hyphen_values = true)]
     ssh_private_key_file: Option<PathBuf>,
     /// Offer the SSH agent's keys
     #[arg(long)]
@@ -67,8 +67,9 @@ impl Ssh {
     /// The value of the provider's `ssh` block.
     fn blocks(self) -> Result<Value> {
         let read = |path: PathBuf| {
-            std::fs::read_to_string(&path)
-                .with_context(|| format!("cannot read {}", path.display()))
+            // The path is not repeated, nor refused by clap for its hyphens: it may be the key itself.
+            std::fs::read_to_string(path)
+                .context("--ssh-private-key-file takes the path of a readable file")
         };
         let block = Value::object([
             ("username", self.ssh_username.into()),

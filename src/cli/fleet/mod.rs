@@ -20,7 +20,7 @@ pub struct Source {
     #[arg(long)]
     address: Option<String>,
     /// A file that holds the Consul token [default: CONSUL_HTTP_TOKEN]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", allow_hyphen_values = true)]
     token_file: Option<String>,
     /// The datacenter [default: the agent's]
     #[arg(long)]

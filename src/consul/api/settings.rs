@@ -37,6 +37,14 @@ impl SettingsError {
             problem: problem.into(),
         }
     }
+
+    /// The path is not repeated: people give the secret itself in its place.
+    pub(super) fn unreadable(argument: &'static str, kind: &str, error: &std::io::Error) -> Self {
+        Self::new(
+            argument,
+            format!("names no {kind} that can be read: {error}. It takes a path, not the content"),
+        )
+    }
 }
 
 impl Settings {
@@ -116,28 +124,14 @@ pub fn read_text(argument: &'static str, path: &str) -> Result<String, SettingsE
 }
 
 pub fn read_file(argument: &'static str, path: &str) -> Result<Vec<u8>, SettingsError> {
-    if path.contains("-----BEGIN") {
-        return Err(SettingsError::new(
-            argument,
-            "takes the path of a file, not its content",
-        ));
-    }
-    std::fs::read(path.trim()).map_err(|error| {
-        SettingsError::new(
-            argument,
-            format!("names {path:?}, which cannot be read: {error}"),
-        )
-    })
+    std::fs::read(path.trim()).map_err(|error| SettingsError::unreadable(argument, "file", &error))
 }
 
 fn boolean(name: &'static str, text: &str) -> Result<bool, SettingsError> {
     match text.trim().to_ascii_lowercase().as_str() {
         "1" | "t" | "true" => Ok(true),
         "0" | "f" | "false" => Ok(false),
-        _ => Err(SettingsError::new(
-            name,
-            format!("must be true or false, not {text:?}"),
-        )),
+        _ => Err(SettingsError::new(name, "must be true or false")),
     }
 }
 

@@ -118,7 +118,8 @@ fn base_url(address: &str, scheme: Option<&str>) -> Result<Url> {
     };
     let url = Url::parse(&format!("{scheme}://{rest}"))
         .map_err(|error| invalid(&format!("is malformed ({error})")))?;
-    if !url.username().is_empty() || url.password().is_some() {
+    // A `/` in the password makes a port and a path of it.
+    if rest.contains('@') {
         return Err(SettingsError::new(
             "address",
             "holds a user name or password; put those in `http_auth`",
@@ -219,19 +220,21 @@ fn authorities(settings: &Settings) -> Result<Option<Vec<CertificateDer<'static>
     let Some(folder) = &settings.ca_path else {
         return Ok(None);
     };
-    let entries = std::fs::read_dir(folder).map_err(|error| {
-        SettingsError::new(
-            "ca_path",
-            format!("names {folder:?}, which cannot be listed: {error}"),
-        )
-    })?;
+    let entries = std::fs::read_dir(folder)
+        .map_err(|error| SettingsError::unreadable("ca_path", "folder", &error))?;
     let mut joined = Vec::new();
     for path in entries
         .flatten()
         .map(|entry| entry.path())
         .filter(|path| path.is_file())
     {
-        joined.extend(read_file("ca_path", &path.to_string_lossy())?);
+        let unreadable = |error| {
+            SettingsError::new(
+                "ca_path",
+                format!("holds {path:?}, which cannot be read: {error}"),
+            )
+        };
+        joined.extend(std::fs::read(&path).map_err(unreadable)?);
         joined.push(b'\n');
     }
     certificates(&("ca_path", Pem::new(joined))).map(Some)
@@ -333,6 +336,7 @@ mod tests {
             "ftp://host",
             "host:port",
             "me:secret@host",
+            "me:123/secret@host",
             "host?token=secret",
             "/run/consul.sock",
             "",

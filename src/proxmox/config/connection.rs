@@ -135,6 +135,17 @@ fn credentials(config: &Value) -> Result<Credentials, Diagnostic> {
         (Some(username), _) if !username.contains('@') => {
             Err(invalid("username", "must name its realm, as in root@pam"))
         }
+        (Some(username), _)
+            if username
+                .rsplit('@')
+                .next()
+                .is_some_and(|realm| realm.contains('!')) =>
+        {
+            Err(invalid(
+                "username",
+                "holds an API token, which belongs in `api_token`",
+            ))
+        }
         (Some(username), Some(password)) => Ok(Credentials::Password {
             username: username.to_owned(),
             password: password.to_owned(),

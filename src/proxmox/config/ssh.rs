@@ -105,6 +105,10 @@ pub fn client(block_value: &Value, api: &api::Client) -> Result<Client, Diagnost
             "A SOCKS5 user name or password needs `socks5_server` too.".into(),
         ));
     }
+    if name("socks5_server").is_some_and(|server| server.contains('@')) {
+        let problem = "Give `socks5_server` as `host:port`, and the login in `socks5_username` and `socks5_password`.";
+        return Err(invalid("socks5_server", problem.into()));
+    }
     let (api_user, api_password) = match api.credentials() {
         Credentials::Password {
             username, password, ..
