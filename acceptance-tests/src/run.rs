@@ -47,6 +47,16 @@ impl Running {
         self.process.signal_group("TERM");
     }
 
+    /// SIGKILL, for the CLI alone: its plugins get no signal.
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    /// Whether the CLI or any of its plugins still runs.
+    pub fn has_survivors(&mut self) -> bool {
+        !self.has_ended() || self.process.group_exists()
+    }
+
     /// What it has printed so far.
     pub fn stdout(&self) -> String {
         read(&self.files.path().join("stdout"))

@@ -1,6 +1,11 @@
 //! The executable as a process: its help, its mutual TLS, its logs and its exit.
 
+use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
+
 use acceptance_tests::{Running, Scenario, on_both_clis, programs, sandbox, wait_until};
+use pve_sandbox::{Fault, When};
+use serde_json::json;
 
 const MAGIC_COOKIE: &str = "d602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2";
 const POOL: &str = r#"resource "proxmox_virtual_environment_pool" "a" { pool_id = "a" }"#;
@@ -41,8 +46,6 @@ fn only_the_client_that_started_the_plugin_may_talk_to_it() {
     let tf = Scenario::new();
     tf.env("TF_PLUGIN_MAGIC_COOKIE", MAGIC_COOKIE)
         .env("PLUGIN_PROTOCOL_VERSIONS", "5,6");
-    assert!(tf.tool(&[]).fails().stderr.contains("mutual TLS"));
-
     tf.env("PLUGIN_CLIENT_CERT", make_certificate(&tf, "cli"));
     make_certificate(&tf, "another");
     let mut plugin = Running::start(tf.command(programs::provider(), &[]));
@@ -111,5 +114,59 @@ fn it_logs_its_requests_under_tf_log_and_exits_when_asked() {
             [""; 0],
             "sockets are left"
         );
+    });
+}
+
+#[test]
+fn without_tls_it_serves_on_a_private_socket_and_it_ends_with_a_killed_cli() {
+    on_both_clis(|tf| {
+        let cluster = sandbox();
+        cluster.account("deploy", &["Pool.Audit"]);
+        let tokens = || {
+            cluster
+                .api("GET", "/access/users/deploy@pve/token", json!({}))
+                .unwrap()
+        };
+        let before = tokens();
+        let tf = tf.with_sandbox(&cluster);
+        let sockets = tf.home().join("s");
+        tf.env("TF_DISABLE_PLUGIN_TLS", "1")
+            .env("PLUGIN_UNIX_SOCKET_DIR", sockets.to_str().unwrap());
+        tf.config(
+            r#"ephemeral "proxmox_user_token" "run" { user_id = "deploy@pve" }
+            provider "proxmox" {
+              alias     = "deploy"
+              api_token = ephemeral.proxmox_user_token.run.value
+            }
+            resource "proxmox_virtual_environment_pool" "a" { pool_id = "a" }
+            data "proxmox_version" "later" {
+              provider   = proxmox.deploy
+              depends_on = [proxmox_virtual_environment_pool.a]
+            }"#,
+        );
+        let unstarted = tf.run(&["validate", "-json"]).fails();
+        unstarted.errors().saying("set PLUGIN_UNIX_SOCKET_DIR");
+
+        std::fs::create_dir(&sockets).unwrap();
+        let modes =
+            || {
+                let folders = sockets.read_dir().unwrap().flatten();
+                Vec::from_iter(folders.filter_map(|folder| {
+                    Some(folder.metadata().ok()?.permissions().mode() & 0o777)
+                }))
+            };
+        cluster.inject(When::request("POST", "/pools"), Fault::Pause);
+        let mut apply = tf.spawn_apply();
+        while !cluster.wait_for_fault(Duration::from_millis(20)) {
+            assert!(!apply.has_ended(), "{}", apply.wait());
+        }
+        wait_until("the token is open", || tokens() != before);
+        assert_eq!(modes().into_iter().max(), Some(0o700));
+
+        apply.kill();
+        wait_until("the sockets are gone", || modes().is_empty());
+        cluster.clear_faults();
+        wait_until("the token is revoked", || tokens() == before);
+        wait_until("the plugins have ended", || !apply.has_survivors());
     });
 }

@@ -12,8 +12,14 @@ use tokio::net::{TcpListener as Socket, TcpStream as Peer};
 use tokio::net::{UnixListener as Socket, UnixStream as Peer};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 
 const HANDSHAKES_AT_ONCE: usize = 8;
+
+#[cfg(unix)]
+pub const FAILURE: &str = "set PLUGIN_UNIX_SOCKET_DIR to a folder with a short path, where it can make a socket that only you can open";
+#[cfg(windows)]
+pub const FAILURE: &str = "no port from PLUGIN_MIN_PORT to PLUGIN_MAX_PORT can be opened";
 
 pub struct Listener {
     socket: Socket,
@@ -25,10 +31,16 @@ pub struct Listener {
 /// The listener, and its `network|address` for the handshake line.
 #[cfg(unix)]
 pub async fn bind() -> io::Result<(Listener, String)> {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
+
     let parent =
         std::env::var_os("PLUGIN_UNIX_SOCKET_DIR").map_or_else(std::env::temp_dir, Into::into);
     // Short names, since a socket's whole path is limited to about 100 bytes.
-    let folder = tempfile::Builder::new().prefix("pve").tempdir_in(parent)?;
+    let folder = tempfile::Builder::new()
+        .prefix("pve")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent)?;
     let path = folder.path().join("s");
     Ok((
         Listener {
@@ -58,16 +70,26 @@ pub async fn bind() -> io::Result<(Listener, String)> {
 impl Listener {
     pub fn connections(
         &self,
-        acceptor: TlsAcceptor,
+        acceptor: Option<TlsAcceptor>,
     ) -> impl Stream<Item = io::Result<Connection>> + '_ {
         futures::stream::poll_fn(|context| self.socket.poll_accept(context).map(Some))
             .map(move |accepted| {
                 let acceptor = acceptor.clone();
                 async move {
                     let (peer, _) = accepted?;
+                    // Some file systems keep no modes.
+                    #[cfg(unix)]
+                    if acceptor.is_none()
+                        && peer.peer_cred()?.uid() != Peer::pair()?.0.peer_cred()?.uid()
+                    {
+                        return Err(io::Error::other("it came from another user"));
+                    }
                     #[cfg(windows)]
                     peer.set_nodelay(true)?;
-                    acceptor.accept(peer).await.map(Connection)
+                    io::Result::Ok(Connection(match acceptor {
+                        Some(acceptor) => Either::Left(acceptor.accept(peer).await?),
+                        None => Either::Right(peer),
+                    }))
                 }
             })
             .buffer_unordered(HANDSHAKES_AT_ONCE)
@@ -81,7 +103,7 @@ impl Listener {
     }
 }
 
-pub struct Connection(TlsStream<Peer>);
+pub struct Connection(Either<TlsStream<Peer>, Peer>);
 
 impl tonic::transport::server::Connected for Connection {
     type ConnectInfo = ();

@@ -1,5 +1,8 @@
 //! The gRPC calls: decode, hand over to the engine, encode.
 
+use std::sync::Arc;
+
+use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
@@ -18,7 +21,38 @@ impl proto::grpc_controller_server::GrpcController for Controller {
     }
 }
 
-pub struct Service<C>(pub Engine<C>);
+pub struct Service<C> {
+    pub engine: Arc<Engine<C>>,
+    /// Each call that changes something holds a share while it runs.
+    busy: Arc<RwLock<()>>,
+}
+
+impl<C> Service<C> {
+    pub fn new(engine: Engine<C>) -> Self {
+        Self {
+            engine: Arc::new(engine),
+            busy: Arc::default(),
+        }
+    }
+
+    pub async fn idle(&self) {
+        drop(self.busy.write().await);
+    }
+
+    /// A call is dropped with its connection. This work goes on, to wind down as on Ctrl-C.
+    async fn see_through<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Result<T, Status> {
+        let share = self.busy.clone().read_owned().await;
+        let task = tokio::spawn(async move {
+            let _share = share;
+            work.await
+        });
+        task.await
+            .map_err(|error| Status::internal(error.to_string()))
+    }
+}
 
 fn decode(value: &Option<proto::DynamicValue>) -> Result<Value, Status> {
     msgpack::decode(value.as_ref().map_or(&[], |value| &value.msgpack))
@@ -72,7 +106,7 @@ fn state_reply(outcome: Outcome) -> Reply<proto::StateReply> {
 #[tonic::async_trait]
 impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
     async fn get_provider_schema(&self, _: Request<proto::Nothing>) -> Reply<proto::Schemas> {
-        let provider = &self.0.provider;
+        let provider = &self.engine.provider;
         Ok(Response::new(proto::Schemas {
             provider: Some(wire::schema(&provider.block.schema)),
             resources: wire::schemas(&provider.resources),
@@ -91,7 +125,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         request: Request<proto::ProviderConfig>,
     ) -> Reply<proto::ProviderFindings> {
         let found = self
-            .0
+            .engine
             .validate_provider(&decode(&request.get_ref().config)?);
         Ok(Response::new(proto::ProviderFindings {
             diagnostics: wire::diagnostics(found),
@@ -102,7 +136,10 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         &self,
         request: Request<proto::ConfigureRequest>,
     ) -> Reply<proto::Findings> {
-        let found = self.0.configure(&decode(&request.get_ref().config)?).await;
+        let found = self
+            .engine
+            .configure(&decode(&request.get_ref().config)?)
+            .await;
         Ok(Response::new(proto::Findings {
             diagnostics: wire::diagnostics(found),
         }))
@@ -110,7 +147,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
 
     async fn stop_provider(&self, _: Request<proto::Nothing>) -> Reply<proto::Nothing> {
         tracing::info!("interrupted; winding down");
-        self.0.stop();
+        self.engine.stop();
         Ok(Response::new(proto::Nothing {}))
     }
 
@@ -122,7 +159,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         findings(
             "validate",
             type_name,
-            self.0.validate_resource(type_name, &decode(config)?),
+            self.engine.validate_resource(type_name, &decode(config)?),
         )
     }
 
@@ -134,7 +171,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         state_reply(or_failure(
             "open",
             type_name,
-            self.0.upgrade(type_name, decode_stored(state)?),
+            self.engine.upgrade(type_name, decode_stored(state)?),
         ))
     }
 
@@ -148,7 +185,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
             state,
             private,
         } = request.get_ref();
-        let moved = self.0.move_state(
+        let moved = self.engine.move_state(
             from,
             to,
             &decode_stored(state)?,
@@ -162,7 +199,11 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         request: Request<proto::ImportRequest>,
     ) -> Reply<proto::ImportReply> {
         let proto::ImportRequest { type_name, id } = request.into_inner();
-        let outcome = or_failure("import", &type_name, self.0.import(&type_name, &id).await);
+        let outcome = or_failure(
+            "import",
+            &type_name,
+            self.engine.import(&type_name, &id).await,
+        );
         let imported = proto::Imported {
             type_name,
             state: encode(&outcome.value),
@@ -188,7 +229,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
             private,
         } = request.get_ref();
         let read = self
-            .0
+            .engine
             .read(type_name, &decode(state)?, Private::from_bytes(private))
             .await;
         state_reply(or_failure("read", type_name, read))
@@ -205,7 +246,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
             private,
         } = request.get_ref();
         let planned = self
-            .0
+            .engine
             .plan(
                 type_name,
                 &decode(config)?,
@@ -237,19 +278,17 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
             planned,
             config,
             private,
-        } = request.get_ref();
-        let (config, prior, planned) = (decode(config)?, decode(prior)?, decode(planned)?);
-        let applied = self
-            .0
-            .apply(
-                type_name,
-                &config,
-                &prior,
-                &planned,
-                Private::from_bytes(private),
-            )
-            .await;
-        let outcome = or_failure("apply", type_name, applied);
+        } = request.into_inner();
+        let (config, prior, planned) = (decode(&config)?, decode(&prior)?, decode(&planned)?);
+        let engine = self.engine.clone();
+        let work = async move {
+            let private = Private::from_bytes(&private);
+            let applied = engine
+                .apply(&type_name, &config, &prior, &planned, private)
+                .await;
+            or_failure("apply", &type_name, applied)
+        };
+        let outcome = self.see_through(work).await?;
         Ok(Response::new(proto::ApplyReply {
             state: encode(&outcome.value),
             private: outcome.private.to_bytes(),
@@ -266,7 +305,8 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         findings(
             "validate",
             type_name,
-            self.0.validate_data_source(type_name, &decode(config)?),
+            self.engine
+                .validate_data_source(type_name, &decode(config)?),
         )
     }
 
@@ -278,7 +318,9 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         let outcome = or_failure(
             "read",
             type_name,
-            self.0.read_data_source(type_name, &decode(config)?).await,
+            self.engine
+                .read_data_source(type_name, &decode(config)?)
+                .await,
         );
         state_reply(Outcome {
             private: Private::default(),
@@ -294,7 +336,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         findings(
             "validate",
             type_name,
-            self.0.validate_ephemeral(type_name, &decode(config)?),
+            self.engine.validate_ephemeral(type_name, &decode(config)?),
         )
     }
 
@@ -302,12 +344,11 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         &self,
         request: Request<proto::TypedValue>,
     ) -> Reply<proto::OpenReply> {
-        let proto::TypedValue { type_name, config } = request.get_ref();
-        let outcome = or_failure(
-            "open",
-            type_name,
-            self.0.open(type_name, &decode(config)?).await,
-        );
+        let proto::TypedValue { type_name, config } = request.into_inner();
+        let (engine, config) = (self.engine.clone(), decode(&config)?);
+        let work =
+            async move { or_failure("open", &type_name, engine.open(&type_name, &config).await) };
+        let outcome = self.see_through(work).await?;
         Ok(Response::new(proto::OpenReply {
             result: encode(&outcome.value),
             private: Some(outcome.private.to_bytes()),
@@ -321,7 +362,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
     ) -> Reply<proto::Findings> {
         let request = request.get_ref();
         let closed = self
-            .0
+            .engine
             .close(&request.type_name, &Private::from_bytes(request.private()))
             .await;
         findings(
