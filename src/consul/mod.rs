@@ -3,6 +3,8 @@
 pub mod api;
 mod provider_block;
 mod resources;
+#[cfg(test)]
+mod scaling_tests;
 
 use crate::framework::Provider;
 use api::Client;

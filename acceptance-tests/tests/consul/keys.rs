@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::time::Duration;
 
 use acceptance_tests::Action::{Create, Import, Update};
-use acceptance_tests::{Consul, Relay, Scenario, on_both_clis};
+use acceptance_tests::{Consul, Provider, Relay, Scenario, on_both_clis, programs};
 use serde_json::json;
 
 use crate::{token_with, tree};
@@ -418,4 +419,48 @@ fn a_stored_state_of_many_keys_plans_nothing() {
         }));
         tf.assert_settled();
     }
+}
+
+/// The CPU time of the plugin alone, in seconds, to create, refresh and look up so many keys.
+fn work_for(keys: usize) -> f64 {
+    let consul = Consul::start();
+    let tf = Scenario::new().with_consul(&consul);
+    symlink(
+        programs::provider(),
+        tf.dir().join("terraform-provider-consul"),
+    )
+    .unwrap();
+    let timed = tf.write(
+        "timed",
+        "#!/usr/bin/env bash\nTIMEFORMAT='%U %S'\n{ time ./terraform-provider-consul; } 2>>times\n",
+    );
+    std::fs::set_permissions(&timed, std::fs::Permissions::from_mode(0o755)).unwrap();
+    tf.use_peer(Provider::Consul, &timed);
+    let subkeys = BTreeMap::from_iter((0..keys).map(|n| (format!("k{n:05}"), "v")));
+    tf.write("keys.json", json!(subkeys).to_string());
+    tf.unset_env("TF_LOG").config(
+        r#"
+resource "consul_key_prefix" "all" {
+  path_prefix = "app/"
+  subkeys     = jsondecode(file("keys.json"))
+}
+data "consul_key_prefix" "all" { path_prefix = consul_key_prefix.all.id }"#,
+    );
+    tf.apply();
+    assert_eq!(
+        tf.resource("data.consul_key_prefix.all")["subkeys"],
+        json!(subkeys)
+    );
+    let times = tf.read("times");
+    times
+        .split_whitespace()
+        .map(|time| time.parse::<f64>().expect(&times))
+        .sum()
+}
+
+#[test]
+fn ten_times_the_keys_cost_at_most_twelve_times_the_work() {
+    let (few, many) = (work_for(500), work_for(5000));
+    println!("{few:.2} s, then {many:.2} s");
+    assert!(few > 0.0 && many < 12.0 * few, "{few} s, then {many} s");
 }

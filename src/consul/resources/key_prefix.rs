@@ -48,18 +48,11 @@ impl Resource<Client> for KeyPrefix {
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
-        let mut seen = BTreeMap::new();
-        for (attribute, path, content) in
-            entries(config).filter(|_| config["path_prefix"].is_known())
-        {
-            stored_keys::validate_path(&path, attribute, diagnostics);
-            if config.is_known()
-                && seen
-                    .insert(path.clone(), content)
-                    .is_some_and(|other| other != content)
-            {
-                stored_keys::report_duplicate(&path, attribute, diagnostics);
-            }
+        if config["path_prefix"].is_known() {
+            let is_known = config.is_known();
+            let keys = entries(config)
+                .map(|(attribute, path, content)| (attribute, path, is_known.then_some(content)));
+            stored_keys::validate(keys, diagnostics);
         }
     }
 

@@ -55,25 +55,15 @@ impl Resource<Client> for Keys {
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
-        let mut seen = BTreeMap::new();
-        for block in config["key"]
+        let written = config["key"]
             .items()
             .iter()
-            .filter(|block| block["name"].is_known() && !only_reads(block))
-        {
-            let Some(path) = block["path"].as_str() else {
-                continue;
-            };
-            stored_keys::validate_path(path, "key", diagnostics);
-            let content = Content::of(block);
-            if block.is_known()
-                && seen
-                    .insert(path, content)
-                    .is_some_and(|other| other != content)
-            {
-                stored_keys::report_duplicate(path, "key", diagnostics);
-            }
-        }
+            .filter(|block| block["name"].is_known() && !only_reads(block));
+        let keys = written.filter_map(|block| {
+            let content = block.is_known().then(|| Content::of(block));
+            Some(("key", block["path"].as_str()?.to_owned(), content))
+        });
+        stored_keys::validate(keys, diagnostics);
     }
 
     async fn plan(&self, client: Option<&Client>, plan: &mut Plan) -> Result<()> {

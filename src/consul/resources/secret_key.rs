@@ -32,7 +32,7 @@ impl Resource<Client> for SecretKey {
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
         if let Some(path) = config["path"].as_str() {
-            stored_keys::validate_path(path, "path", diagnostics);
+            stored_keys::validate([("path", path.to_owned(), None)], diagnostics);
         }
     }
 

@@ -11,6 +11,9 @@ use crate::framework::{Apply, Attr, Diagnostic, Diagnostics, Value};
 /// The flags of a `consul_secret_key`, by which a `consul_key_prefix` around it leaves it alone.
 pub const SECRET_FLAGS: u64 = u32::from_be_bytes(*b"SECR") as u64;
 
+/// How many keys are named to the user at once.
+const SHOWN: usize = 10;
+
 /// What a key holds.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Content<'a> {
@@ -43,27 +46,35 @@ pub fn flags() -> Attr {
     .default(0)
 }
 
-pub fn validate_path(path: &str, attribute: &str, diagnostics: &mut Diagnostics) {
-    let problem = if path.is_empty() {
-        Some("must not be empty")
-    } else {
-        kv::path_problem(path)
-    };
-    if let Some(problem) = problem {
-        diagnostics.error(
-            attribute,
-            "Invalid key path",
-            format!("The path {path:?} {problem}: Consul's API could not reach it."),
-        );
-    }
-}
-
-pub fn report_duplicate(path: &str, attribute: &str, diagnostics: &mut Diagnostics) {
-    diagnostics.error(
-        attribute,
-        "Duplicate key",
-        format!("The key {path:?} is given two different values. Keep one."),
-    );
+/// Checks each key: its attribute, its full path, and its content if that is known.
+pub fn validate<'a>(
+    keys: impl IntoIterator<Item = (&'static str, String, Option<Content<'a>>)>,
+    diagnostics: &mut Diagnostics,
+) {
+    let mut seen = BTreeMap::new();
+    let problems = keys.into_iter().filter_map(|(attribute, path, content)| {
+        let problem = if path.is_empty() {
+            Some("must not be empty")
+        } else {
+            kv::path_problem(&path)
+        };
+        let diagnostic = if let Some(problem) = problem {
+            Diagnostic::error(
+                "Invalid key path",
+                format!("The path {path:?} {problem}: Consul's API could not reach it."),
+            )
+        } else if seen.insert(path.clone(), content?)? != content? {
+            Diagnostic::error(
+                "Duplicate key",
+                format!("The key {path:?} is given two different values. Keep one."),
+            )
+        } else {
+            return None;
+        };
+        Some(diagnostic.at(attribute))
+    });
+    // One slip in a `for` expression spoils every key.
+    diagnostics.extend(problems.take(SHOWN));
 }
 
 /// The writes that turn `before` into `after`; deletions are the caller's.
@@ -129,7 +140,6 @@ pub async fn commit(
 
 /// A few of `paths`, for a message.
 pub fn sample(paths: &[&str]) -> String {
-    const SHOWN: usize = 10;
     let shown: Vec<_> = paths
         .iter()
         .take(SHOWN)
