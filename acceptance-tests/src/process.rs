@@ -62,13 +62,6 @@ impl Process {
         let _ = self.0.kill();
     }
 
-    /// Whether any process is left in the group that the child led.
-    pub fn group_exists(&self) -> bool {
-        let script = format!("kill -s 0 -- -{}", self.0.id());
-        let probe = Command::new("sh").args(["-c", &script]).output();
-        probe.is_ok_and(|probe| probe.status.success())
-    }
-
     /// Signals the group that the child leads, as a terminal does.
     pub fn signal_group(&self, name: &str) {
         // The shell's builtin: the standard library has no such call, and `kill(1)` may be absent.

@@ -52,11 +52,6 @@ impl Running {
         self.process.kill();
     }
 
-    /// Whether the CLI or any of its plugins still runs.
-    pub fn has_survivors(&mut self) -> bool {
-        !self.has_ended() || self.process.group_exists()
-    }
-
     /// What it has printed so far.
     pub fn stdout(&self) -> String {
         read(&self.files.path().join("stdout"))

@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use acceptance_tests::{Running, Scenario, on_both_clis, programs, sandbox, wait_until};
+use acceptance_tests::{Provider, Running, Scenario, on_both_clis, programs, sandbox, wait_until};
 use pve_sandbox::{Fault, When};
 use serde_json::json;
 
@@ -129,6 +129,13 @@ fn without_tls_it_serves_on_a_private_socket_and_it_ends_with_a_killed_cli() {
         };
         let before = tokens();
         let tf = tf.with_sandbox(&cluster);
+        let script = format!(
+            "#!/bin/sh\necho >>started\n{:?}\necho >>ended\n",
+            programs::provider()
+        );
+        let wrapper = tf.write("wrapper", script);
+        std::fs::set_permissions(&wrapper, std::fs::Permissions::from_mode(0o755)).unwrap();
+        tf.use_peer(Provider::Proxmox, &wrapper);
         let sockets = tf.home().join("s");
         tf.env("TF_DISABLE_PLUGIN_TLS", "1")
             .env("PLUGIN_UNIX_SOCKET_DIR", sockets.to_str().unwrap());
@@ -148,6 +155,9 @@ fn without_tls_it_serves_on_a_private_socket_and_it_ends_with_a_killed_cli() {
         unstarted.errors().saying("set PLUGIN_UNIX_SOCKET_DIR");
 
         std::fs::create_dir(&sockets).unwrap();
+        for tally in ["started", "ended"] {
+            tf.write(tally, "");
+        }
         let modes =
             || {
                 let folders = sockets.read_dir().unwrap().flatten();
@@ -167,6 +177,8 @@ fn without_tls_it_serves_on_a_private_socket_and_it_ends_with_a_killed_cli() {
         wait_until("the sockets are gone", || modes().is_empty());
         cluster.clear_faults();
         wait_until("the token is revoked", || tokens() == before);
-        wait_until("the plugins have ended", || !apply.has_survivors());
+        wait_until("the plugins have ended", || {
+            tf.read("ended") == tf.read("started")
+        });
     });
 }
