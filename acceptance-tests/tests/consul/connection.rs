@@ -219,6 +219,7 @@ fn a_secret_given_in_place_of_a_path_or_in_an_address_is_not_repeated() {
         (enc, "CONSUL_CAPATH", KEY, "ca_path"),
         (enc, "CONSUL_HTTP_SSL", "hush", "CONSUL_HTTP_SSL"),
         (enc, "CONSUL_HTTP_ADDR", &with_login, "address"),
+        (doctor, "PROXMOX_VE_SSH_AUTH_SOCK", KEY, "agent_socket"),
         (doctor, "PROXMOX_VE_CA_CERTIFICATE", KEY, "ca_certificate"),
         (
             doctor,
@@ -258,8 +259,24 @@ fn a_secret_given_in_place_of_a_path_or_in_an_address_is_not_repeated() {
 
     tf.env("CONSUL_HTTP_TOKEN_FILE", "hush")
         .env("TF_LOG", "trace");
-    let run = tf.config(reader("a", &[])).run(&["plan", "-json"]).fails();
-    run.hides("hush").errors().saying("CONSUL_HTTP_TOKEN_FILE");
+    let proxmox = r#"
+provider "proxmox" {
+  ssh {
+    node {
+      name    = "pve1"
+      address = file("address")
+    }
+  }
+}
+data "proxmox_version" "a" {}"#;
+    tf.write("address", "root:hush@127.0.0.1");
+    let run = tf
+        .config(reader("a", &[]) + proxmox)
+        .run(&["plan", "-json"])
+        .fails();
+    let errors = run.hides("hush").errors();
+    errors.saying("CONSUL_HTTP_TOKEN_FILE");
+    errors.saying("holds a login");
 }
 
 #[test]

@@ -109,6 +109,22 @@ pub fn client(block_value: &Value, api: &api::Client) -> Result<Client, Diagnost
         let problem = "Give `socks5_server` as `host:port`, and the login in `socks5_username` and `socks5_password`.";
         return Err(invalid("socks5_server", problem.into()));
     }
+    // Either would be repeated in the error of the connection that fails.
+    if name("agent_socket").is_some_and(|path| path.contains('\n')) {
+        let problem = "`agent_socket` takes the path of a socket; a key goes in `private_key`.";
+        return Err(invalid("agent_socket", problem.into()));
+    }
+    let has_password = |node: &Value| {
+        node["address"]
+            .text()
+            .split_once('@')
+            .is_some_and(|(login, _)| login.contains(':'))
+    };
+    if config["node"].items().iter().any(has_password) {
+        let problem =
+            "A node's `address` holds a login, which belongs in `username` and `password`.";
+        return Err(invalid("node", problem.into()));
+    }
     let (api_user, api_password) = match api.credentials() {
         Credentials::Password {
             username, password, ..
