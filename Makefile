@@ -35,11 +35,14 @@ bench-consul:
 	scripts/with-tools terraform consul -- $(RELEASED)/bench-consul '$(PEER)' $(ARGS)
 
 # The only target that reaches a real cluster: the one that PROXMOX_VE_* names. It keeps to the
-# existing pool POOL and the free ids VMIDS, as in POOL=scratch VMIDS=9000-9009.
+# existing pool POOL and the free ids VMIDS, as in POOL=scratch VMIDS=9000-9009. NEW_POOL also
+# makes that pool, and SNIPPETS also uploads a snippet to that storage.
 test-cluster: build
 	$(if $(and $(POOL),$(VMIDS)),,$(error give POOL and VMIDS, as in: make test-cluster POOL=scratch VMIDS=9000-9009))
 	$(BUILT)/test-cluster --pool '$(POOL)' --vmids '$(VMIDS)' \
-		$(if $(NODE),--node '$(NODE)') $(if $(DATASTORE),--datastore '$(DATASTORE)') $(if $(BRIDGE),--bridge '$(BRIDGE)')
+		$(if $(NODE),--node '$(NODE)') $(if $(DATASTORE),--datastore '$(DATASTORE)') $(if $(BRIDGE),--bridge '$(BRIDGE)') \
+		$(if $(NEW_POOL),--new-pool '$(NEW_POOL)') $(if $(SNIPPETS),--snippets '$(SNIPPETS)') \
+		$(if $(SSH_ADDRESS),--ssh-address '$(SSH_ADDRESS)') $(if $(SSH_PORT),--ssh-port '$(SSH_PORT)')
 
 lint: build
 	cargo fmt --all --check

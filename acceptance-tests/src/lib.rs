@@ -36,7 +36,7 @@ pub use fixtures::{
     SshdOptions,
 };
 pub use plan::{Action, Plan};
-pub use process::{announce, survive_ctrl_c, wait_until};
+pub use process::{announce, set_patience, survive_ctrl_c, wait_until};
 pub use run::{Run, Running};
 pub use scenario::{Provider, Scenario, on_both_clis};
 

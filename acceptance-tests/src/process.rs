@@ -5,12 +5,22 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
 /// Generous, since it only turns a hang into a failure.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(300);
+static PATIENCE_SECONDS: AtomicU64 = AtomicU64::new(300);
+
+/// How long any later wait of this process may take.
+pub fn set_patience(patience: Duration) {
+    PATIENCE_SECONDS.store(patience.as_secs(), Ordering::Relaxed);
+}
+
+pub(crate) fn patience() -> Duration {
+    Duration::from_secs(PATIENCE_SECONDS.load(Ordering::Relaxed))
+}
 
 /// A child that is killed on drop. A server stays in the caller's process group, so that Ctrl-C
 /// at the terminal ends it too.
@@ -97,7 +107,7 @@ pub(crate) fn output_of(command: &mut Command) -> String {
 }
 
 pub(crate) fn poll<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + patience();
     while Instant::now() < deadline {
         if let Some(found) = attempt() {
             return Some(found);

@@ -107,7 +107,7 @@ fn the_cluster_test_keeps_to_its_pool_and_to_free_ids_in_its_range() {
     );
     assert!(!cluster.requests().iter().any(|request| request.is_write()));
 
-    run("9000-9009").succeeds();
+    run("9000-9003").succeeds();
     for write in cluster
         .requests()
         .iter()
@@ -116,7 +116,8 @@ fn the_cluster_test_keeps_to_its_pool_and_to_free_ids_in_its_range() {
         let created = write.params.get("newid").or(write.params.get("vmid"));
         let id = created.map(String::as_str).or(write.path.split('/').nth(4));
         assert!(
-            write.path.starts_with("/nodes/pve1/qemu") && matches!(id, Some("9001" | "9002")),
+            write.path.starts_with("/nodes/pve1/qemu")
+                && matches!(id, Some("9001" | "9002" | "9003")),
             "{write:?}"
         );
         assert!(
