@@ -69,14 +69,7 @@ fn interfaces_share_a_reload_and_are_edited_moved_imported_and_destroyed() {
         .map(|key| trunk[key].clone());
         assert_eq!(
             json!(kept),
-            json!([
-                "192.0.2.10/24",
-                "2001:db8::10/64",
-                "static",
-                null,
-                null,
-                null
-            ])
+            json!(["192.0.2.10/24", "fd00::10/64", "static", null, null, null])
         );
         assert_eq!(
             (&other["bridge_ports"], &other["mtu"]),
@@ -201,7 +194,7 @@ fn mistakes_are_refused_at_plan() {
           node_name = "pve1"
           name      = "eno2.21"
           vlan      = 22
-          gateway6  = "2001:db8::1"
+          gateway6  = "fd00::1"
         }}
         resource "proxmox_network_linux_vlan" "unplaced" {{
           node_name = "pve9"
