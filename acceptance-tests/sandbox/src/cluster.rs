@@ -99,6 +99,11 @@ impl Cluster {
         self.options.version == Version::Pve8
     }
 
+    /// A single node is in no cluster.
+    pub fn is_standalone(&self) -> bool {
+        self.nodes.len() == 1
+    }
+
     pub fn is_online(&self, node: &str) -> bool {
         self.nodes.get(node).is_some_and(|node| node.online)
     }

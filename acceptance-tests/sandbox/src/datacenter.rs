@@ -3,6 +3,7 @@
 use crate::{
     cluster::Cluster,
     error::Result,
+    guest::checks::refuse_if,
     params::split_list,
     property,
     router::{Call, Routes},
@@ -46,7 +47,7 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     if !cluster.may(call, "/", &["Sys.Audit"]) {
         options.retain(|key, _| key == "console" || key == "tag-style");
     }
-    let mut reply = property::to_json(&options, &["max_workers", "migration_unsecure"]);
+    let mut reply = property::to_json(&options, &["migration_unsecure"]);
     for (option, default_key) in PARSED {
         let Some(text) = options.get(option) else {
             continue;
@@ -71,24 +72,63 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     if let Some(description) = options.get("description").filter(|text| !text.is_empty()) {
         reply["description"] = format!("{}\n", description.trim_end_matches('\n')).into();
     }
-    let visible = cluster
-        .guests
-        .values()
-        .filter(|guest| cluster.may(call, &format!("/vms/{}", guest.vmid), &["VM.Audit"]));
-    let tags = visible
-        .filter_map(|guest| guest.config.get("tags"))
-        .chain(options.get("registered-tags"));
-    reply["allowed-tags"] = tags
-        .flat_map(|tags| split_list(tags))
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect();
+    reply["allowed-tags"] = allowed_tags(cluster, call).into_iter().collect();
     Ok(reply)
+}
+
+fn allowed_tags(cluster: &Cluster, call: &Call) -> BTreeSet<String> {
+    let privileged = cluster.may(call, "/", &["Sys.Modify"]);
+    let access = |key| cluster.datacenter_setting("user-tag-access", key);
+    let mode = access("user-allow").unwrap_or_else(|| "free".to_owned());
+    let mut lists: Vec<String> = Vec::new();
+    lists.extend(access("user-allow-list").filter(|_| privileged || mode != "none"));
+    for guest in cluster.guests.values() {
+        let sees = matches!(mode.as_str(), "free" | "existing")
+            && cluster.may(call, &format!("/vms/{}", guest.vmid), &["VM.Audit"]);
+        lists.extend(
+            guest
+                .config
+                .get("tags")
+                .filter(|_| privileged || sees)
+                .cloned(),
+        );
+    }
+    let mut tags: BTreeSet<&str> = lists.iter().flat_map(|list| split_list(list)).collect();
+    for tag in cluster
+        .datacenter
+        .get("registered-tags")
+        .into_iter()
+        .flat_map(|list| split_list(list))
+    {
+        if privileged {
+            tags.insert(tag);
+        } else {
+            tags.remove(tag);
+        }
+    }
+    tags.into_iter().map(str::to_owned).collect()
 }
 
 fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     cluster.lock_shared(call, "file-datacenter_cfg")?;
+    let range = property::parse(call.get("next-id").unwrap_or_default(), None)?;
+    let bound = |key, default: u64| {
+        range
+            .get(key)
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(default)
+    };
+    let (lower, upper) = (bound("lower", 100), bound("upper", 1_000_000));
+    refuse_if(
+        lower > upper,
+        format!("lower ({lower}) <= upper ({upper}) boundary rule broken"),
+    )?;
     cluster.datacenter.extend(call.except(&["delete"]));
+    if call.get("console") == Some("applet") {
+        cluster
+            .datacenter
+            .insert("console".to_owned(), "html5".to_owned());
+    }
     let deleted = call.list("delete");
     cluster
         .datacenter

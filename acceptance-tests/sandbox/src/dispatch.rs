@@ -268,7 +268,7 @@ impl Shared {
         };
         if !route.allows_tokens && call.user.contains('!') {
             return Err(Error::forbidden(format!(
-                "URI '{path}' not available with API token, need proper ticket."
+                "URI '{path}' not available with API token, need proper ticket.\n"
             )));
         }
         route.authorize(&cluster, &call)?;

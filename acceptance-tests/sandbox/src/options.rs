@@ -11,7 +11,7 @@ pub enum Version {
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// The nodes are named `pve1`, `pve2` and so on.
+    /// The nodes are named `pve1`, `pve2` and so on. A single one is in no cluster.
     pub nodes: usize,
     pub version: Version,
     /// An API schema that every request must satisfy. Defaults to `$PVE_API_SCHEMA`.

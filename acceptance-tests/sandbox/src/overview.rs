@@ -156,13 +156,17 @@ fn next_id(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 }
 
 fn status(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let count = cluster.nodes.len();
+    let (count, clustered) = (cluster.nodes.len(), !cluster.is_standalone());
     let summary = json!({"type": "cluster", "id": "cluster", "name": "sandbox", "nodes": count, "version": count, "quorate": u8::from(cluster.quorate)});
-    let nodes = cluster.nodes.iter().zip(1..).map(|((name, node), number)| {
+    let nodes = cluster.nodes.iter().zip(u32::from(clustered)..).map(|((name, node), number)| {
         json!({
             "type": "node", "id": format!("node/{name}"), "name": name, "nodeid": number, "ip": ADDRESS, "level": "",
             "online": u8::from(node.online), "local": u8::from(*name == call.received_by),
         })
     });
-    Ok([summary].into_iter().chain(nodes).collect())
+    Ok(clustered
+        .then_some(summary)
+        .into_iter()
+        .chain(nodes)
+        .collect())
 }

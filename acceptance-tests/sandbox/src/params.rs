@@ -43,6 +43,12 @@ impl Params {
         self.0.get(key).filter(|text| !text.is_empty()).cloned()
     }
 
+    /// Like [`Self::text`], for a field of `user.cfg`, whose parser drops the spaces around it.
+    pub fn trimmed(&self, key: &str) -> Option<String> {
+        let text = self.get(key)?.trim_matches(' ');
+        (!text.is_empty()).then(|| text.to_owned())
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.0.contains_key(key)
     }

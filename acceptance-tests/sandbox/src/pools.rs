@@ -101,7 +101,7 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<()> {
     cluster.pools.insert(
         id.to_owned(),
         Pool {
-            comment: call.text("comment"),
+            comment: call.trimmed("comment"),
             ..Pool::default()
         },
     );
@@ -118,7 +118,7 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<()> {
         "is already a pool member"
     };
     if call.has("comment") {
-        pool.comment = call.text("comment");
+        pool.comment = call.trimmed("comment");
     }
     for vmid in call.list("vms") {
         let vmid: u32 = vmid

@@ -101,7 +101,7 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<()> {
     cluster
         .access
         .groups
-        .insert(id.to_owned(), call.text("comment"));
+        .insert(id.to_owned(), call.trimmed("comment"));
     Ok(())
 }
 
@@ -112,7 +112,7 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<()> {
         cluster
             .access
             .groups
-            .insert(id.to_owned(), call.text("comment"));
+            .insert(id.to_owned(), call.trimmed("comment"));
     }
     Ok(())
 }

@@ -103,7 +103,18 @@ fn log_in(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let signature = || BASE64_STANDARD.encode(rand::random::<[u8; 32]>());
     let ticket = format!("PVE:{user}:{issued:08X}::{}", signature());
     let csrf = format!("{issued:08X}:{}", signature().trim_end_matches('='));
-    let reply = json!({"username": user, "ticket": ticket, "CSRFPreventionToken": csrf, "clustername": "sandbox", "cap": {}});
-    access.tickets.insert(ticket, Ticket { user, csrf, issued });
+    let mut reply = json!({"username": user, "ticket": ticket, "CSRFPreventionToken": csrf});
+    access.tickets.insert(
+        ticket,
+        Ticket {
+            user: user.clone(),
+            csrf,
+            issued,
+        },
+    );
+    reply["cap"] = cluster.capabilities(&user);
+    if !cluster.is_standalone() {
+        reply["clustername"] = "sandbox".into();
+    }
     Ok(reply)
 }

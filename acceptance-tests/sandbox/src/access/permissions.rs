@@ -113,6 +113,36 @@ impl Cluster {
         privileges
     }
 
+    /// What a login tells the web interface: for each of its areas, the privileges held anywhere in it.
+    pub(super) fn capabilities(&self, user: &str) -> Value {
+        const AREAS: [(&str, &str); 7] = [
+            ("dc", "Sys.Audit Sys.Modify SDN."),
+            ("access", "User. Group. Permissions."),
+            ("mapping", "Mapping. Permissions."),
+            ("nodes", "Sys. Permissions."),
+            ("sdn", "SDN. Permissions."),
+            ("storage", "Datastore. Permissions."),
+            ("vms", "VM. Permissions."),
+        ];
+        let standard = "/ /nodes /access/groups /vms /storage /sdn /mapping".split(' ');
+        let paths = standard.chain(self.access.acl.keys().map(|grant| grant.path.as_str()));
+        let of_area = |(area, prefixes): (&'static str, &str)| {
+            let inside = paths.clone().filter(|path| match path.split('/').nth(1) {
+                Some("pool") => matches!(area, "vms" | "storage"),
+                Some("") => area == "dc",
+                top => top == Some(area),
+            });
+            let held = inside.flat_map(|path| self.privileges(user, path).into_keys());
+            let fitting =
+                held.filter(|held| prefixes.split(' ').any(|prefix| held.starts_with(prefix)));
+            (
+                area,
+                fitting.map(|privilege| (privilege, 1)).collect::<Value>(),
+            )
+        };
+        AREAS.into_iter().map(of_area).collect()
+    }
+
     /// Needs every one of the privileges.
     pub fn check(&self, call: &Call, path: &str, privileges: &[&str]) -> Result<()> {
         let path = normalize(path);

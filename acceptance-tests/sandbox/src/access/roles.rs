@@ -43,13 +43,23 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         .collect())
 }
 
-fn store(cluster: &mut Cluster, call: &Call, mut privileges: BTreeSet<String>) -> Result<()> {
-    for privilege in call.list("privs") {
-        if !cluster.access.all_privileges().contains(privilege) {
-            return die(format!("invalid privilege '{privilege}'"));
-        }
-        privileges.insert(privilege.to_owned());
+fn check_privileges(cluster: &Cluster, call: &Call) -> Result<()> {
+    let known = cluster.access.all_privileges();
+    match call
+        .list("privs")
+        .into_iter()
+        .find(|privilege| !known.contains(*privilege))
+    {
+        Some(unknown) => Err(Error::param(
+            "privs",
+            format!("invalid format - invalid privilege '{unknown}'"),
+        )),
+        None => Ok(()),
     }
+}
+
+fn store(cluster: &mut Cluster, call: &Call, mut privileges: BTreeSet<String>) -> Result<()> {
+    privileges.extend(call.list("privs").into_iter().map(str::to_owned));
     cluster
         .access
         .roles
@@ -58,6 +68,7 @@ fn store(cluster: &mut Cluster, call: &Call, mut privileges: BTreeSet<String>) -
 }
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    check_privileges(cluster, call)?;
     if call
         .required("roleid")?
         .to_ascii_uppercase()
@@ -88,6 +99,7 @@ fn refuse_built_in(call: &Call, verb: &str) -> Result<()> {
 }
 
 fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    check_privileges(cluster, call)?;
     refuse_built_in(call, "modified")?;
     cluster.edit_users(call, "update role failed", |cluster, call| {
         let present = existing(cluster, call.required("roleid")?)?.clone();

@@ -84,7 +84,7 @@ fn store(cluster: &mut Cluster, call: &Call, mut token: Token) -> Result<Value> 
     token.privsep = call.flag_or("privsep", token.privsep);
     token.expire = call.number("expire")?.unwrap_or(token.expire);
     if call.has("comment") || call.list("delete").contains(&"comment") {
-        token.comment = call.text("comment");
+        token.comment = call.trimmed("comment");
     }
     let mut reply = token.describe();
     for key in ["privsep", "expire"]
@@ -108,9 +108,12 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         return Err(Error::param("tokenid", "Token already exists."));
     }
     let token = Token::new(true);
-    Ok(
-        json!({"value": token.secret.clone(), "full-tokenid": full_id(call)?, "info": store(cluster, call, token)?}),
-    )
+    let secret = token.secret.clone();
+    let mut info = store(cluster, call, token)?;
+    if let Some(info) = info.as_object_mut().filter(|_| !call.has("expire")) {
+        info.remove("expire");
+    }
+    Ok(json!({"value": secret, "full-tokenid": full_id(call)?, "info": info}))
 }
 
 fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {

@@ -133,7 +133,11 @@ fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     };
     let entry = |(id, user): (&String, &User)| {
         let mut entry = describe(user);
-        (entry["userid"], entry["realm-type"]) = (json!(id), json!(realm(id)));
+        entry["userid"] = json!(id);
+        // A user can be made in a realm that does not exist.
+        if matches!(realm(id), "pam" | "pve") {
+            entry["realm-type"] = realm(id).into();
+        }
         if call.flag("full") {
             entry["groups"] = user
                 .groups
@@ -189,9 +193,6 @@ fn check_password_store(id: &str) -> Result<()> {
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<()> {
     let id = call.required("userid")?;
-    if !matches!(realm(id), "pam" | "pve") {
-        return die(format!("auth domain '{}' does not exist", realm(id)));
-    }
     if cluster.access.users.contains_key(id) {
         return die(format!("user '{id}' already exists"));
     }
@@ -228,7 +229,7 @@ fn store(cluster: &mut Cluster, call: &Call, mut user: User) -> Result<()> {
     user.details.extend(
         DETAILS
             .iter()
-            .filter_map(|key| Some((key.to_string(), call.get(key)?.to_owned()))),
+            .filter_map(|key| Some((key.to_string(), call.get(key)?.trim_matches(' ').to_owned()))),
     );
     user.details.retain(|_, value| !value.is_empty());
     cluster

@@ -24,7 +24,9 @@ impl Guest {
     pub(super) fn normalize(&mut self) {
         let kind = self.kind;
         for section in [&mut self.config, &mut self.pending] {
-            section.retain(|key, value| key != "description" || !value.is_empty());
+            section.retain(|key, value| {
+                key != "description" || !kind.pick(value.trim_end(), value).is_empty()
+            });
             for (key, value) in section {
                 *value = match (key.as_str(), kind) {
                     ("description", Kind::Qemu) => value.trim_end().to_owned(),
@@ -88,9 +90,10 @@ impl Guest {
     }
 
     /// Booleans and integers are numbers. All else is text, `memory` of a VM and `cpulimit` included.
-    fn typed(&self, key: &str, value: &str) -> Value {
+    pub(super) fn typed(&self, key: &str, value: &str) -> Value {
         match (self.kind.options().type_of(key), value.parse::<i64>()) {
             _ if key == "cipassword" => MASK.into(),
+            (None, Ok(time)) if key == "snaptime" => time.into(),
             (Some(Type::Bool | Type::Int(..)), Ok(number)) => number.into(),
             _ => value.into(),
         }
@@ -164,7 +167,10 @@ pub fn options_of(call: &Call, kind: Kind, others: &[&str]) -> Result<Properties
     let mut options = call.except(&[others, &["node", "vmid"]].concat());
     let problem = |(key, value): (&String, &String)| {
         let verdict = match kind.options().type_of(key) {
-            Some(known) => known.check(value),
+            // The complaint about a key inside a property string names the option too.
+            Some(known) => known
+                .check(value)
+                .map_err(|why| why.replace("format error\n", &format!("format error\n{key}."))),
             None => Err(crate::schema::UNKNOWN.to_owned()),
         };
         Some((key.clone(), verdict.err()?))

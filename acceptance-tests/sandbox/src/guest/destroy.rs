@@ -4,6 +4,7 @@ use super::{
     Address, Kind,
     checks::{refuse_if, root_only},
     disks::volumes_in,
+    types::family,
 };
 use crate::{
     cluster::Cluster,
@@ -12,7 +13,6 @@ use crate::{
     tasks::{Log, Task},
 };
 use serde_json::Value;
-use std::collections::BTreeSet;
 
 pub fn destroy(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
     let at = call.address(kind)?;
@@ -55,10 +55,18 @@ fn remove(cluster: &mut Cluster, call: &Call, at: &Address, log: &mut Log) -> Re
     if guest.get("lock") != Some("suspended") {
         guest.check_unlocked_for(call)?;
     }
-    let referenced = [&guest.config, &guest.pending]
+    let mut referenced: Vec<_> = [&guest.config, &guest.pending]
         .into_iter()
         .flat_map(volumes_in)
-        .map(|(_, volid)| volid);
+        .collect();
+    referenced.sort_by_key(|(key, _)| {
+        let families = "ide scsi virtio sata efidisk tpmstate rootfs mp unused";
+        (
+            families.split(' ').position(|name| name == family(key)),
+            key.len(),
+        )
+    });
+    let referenced = referenced.into_iter().map(|(_, volid)| volid);
     let unreferenced = cluster
         .volumes
         .iter()
@@ -67,10 +75,16 @@ fn remove(cluster: &mut Cluster, call: &Call, at: &Address, log: &mut Log) -> Re
                 && volume.node.as_ref().is_none_or(|node| *node == at.node)
         })
         .map(|volume| volume.volid.clone());
-    let owned: BTreeSet<String> = referenced
-        .chain(unreferenced)
-        .filter(|volid| cluster.owner_of(volid) == Some(at.vmid))
-        .collect();
+    let mut owned = Vec::new();
+    for volid in referenced.chain(unreferenced) {
+        if let (Err(error), Kind::Qemu) = (cluster.content_of(&volid), at.kind) {
+            log.warn(format!(
+                "failed to get path and owner of volume '{volid}': {error}"
+            ));
+        } else if cluster.owner_of(&volid) == Some(at.vmid) && !owned.contains(&volid) {
+            owned.push(volid);
+        }
+    }
     for volid in &owned {
         refuse_if(
             cluster.is_base_in_use(&at.node, volid),

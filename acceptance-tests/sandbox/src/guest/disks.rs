@@ -196,7 +196,11 @@ impl Cluster {
         call: &Call,
     ) -> Result<()> {
         let copy = if full {
-            let source = self.volume(&guest.node, volid)?;
+            // A cloud-init drive is made afresh, so it need not exist: a snapshot can name one that is gone.
+            let source = match self.volume(&guest.node, volid) {
+                Err(_) if volid.contains("-cloudinit") => Volume::blank_cloud_init(volid),
+                found => found?,
+            };
             self.copy_volume(
                 guest,
                 &source,

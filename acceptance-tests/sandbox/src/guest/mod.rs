@@ -192,6 +192,17 @@ impl Cluster {
         })
     }
 
+    /// The call that asks whether a VM runs has its own words for one that is not there.
+    pub fn check_present(&self, at: &Address) -> Result<()> {
+        checks::refuse_if(
+            at.kind == Kind::Qemu && self.guest(at).is_err(),
+            format!(
+                "unable to find configuration file for VM {} on node '{}'",
+                at.vmid, at.node
+            ),
+        )
+    }
+
     pub fn is_running(&self, at: &Address) -> bool {
         self.guest(at).is_ok_and(|guest| guest.running)
     }

@@ -145,6 +145,7 @@ fn ask_ha_to_stop(cluster: &mut Cluster, call: &Call, at: Address) -> Result<Val
 }
 
 pub fn check_running(cluster: &Cluster, at: &Address, noun: &str) -> Result<()> {
+    cluster.check_present(at)?;
     refuse_if(
         !cluster.is_running(at),
         format!("{noun} {} not running", at.vmid),
@@ -198,6 +199,7 @@ pub fn stop(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
 }
 
 fn power_off(cluster: &mut Cluster, call: &Call, at: &Address) -> Result<()> {
+    cluster.check_present(at)?;
     cluster.edit(at, |cluster, guest| {
         if guest.running {
             guest.check_unlocked_for(call)?;

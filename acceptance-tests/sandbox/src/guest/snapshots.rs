@@ -1,10 +1,15 @@
-//! Snapshots, as far as they get in the way: they pin volumes and forbid a template.
+//! Snapshots of a guest's options. They pin its volumes and forbid a template, and hold no memory or disk contents.
 
-use super::{Guest, Kind, checks::refuse_if, types::family};
+use super::{
+    Guest, Kind,
+    checks::refuse_if,
+    disks::{storage_of, volumes_in},
+    types::family,
+};
 use crate::{
     cluster::{Cluster, now},
     error::{Error, Result},
-    property::Properties,
+    property::{self, Properties, parse_size},
     router::Call,
     tasks::Task,
 };
@@ -35,59 +40,161 @@ impl Guest {
 
 pub fn list(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Value> {
     let guest = cluster.guest(&call.address(kind)?)?;
+    let with_parent = |mut entry: Value, options: &Properties| {
+        if let Some(parent) = options.get("parent") {
+            entry["parent"] = parent.as_str().into();
+        }
+        entry
+    };
     let taken = guest.snapshots.iter().map(|(name, options)| {
-        let time = options
-            .get("snaptime")
-            .and_then(|time| time.parse::<u64>().ok());
-        json!({ "name": name, "description": "", "snaptime": time })
+        let text = |key| options.get(key).map_or("", String::as_str);
+        let time = guest.typed("snaptime", text("snaptime"));
+        let mut entry =
+            json!({ "name": name, "description": text("description"), "snaptime": time });
+        if kind == Kind::Qemu {
+            entry["vmstate"] = 0.into();
+        }
+        with_parent(entry, options)
     });
     let current = json!({ "name": "current", "description": "You are here!", "digest": guest.digest(), "running": u8::from(guest.running) });
-    Ok(taken.chain([current]).collect())
+    Ok(taken.chain([with_parent(current, &guest.config)]).collect())
+}
+
+pub fn read(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Value> {
+    let guest = cluster.guest(&call.address(kind)?)?;
+    let options = guest.snapshot(call.required("snapname")?)?.iter();
+    Ok(options
+        .map(|(key, value)| (key, guest.typed(key, value)))
+        .collect())
+}
+
+pub fn describe(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
+    let (at, name) = (call.address(kind)?, call.required("snapname")?);
+    cluster.lock_guest(call, kind, at.vmid)?;
+    cluster.edit(&at, |_, guest| {
+        guest.check_unlocked()?;
+        let mut options = guest.snapshot(name)?.clone();
+        options.extend(
+            call.text("description")
+                .map(|text| ("description".to_owned(), text)),
+        );
+        guest.snapshots.insert(name.to_owned(), options);
+        Ok(Value::Null)
+    })
+}
+
+/// What a snapshot neither keeps nor restores.
+fn stays_with_guest(key: &str) -> bool {
+    matches!(family(key), "unused" | "description")
+}
+
+/// The options that refer to a disk, which a CD-ROM or the cloud-init drive is not, with that disk.
+fn disks(options: &Properties) -> Vec<(String, String)> {
+    let mut disks = volumes_in(options);
+    disks.retain(|(key, _)| family(key) != "unused" && !options[key].contains("media=cdrom"));
+    disks
 }
 
 pub fn take(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
-    change(cluster, call, kind, "snapshot", |guest, name| {
-        refuse_if(
-            guest.is_on("template"),
-            "you can't take a snapshot if it's a template",
-        )?;
-        refuse_if(
-            guest.snapshots.contains_key(name),
-            format!("snapshot name '{name}' already used"),
-        )?;
-        let mut options = guest.config.clone();
-        options.retain(|key, _| family(key) != "unused");
-        options.insert("snaptime".to_owned(), now().to_string());
-        guest.snapshots.insert(name.to_owned(), options);
-        guest.set("parent", name);
-        Ok(())
-    })
+    let name = call.required("snapname")?;
+    refuse_if(
+        ["current", kind.pick("pending", "vzdump")].contains(&name),
+        format!("unable to use snapshot name '{name}' (reserved name)"),
+    )?;
+    change(
+        cluster,
+        call,
+        kind,
+        "snapshot",
+        |cluster, call, guest, name| {
+            refuse_if(
+                guest.is_on("template"),
+                "you can't take a snapshot if it's a template",
+            )?;
+            refuse_if(
+                guest.snapshots.contains_key(name),
+                format!("snapshot name '{name}' already used"),
+            )?;
+            for (_, volid) in disks(&guest.config) {
+                let storage = cluster.storage(storage_of(&volid))?;
+                let able = matches!(storage.kind(), "btrfs" | "lvmthin" | "rbd" | "zfspool");
+                refuse_if(
+                    !able && !volid.ends_with(".qcow2"),
+                    "snapshot feature is not available",
+                )?;
+            }
+            let mut options = guest.config.clone();
+            options.retain(|key, _| !stays_with_guest(key));
+            options.insert("snaptime".to_owned(), now().to_string());
+            options.extend(
+                call.text("description")
+                    .map(|text| ("description".to_owned(), text)),
+            );
+            guest.snapshots.insert(name.to_owned(), options);
+            guest.set("parent", name);
+            Ok(())
+        },
+    )
+}
+
+pub fn roll_back(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
+    change(
+        cluster,
+        call,
+        kind,
+        "rollback",
+        |cluster, _, guest, name| {
+            let mut options = guest.snapshot(name)?.clone();
+            options.retain(|key, _| !stays_with_guest(key) && key != "snaptime");
+            cluster.halt(guest);
+            let restored = disks(&options);
+            for (key, volid) in &restored {
+                let size = property::parse(&options[key], Some("volume"))?.remove("size");
+                let volume = cluster.volume_mut(&guest.node, volid)?;
+                volume.size = size
+                    .and_then(|size| parse_size(&size))
+                    .unwrap_or(volume.size);
+            }
+            for (_, volid) in disks(&guest.config) {
+                if restored.iter().all(|(_, kept)| *kept != volid) {
+                    guest.keep_unused(&volid);
+                }
+            }
+            guest.config.retain(|key, _| stays_with_guest(key));
+            guest.config.extend(options);
+            guest.set("parent", name);
+            if guest.get("vmgenid").is_some_and(|id| id != "0") {
+                guest.set("vmgenid", uuid::Uuid::new_v4().to_string());
+            }
+            Ok(())
+        },
+    )
 }
 
 pub fn delete(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
-    change(cluster, call, kind, "delsnapshot", |guest, name| {
-        guest.snapshot(name)?;
+    change(cluster, call, kind, "delsnapshot", |_, _, guest, name| {
+        let parent = guest.snapshot(name)?.get("parent").cloned();
         guest.snapshots.remove(name);
-        guest
-            .config
-            .retain(|key, value| key != "parent" || value != name);
+        for options in guest.snapshots.values_mut().chain([&mut guest.config]) {
+            if options.get("parent").is_some_and(|parent| parent == name) {
+                options.remove("parent");
+                options.extend(parent.clone().map(|parent| ("parent".to_owned(), parent)));
+            }
+        }
         Ok(())
     })
 }
 
-fn change(
-    cluster: &mut Cluster,
-    call: &Call,
-    kind: Kind,
-    verb: &str,
-    work: fn(&mut Guest, &str) -> Result<()>,
-) -> Result<Value> {
-    let (at, name) = (call.address(kind)?, call.required("snapname")?.to_owned());
+type Work = fn(&mut Cluster, &Call, &mut Guest, &str) -> Result<()>;
+
+fn change(cluster: &mut Cluster, call: &Call, kind: Kind, verb: &str, work: Work) -> Result<Value> {
+    let (at, caller) = (call.address(kind)?, call.for_task());
     Task::new(&at.node, &kind.task(verb), at.vmid)
         .locking(kind, at.vmid)
         .on_end(move |cluster, _| {
-            cluster.edit(&at, |_, guest| {
-                guest.check_unlocked().and_then(|()| work(guest, &name))
+            cluster.edit_atomically(&at, |cluster, guest| {
+                guest.check_unlocked()?;
+                work(cluster, &caller, guest, caller.required("snapname")?)
             })
         })
         .spawn(cluster, call)

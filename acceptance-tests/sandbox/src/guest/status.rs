@@ -53,8 +53,27 @@ impl Guest {
             "maxmem": self.memory().saturating_mul(1 << 20),
             "maxdisk": self.boot_disk_size().unwrap_or(0),
             "uptime": if self.running { self.booted_at.elapsed().as_secs() } else { 0 },
-            "cpu": 0, "mem": 0, "disk": 0, "netin": 0, "netout": 0,
+            "cpu": 0, "mem": 0, "memhost": 0, "disk": 0, "diskread": 0, "diskwrite": 0, "netin": 0, "netout": 0,
         })
+    }
+
+    fn add_vm_status(&self, status: &mut Value) {
+        if let Some(balloon) = self.number("balloon").filter(|balloon| *balloon > 0) {
+            status["balloon_min"] = balloon.saturating_mul(1 << 20).into();
+            status["shares"] = self.number("shares").unwrap_or(1000).into();
+        }
+        for counter in [
+            "diskread",
+            "diskwrite",
+            "pressurecpufull",
+            "pressurecpusome",
+            "pressureiofull",
+            "pressureiosome",
+            "pressurememoryfull",
+            "pressurememorysome",
+        ] {
+            status[counter] = self.running.then_some(0).into();
+        }
     }
 
     fn status(&self) -> Value {
@@ -66,7 +85,18 @@ impl Guest {
         }
         status["template"] = self.is_on("template").then_some(1).into();
         status["pid"] = self.running.then_some(10_000 + self.boots).into();
-        status["type"] = self.kind.pick(None, Some("lxc")).into();
+        match self.kind {
+            Kind::Qemu => self.add_vm_status(&mut status),
+            Kind::Lxc => {
+                status["type"] = "lxc".into();
+                status["maxswap"] = self
+                    .number("swap")
+                    .unwrap_or(0)
+                    .saturating_mul(1 << 20)
+                    .into();
+                (status["swap"], status["memhost"]) = (0.into(), Value::Null);
+            }
+        }
         if let Some(fields) = status.as_object_mut() {
             fields.retain(|_, value| !value.is_null());
         }
@@ -100,6 +130,9 @@ pub fn current(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Value> {
         } else {
             status["status"].clone()
         };
+        if guest.running {
+            status["running-qemu"] = qemu::qemu_version(cluster).into();
+        }
         if qemu::has_agent(guest) {
             status["agent"] = 1.into();
         }

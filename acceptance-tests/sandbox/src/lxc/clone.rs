@@ -83,8 +83,11 @@ fn check(
             full && live,
             "Full clone of a running container is only possible from a snapshot",
         )?;
+        // In a directory a linked clone is a qcow2 file, which a container cannot use.
+        let home = cluster.storage(storage_of(volid))?;
+        let needs_qcow2 = home.is_file_based() && home.kind() != "btrfs";
         refuse_if(
-            !full && !cluster.can_link(volid),
+            !full && (needs_qcow2 || !cluster.can_link(volid)),
             format!("Linked clone feature for '{volid}' is not available"),
         )?;
         if let Some(target) = target {

@@ -165,6 +165,10 @@ fn unpack(cluster: &mut Cluster, call: &Call, guest: &mut Guest, disks: &Propert
         .split(' ')
         .find(|name| template.contains(name))
         .unwrap_or("debian");
+    // What is detected replaces the `ostype` that was asked for.
+    guest
+        .config
+        .retain(|key, value| key != "ostype" || value == "unmanaged");
     let hostname = format!("CT{}", guest.vmid);
     for (key, default) in [
         ("ostype", detected),

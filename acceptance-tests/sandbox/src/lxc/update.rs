@@ -25,8 +25,6 @@ use serde_json::Value;
 
 const ALWAYS_LIVE: &str = "cores cpulimit cpuunits description hookscript hostname lock memory net onboot protection startup swap tags unused";
 
-const BRIDGE_MTU: u32 = 1500;
-
 pub fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let at = call.address(Kind::Lxc)?;
     let set = options_of(call, Kind::Lxc, &["delete", "digest", "revert"])?;
@@ -106,15 +104,16 @@ fn checked_value(cluster: &Cluster, guest: &Guest, key: &str, value: &str) -> Re
             }
         }
         "net" => {
-            let mtu = NIC
-                .read(value)
-                .get("mtu")
-                .and_then(|mtu| mtu.parse().ok())
-                .unwrap_or(0);
-            refuse_if(
-                mtu > BRIDGE_MTU,
-                format!("{key}: MTU size '{mtu}' is bigger than bridge MTU '{BRIDGE_MTU}'"),
-            )?;
+            // Only for this does a stopped container's bridge have to exist.
+            let nic = NIC.read(value);
+            if let Some(mtu) = nic.get("mtu").and_then(|mtu| mtu.parse::<u32>().ok()) {
+                let most = cluster
+                    .bridge_mtu(&guest.node, nic.get("bridge").map_or("", String::as_str))?;
+                refuse_if(
+                    mtu > most,
+                    format!("{key}: MTU size '{mtu}' is bigger than bridge MTU '{most}'"),
+                )?;
+            }
         }
         "hookscript" => cluster.check_hookscript(&guest.node, value)?,
         "unprivileged" => return die(format!("unable to modify read-only option: '{key}'")),

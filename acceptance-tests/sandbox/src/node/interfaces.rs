@@ -40,15 +40,16 @@ pub fn check(interfaces: &Interfaces) -> Result<()> {
         if setting(interface, "type") == "vlan" {
             check_vlan(interfaces, name, interface)?;
         }
+        if setting(interface, "type") == "bond" {
+            check_bond(interfaces, name, interface)?;
+            continue;
+        }
         for port in ports(interface) {
             let parent = port.split('.').next().unwrap_or(port);
             if !interfaces.contains_key(port) && !interfaces.contains_key(parent) {
-                return match setting(interface, "type") {
-                    "bond" => die(format!("bond '{name}' - unable to find slave '{port}'")),
-                    _ => die(format!(
-                        "bridge '{name}' - unable to find bridge port '{port}'"
-                    )),
-                };
+                return die(format!(
+                    "bridge '{name}' - unable to find bridge port '{port}'"
+                ));
             }
             if interfaces
                 .get(port)
@@ -59,6 +60,26 @@ pub fn check(interfaces: &Interfaces) -> Result<()> {
                 ));
             }
         }
+    }
+    Ok(())
+}
+
+fn check_bond(interfaces: &Interfaces, name: &str, bond: &Properties) -> Result<()> {
+    for slave in ports(bond) {
+        let kind = interfaces
+            .get(slave)
+            .map_or("", |slave| setting(slave, "type"));
+        if !matches!(kind, "eth" | "bond") {
+            return die(format!(
+                "bond '{name}' - wrong interface type on slave '{slave}' ('{kind}' != 'eth or bond')"
+            ));
+        }
+    }
+    let primary = setting(bond, "bond-primary");
+    if !primary.is_empty() && ports(bond).count() > 0 && ports(bond).all(|slave| slave != primary) {
+        return die(format!(
+            "bond '{name}' - bond-primary interface is not a slave"
+        ));
     }
     Ok(())
 }
@@ -102,7 +123,15 @@ pub fn reread(mut interfaces: Interfaces) -> Interfaces {
             .or_default()
             .extend(property::from_pairs(&[("type", "eth"), ("exists", "1")]));
     }
+    number_in_file_order(&mut interfaces);
+    let bonds = interfaces
+        .values()
+        .filter(|bond| setting(bond, "type") == "bond");
+    let slaves: Vec<String> = bonds.flat_map(ports).map(str::to_owned).collect();
     for (name, interface) in &mut interfaces {
+        if slaves.contains(name) {
+            interface.insert("autostart".to_owned(), "1".to_owned());
+        }
         interface.retain(|key, value| {
             let is_flag = matches!(key.as_str(), "autostart" | "bridge_vlan_aware");
             !(value.is_empty() || is_flag && value == "0")
@@ -121,6 +150,7 @@ pub fn reread(mut interfaces: Interfaces) -> Interfaces {
         }
         match setting(interface, "type") {
             "bridge" => reread_bridge(interface),
+            "bond" => reread_bond(name, interface),
             "vlan" => {
                 let (parent, tag) = vlan_from_name(name);
                 for (key, value) in [("vlan-raw-device", parent), ("vlan-id", tag)] {
@@ -131,6 +161,56 @@ pub fn reread(mut interfaces: Interfaces) -> Interfaces {
         }
     }
     interfaces
+}
+
+/// The file is sorted by type, a VLAN that is named after its parent going with the parent's. New ones come last.
+fn number_in_file_order(interfaces: &mut Interfaces) {
+    let mut names: Vec<String> = interfaces.keys().cloned().collect();
+    names.sort_by_key(|name| {
+        let mut parts = name.split('.');
+        let root = parts.next().and_then(|root| interfaces.get(root));
+        let rank = match root.map_or("", |root| setting(root, "type")) {
+            "eth" => 0,
+            "bond" | "unknown" => 1,
+            "bridge" => 2,
+            _ => 3,
+        };
+        let place = setting(&interfaces[name], "priority")
+            .parse()
+            .unwrap_or(50_000_usize);
+        (rank, place + parts.count())
+    });
+    for (priority, name) in (3..).zip(names) {
+        interfaces
+            .entry(name)
+            .or_default()
+            .insert("priority".to_owned(), priority.to_string());
+    }
+}
+
+fn sorted_ports(interface: &Properties) -> String {
+    Vec::from_iter(ports(interface).collect::<BTreeSet<_>>()).join(" ")
+}
+
+fn reread_bond(name: &str, bond: &mut Properties) {
+    bond.insert("slaves".to_owned(), sorted_ports(bond));
+    for (key, default) in [("bond_miimon", "100"), ("bond_mode", "balance-rr")] {
+        bond.entry(key.to_owned())
+            .or_insert_with(|| default.to_owned());
+    }
+    if !matches!(setting(bond, "bond_mode"), "balance-xor" | "802.3ad") {
+        bond.remove("bond_xmit_hash_policy");
+    }
+    if setting(bond, "bond_mode") != "active-backup" {
+        bond.remove("bond-primary");
+    }
+    // The reader knows a bond only by its name.
+    if name
+        .strip_prefix("bond")
+        .is_none_or(|number| number.parse::<u32>().is_err())
+    {
+        bond.insert("type".to_owned(), "unknown".to_owned());
+    }
 }
 
 fn reread_addresses(interface: &mut Properties, family: &str) {
@@ -154,11 +234,7 @@ fn reread_addresses(interface: &mut Properties, family: &str) {
 }
 
 fn reread_bridge(bridge: &mut Properties) {
-    let sorted = ports(bridge)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect::<Vec<_>>()
-        .join(" ");
+    let sorted = sorted_ports(bridge);
     bridge.extend(property::from_pairs(&[
         ("bridge_ports", &sorted),
         ("bridge_stp", "off"),
@@ -217,8 +293,8 @@ fn stanza(name: &str, interface: Option<&Properties>) -> Vec<String> {
     ));
     for (key, value) in interface {
         match key.as_str() {
-            "autostart" | "type" | "exists" | "method" | "method6" | "address" | "address6"
-            | "netmask" | "netmask6" => {}
+            "autostart" | "priority" | "type" | "exists" | "method" | "method6" | "address"
+            | "address6" | "netmask" | "netmask6" => {}
             "cidr" | "cidr6" => lines.push(format!("\taddress {value}")),
             "comments" => lines.extend(value.lines().map(|line| format!("#{line}"))),
             _ => lines.push(format!("\t{} {value}", key.replace('_', "-"))),

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 pub const ADDRESS: &str = "127.0.0.1";
 const MEMORY: u64 = 256 << 30;
 pub const CPUS: u32 = 32;
+const KERNEL: &str = "6.17.0-1-pve";
 const UPTIME: u64 = 86_400;
 const PATH: &str = "/nodes/{node}";
 
@@ -79,8 +80,13 @@ fn status(cluster: &mut Cluster, _: &Call) -> Result<Value> {
     Ok(json!({
         "uptime": UPTIME, "cpu": 0.02, "wait": 0, "idle": 0, "loadavg": ["0.10", "0.08", "0.05"],
         "pveversion": format!("pve-manager/{}/5a9db0c5", cluster.release().1),
-        "cpuinfo": {"model": "Sandbox CPU", "cpus": CPUS, "cores": CPUS / 4, "sockets": 2, "mhz": "3000.000", "hvm": "1"},
-        "memory": {"total": MEMORY, "used": MEMORY / 8, "free": MEMORY - MEMORY / 8},
+        "kversion": format!("Linux {KERNEL} #1 SMP"), "boot-info": {"mode": "efi"}, "ksm": {"shared": 0},
+        "current-kernel": {"sysname": "Linux", "release": KERNEL, "version": "#1 SMP", "machine": "x86_64"},
+        "cpuinfo": {
+            "model": "Sandbox CPU", "vendor": "AuthenticAMD", "family": "25", "flags": "fpu svm", "hvm": "1",
+            "cpus": CPUS, "cores": CPUS / 4, "sockets": 2, "mhz": "3000.000", "user_hz": 100,
+        },
+        "memory": {"total": MEMORY, "used": MEMORY / 8, "free": MEMORY / 8 * 7, "available": MEMORY / 8 * 7},
         "swap": {"total": 0, "used": 0, "free": 0},
         "rootfs": {"total": 96_u64 << 30, "used": 8_u64 << 30, "free": 88_u64 << 30, "avail": 88_u64 << 30},
     }))

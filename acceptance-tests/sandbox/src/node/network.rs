@@ -13,6 +13,7 @@ use crate::{
     tasks::Task,
 };
 use serde_json::Value;
+use std::net::Ipv6Addr;
 
 pub fn routes(routes: &mut Routes) {
     const ALL: &str = "/nodes/{node}/network";
@@ -46,6 +47,12 @@ impl Cluster {
             .and_then(|node| node.interfaces.get(bridge))
             .is_some_and(|found| setting(found, "type") == "bridge")
     }
+
+    pub fn bridge_mtu(&self, node: &str, bridge: &str) -> Result<u32> {
+        self.check_bridge_exists(node, bridge)?;
+        let mtu = setting(&self.nodes[node].interfaces[bridge], "mtu");
+        Ok(mtu.parse().unwrap_or(1500))
+    }
 }
 
 impl Node {
@@ -54,7 +61,10 @@ impl Node {
     }
 
     fn describe(&self, name: &str, interface: &Properties) -> Value {
-        let mut reply = property::to_json(interface, &["autostart", "exists", "bridge_vlan_aware"]);
+        let mut reply = property::to_json(
+            interface,
+            &["autostart", "exists", "priority", "bridge_vlan_aware"],
+        );
         let has = |key| interface.contains_key(key);
         let families = [
             ("inet", has("address") || !has("address6")),
@@ -65,13 +75,12 @@ impl Node {
             .filter(|(_, used)| *used)
             .map(|(family, _)| *family)
             .collect();
-        reply["priority"] = (self
-            .shown()
-            .keys()
-            .take_while(|other| *other != name)
-            .count()
-            + 3)
-        .into();
+        if let Some(parent) = interface.get("vlan-raw-device") {
+            reply["exists"] = interfaces::PHYSICAL
+                .contains(&parent.as_str())
+                .then_some(1)
+                .into();
+        }
         let is_port = self
             .interfaces
             .values()
@@ -190,6 +199,8 @@ fn update(all: &mut Interfaces, name: &str, call: &Call) -> Result<()> {
         };
         sent.insert(key("method"), method.to_owned());
     }
+    sent.get("address6")
+        .map_or(Ok(()), |address| check_host_address(address))?;
     if !sent.contains_key("address6") {
         // The file gets an `inet6` stanza only for an address that this very request carries.
         interface.retain(|key, _| !matches!(key.as_str(), "address6" | "gateway6"));
@@ -215,6 +226,20 @@ fn update(all: &mut Interfaces, name: &str, call: &Call) -> Result<()> {
     interface.extend(sent);
     all.insert(name.to_owned(), interface);
     Ok(())
+}
+
+/// Of the kinds of IPv6 address that Proxmox refuses, these are the ones that people type.
+fn check_host_address(address: &str) -> Result<()> {
+    let kind = match address.parse::<Ipv6Addr>() {
+        Ok(parsed) if parsed.segments()[..2] == [0x2001, 0xdb8] => "DOCUMENTATION",
+        Ok(parsed) if parsed.is_loopback() => "LOOPBACK",
+        Ok(parsed) if parsed.is_multicast() => "MULTICAST",
+        _ => return Ok(()),
+    };
+    Err(Error::param(
+        "address",
+        format!("{address} with type '{kind}', cannot be used as host IPv6 address."),
+    ))
 }
 
 fn reload(cluster: &mut Cluster, call: &Call) -> Result<Value> {

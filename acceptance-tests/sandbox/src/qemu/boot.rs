@@ -26,7 +26,16 @@ use crate::{
 use serde_json::Value;
 
 pub fn qemu_version(cluster: &Cluster) -> &'static str {
-    if cluster.is_pve8() { "9.2" } else { "10.1" }
+    if cluster.is_pve8() { "9.2.0" } else { "10.0.2" }
+}
+
+/// The newest machine of that QEMU, with Proxmox's own revision.
+fn machine_version(cluster: &Cluster) -> &'static str {
+    if cluster.is_pve8() {
+        "9.2+pve1"
+    } else {
+        "10.0+pve1"
+    }
 }
 
 /// The devices that `boot` names.
@@ -88,7 +97,7 @@ pub fn pinned_machine(
     if let Some((_, prefix)) = unpinned.filter(|_| is_windows(ostype)) {
         machine.insert(
             "type".to_owned(),
-            format!("{prefix}-{}", qemu_version(cluster)),
+            format!("{prefix}-{}", machine_version(cluster)),
         );
     }
     Ok((!machine.is_empty()).then(|| MACHINE.print(&machine)))

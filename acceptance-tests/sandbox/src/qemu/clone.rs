@@ -73,6 +73,7 @@ fn disks(options: &Properties, full: bool) -> Vec<(String, String, bool)> {
 
 fn check(cluster: &Cluster, call: &Call, source: &Address, new: &Address) -> Result<()> {
     let target = cluster.clone_target(call, Kind::Qemu)?;
+    cluster.check_present(source)?;
     let guest = cluster.guest(source)?;
     guest.check_unlocked()?;
     let (options, full) = (guest.options_to_clone(call)?, is_full(call, guest));

@@ -80,11 +80,12 @@ pub fn changes(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         .as_ref()
         .filter(|_| guest.running)
         .unwrap_or(&wanted);
-    let keys: BTreeSet<&String> = wanted
-        .keys()
-        .chain(built.keys())
-        .filter(|key| is_cloud_init(key))
-        .collect();
+    let mut keys: BTreeSet<&String> = wanted.keys().chain(built.keys()).collect();
+    // Of the name, the network devices and their addresses, Proxmox lists only what is new or gone.
+    keys.retain(|key| {
+        (is_cloud_init(key) && family(key) != "ipconfig")
+            || wanted.contains_key(*key) != built.contains_key(*key)
+    });
     let entry = |key: &String| {
         let shown = |value: &String| {
             if key == "cipassword" {

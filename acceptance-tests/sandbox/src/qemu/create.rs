@@ -69,17 +69,15 @@ pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 }
 
 fn build(cluster: &mut Cluster, call: &Call, guest: &mut Guest, options: Properties) -> Result<()> {
-    let (drives, others): (Properties, Properties) =
-        options.into_iter().partition(|(key, _)| is_drive(key));
-    guest.config = others;
-    for (key, value) in &drives {
+    guest.config.clone_from(&options);
+    for (key, value) in options.iter().filter(|(key, _)| is_drive(key)) {
         let stored = volumes::realize(cluster, guest, key, value)?;
         guest.set(key, stored);
     }
     guest.set(
         "meta",
         format!(
-            "creation-qemu={}.0,ctime={}",
+            "creation-qemu={},ctime={}",
             boot::qemu_version(cluster),
             now()
         ),

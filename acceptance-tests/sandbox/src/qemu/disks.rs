@@ -55,16 +55,35 @@ pub fn resize(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         if size == present {
             Ok(())
         } else {
+            check_writable(cluster, drive.file(), size)?;
             cluster.grow_volume(guest, key, drive.file(), size)
         }
     })
 }
 
-pub fn move_disk(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+/// In a directory, a template's disk is a read-only, immutable file.
+fn check_writable(cluster: &Cluster, volid: &str, size: u64) -> Result<()> {
+    let (id, name) = split_volid(volid)?;
+    let storage = cluster.storage(id)?;
+    let (format, preallocation) = if name.ends_with(".qcow2") {
+        ("qcow2", "metadata")
+    } else {
+        ("raw", "off")
+    };
     refuse_if(
-        call.has("target-vmid"),
-        "the sandbox does not support 'target-vmid'",
-    )?;
+        storage.kind() == "dir" && cluster.can_link(volid),
+        format!(
+            "command '/usr/bin/qemu-img resize '--preallocation={preallocation}' -f {format} {} {size}' failed: \
+             exit code 1",
+            storage.disk_path(name)
+        ),
+    )
+}
+
+pub fn move_disk(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    if call.has("target-vmid") {
+        return super::reassign::reassign(cluster, call);
+    }
     let missing = || {
         Error::param(
             "storage",

@@ -14,11 +14,12 @@ pub mod nic;
 mod options;
 mod pending;
 mod privileges;
+mod reassign;
 mod update;
 mod volumes;
 
 pub use agent::has_agent;
-pub use boot::{boot_order, prepare_boot};
+pub use boot::{boot_order, prepare_boot, qemu_version};
 pub use cloud_init::ip_settings;
 pub use migrate::check_can_migrate;
 pub use options::OPTIONS;
@@ -109,6 +110,24 @@ const CALLS: &[(&str, &str, &[&str], Handler)] = &[
         "/snapshot/{snapname}",
         &["VM.Snapshot"],
         |cluster, call| snapshots::delete(cluster, call, Qemu),
+    ),
+    (
+        "GET",
+        "/snapshot/{snapname}/config",
+        &["VM.Snapshot", "VM.Snapshot.Rollback", "VM.Audit"],
+        |cluster, call| snapshots::read(cluster, call, Qemu),
+    ),
+    (
+        "PUT",
+        "/snapshot/{snapname}/config",
+        &["VM.Snapshot"],
+        |cluster, call| snapshots::describe(cluster, call, Qemu),
+    ),
+    (
+        "POST",
+        "/snapshot/{snapname}/rollback",
+        &["VM.Snapshot", "VM.Snapshot.Rollback"],
+        |cluster, call| snapshots::roll_back(cluster, call, Qemu),
     ),
 ];
 

@@ -347,24 +347,29 @@ fn hotplug(list: &str) -> Verdict {
     if list == "0" || list == "1" {
         return Ok(());
     }
-    let known = split_list(list)
-        .into_iter()
-        .all(|feature| has_word("network disk cpu memory usb cloudinit", feature));
-    require(known, "unable to parse hotplug option")
+    split_list(list).into_iter().try_for_each(|feature| {
+        require(
+            has_word("network disk cpu memory usb cloudinit", feature),
+            &format!("invalid hotplug feature '{feature}'"),
+        )
+    })
 }
 
 const CPU_MODELS: &str = concat!(
     "host|max|486|pentium[23]?|core2?duo|athlon|phenom|(kvm|qemu)(32|64)|x86-64-(v2|v2-AES|v3|v4)|Opteron_G[1-5]|",
     "(Conroe|Penryn|Nehalem|Westmere|SandyBridge|IvyBridge|Haswell|Broadwell|(Skylake|Icelake)-(Client|Server)|",
     "Cascadelake-Server|Cooperlake|KnightsMill|SapphireRapids|GraniteRapids|SierraForest|ClearwaterForest|",
-    r"EPYC(-Rome|-Milan|-Genoa|-Turin)?)(-noTSX)?(-IBRS|-IBPB)?(-v\d)?|cortex-a\d+|neoverse-\w+|custom-.+"
+    r"EPYC(-Rome|-Milan|-Genoa|-Turin)?)(-noTSX)?(-IBRS|-IBPB)?(-v\d)?|cortex-a\d+|neoverse-\w+"
 );
 
-const CPU_FLAGS: &str = "nested-virt md-clear pcid spec-ctrl ssbd ibpb virt-ssbd amd-ssbd amd-no-ssb pdpe1gb hv-tlbflush hv-evmcs aes";
+const CPU_FLAGS: &str = "aes amd-no-ssb amd-ssbd hv-evmcs hv-tlbflush ibpb md-clear nested-virt pcid pdpe1gb spec-ctrl ssbd virt-ssbd";
 
 fn cpu(text: &str) -> Verdict {
     let cpu = CPU.parse(text)?;
     let model = cpu.get("cputype").ok_or("CPU is missing cputype")?;
+    if let Some(name) = model.strip_prefix("custom-") {
+        return Err(format!("Custom cputype '{name}' not found"));
+    }
     require(
         matches(CPU_MODELS, model),
         &format!("Built-in cputype '{model}' is not defined (missing 'custom-' prefix?)"),

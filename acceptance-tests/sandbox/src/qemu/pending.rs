@@ -151,8 +151,17 @@ fn plug(cluster: &Cluster, guest: &Guest, features: &str, key: &str) -> Result<b
             if !same_device {
                 unplug(key)?;
             }
-            new.map_or(Ok(()), |nic| boot::check_bridge(cluster, guest, &nic))
-                .map(|()| true)?
+            let bridged = new.map_or(Ok(()), |nic| boot::check_bridge(cluster, guest, &nic));
+            // QEMU connects a new device through a script, of which Proxmox learns only the exit status.
+            refuse_if(
+                bridged.is_err() && !same_device,
+                format!(
+                    "VM {} qmp command 'netdev_add' failed - network script \
+                     /usr/libexec/qemu-server/pve-bridge-hotplug failed with status 512",
+                    guest.vmid
+                ),
+            )?;
+            bridged.map(|()| true)?
         }
         "efidisk" | "tpmstate" => false,
         bus if is_drive(key) => {

@@ -81,8 +81,13 @@ impl Rights<'_> {
         }
     }
 
-    /// The check that depends on the value. An update makes it on the old value as well as on the new.
+    /// The check that depends on the value, for a new VM.
     pub fn check_device(&self, key: &str, value: &str) -> Result<()> {
+        self.check_device_to("set", key, value)
+    }
+
+    /// An update makes that check on the old value as well as on the new.
+    pub fn check_device_to(&self, verb: &str, key: &str, value: &str) -> Result<()> {
         if self.call.is_root() {
             return Ok(());
         }
@@ -90,11 +95,14 @@ impl Rights<'_> {
             "serial" => {
                 refuse_if(
                     value != "socket",
-                    format!("only root can set '{key}' config for real devices"),
+                    format!("only root can {verb} '{key}' config for real devices"),
                 )?;
                 self.need(&["VM.Config.HWType"])
             }
-            "usb" | "hostpci" | "rng" => {
+            "usb" => self
+                .need(&["VM.Config.HWType"])
+                .and_then(|()| self.check_mapping(key, value)),
+            "hostpci" | "rng" => {
                 self.check_mapping(key, value)?;
                 if family(key) == "hostpci" && options::HOSTPCI.read(value).contains_key("romfile")
                 {

@@ -4,7 +4,7 @@ use super::{
     boot,
     drive::{Drive, is_drive},
     nic,
-    options::{BOOT, is_windows},
+    options::{BOOT, IPCONFIG, is_windows},
     pending,
     privileges::Rights,
     volumes,
@@ -56,10 +56,33 @@ pub fn requested_options(call: &Call, others: &[&str]) -> Result<Properties> {
             "net" => *value = nic::print(nic::read(value)),
             "vmgenid" if value == "1" => *value = uuid::Uuid::new_v4().to_string(),
             "sshkeys" => check_ssh_keys(&percent_decode_str(value).decode_utf8_lossy())?,
+            "ipconfig" => check_gateways(key, value)?,
+            _ if is_drive(key) => {
+                let mut drive = Drive::read(key, value);
+                if matches!(drive.file(), "cdrom" | "none") && drive.get("media").is_none() {
+                    drive.set("media", "cdrom");
+                    *value = drive.print();
+                }
+            }
             _ => {}
         }
     }
     Ok(options)
+}
+
+fn check_gateways(key: &str, value: &str) -> Result<()> {
+    let settings = IPCONFIG.read(value);
+    for (gateway, address) in [("gw", "ip"), ("gw6", "ip6")] {
+        if settings.contains_key(gateway) && !settings.contains_key(address) {
+            let problem =
+                format!("{key}.{address}: missing property required by '{key}.{gateway}'");
+            return Err(Error::param(
+                key,
+                format!("invalid format - format error\n{problem}"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 pub fn at_once(cluster: &mut Cluster, call: &Call) -> Result<Value> {
@@ -155,7 +178,7 @@ fn check_config(call: &Call, guest: &Guest, set: &Properties) -> Result<()> {
     )
 }
 
-fn apply(
+pub fn apply(
     cluster: &mut Cluster,
     call: &Call,
     guest: &mut Guest,
@@ -237,7 +260,7 @@ impl Update<'_> {
         } else if key == "tags" {
             rights.check_tags()?;
         } else {
-            rights.check_device(key, &value)?;
+            rights.check_device_to("delete", key, &value)?;
         }
         if destroys && cluster.owner_of(drive.file()) == Some(guest.vmid) {
             cluster.check_may_allocate(self.call, storage_of(drive.file()))?;
@@ -288,7 +311,7 @@ impl Update<'_> {
             .get(key)
             .into_iter()
             .chain([value])
-            .try_for_each(|value| rights.check_device(key, value))?;
+            .try_for_each(|value| rights.check_device_to("modify", key, value))?;
         let stored = match key {
             "tags" => rights.check_tags().map(|()| cluster.unique_tags(value))?,
             "boot" => self.checked_order(guest, value)?,

@@ -12,10 +12,9 @@ use crate::{
     },
     property::Properties,
     router::Call,
-    storage::{NewVolume, Volume, split_volid},
+    storage::{CLOUD_INIT_SIZE, NewVolume, Volume, split_volid},
 };
 
-const CLOUD_INIT_SIZE: u64 = 4 << 20;
 const TPM_SIZE: u64 = 4 << 20;
 
 /// The checks made before a reply, and before any change.
@@ -156,9 +155,7 @@ pub fn realize(cluster: &mut Cluster, guest: &Guest, key: &str, value: &str) -> 
         drive.set("file", volid);
         drive.set("size", size);
     } else if !file.starts_with('/') {
-        let volume = cluster
-            .volume(&guest.node, &file)
-            .or_else(|_| die(format!("volume {file} does not exist")))?;
+        let volume = cluster.volume(&guest.node, &file)?;
         if let Some(format) = drive
             .get("format")
             .filter(|format| *format != volume.format)
@@ -187,7 +184,15 @@ fn allocate(
         let failed = |error| Error::new(format!("cannot import from '{source}' - {error}"));
         let image = cluster
             .import_source(&guest.node, &source)
-            .map_err(failed)?;
+            .map_err(|error| {
+                let file = split_volid(&source)
+                    .ok()
+                    .and_then(|(id, name)| cluster.storage(id).ok()?.file_path(name));
+                file.map_or_else(
+                    || failed(error),
+                    |file| Error::new(format!("failed to stat '{}'", file.display())),
+                )
+            })?;
         let volume = cluster
             .copy_volume(guest, &image, storage, format.as_deref())
             .map_err(failed)?;

@@ -13,7 +13,7 @@ const PLAIN_ID: &str = r"[A-Za-z0-9.\-_]+";
 const EMAIL: &str = r"[\w+\-~]+(\.[\w+\-~]+)*@[a-zA-Z0-9\-]+(\.[a-zA-Z0-9\-]+)*";
 
 /// A format, its pattern, and the complaint, in which `{}` is the value.
-const PATTERNS: [(&str, &str, &str); 22] = [
+const PATTERNS: [(&str, &str, &str); 24] = [
     (
         "pve-vmid",
         r"[1-9][0-9]{2,8}",
@@ -33,6 +33,16 @@ const PATTERNS: [(&str, &str, &str); 22] = [
         "pve-storage-id",
         r"(?i)[a-z][a-z0-9\-_.]*[a-z0-9]",
         "storage ID '{}' contains illegal characters",
+    ),
+    (
+        "pve-storage-path",
+        r"/[^;\n]*",
+        "value does not look like a valid absolute path",
+    ),
+    (
+        "pve-storage-vgname",
+        r"(?i)[a-z0-9][a-z0-9\-_.]*[a-z0-9]",
+        "lvm name '{}' contains illegal characters",
     ),
     (
         "pve-storage-content",
@@ -88,7 +98,7 @@ const PATTERNS: [(&str, &str, &str); 22] = [
     (
         "mac-prefix",
         r"(?i)[a-f0-9][02468ace](:[a-f0-9]{2}){0,2}:?",
-        "value is not a valid MAC prefix",
+        "value is not a valid unicast MAC address prefix",
     ),
     (
         "urlencoded",
@@ -135,6 +145,9 @@ pub fn check(format: &str, value: &str) -> Result<(), String> {
             check(inner, value)
         };
     }
+    if let Some(complaint) = special_complaint(format, value) {
+        return Err(complaint);
+    }
     let is_ip = value.parse::<IpAddr>().is_ok();
     let (valid, what) = match format {
         "ip" => (is_ip, "IP address"),
@@ -172,6 +185,23 @@ pub fn check(format: &str, value: &str) -> Result<(), String> {
     } else {
         Err(format!("value does not look like a valid {what}"))
     }
+}
+
+/// What some formats check before their pattern.
+fn special_complaint(format: &str, value: &str) -> Option<String> {
+    let length = value.chars().count();
+    let keeps = || value.split(',').filter(|part| !part.ends_with("=0"));
+    Some(match format {
+        "pve-userid" if length < 3 => format!("user name '{value}' is too short"),
+        "pve-userid" if length > 64 => format!("user name '{value}' is too long ({length} > 64)"),
+        "pve-storage-id" if length < 2 => {
+            format!("storage ID '{value}' cannot be shorter than 2 characters")
+        }
+        "prune-backups" if keeps().any(|part| part == "keep-all=1") && keeps().count() > 1 => {
+            "keep-all cannot be set together with other options.".to_owned()
+        }
+        _ => return None,
+    })
 }
 
 fn network(cidr: &str) -> Option<IpAddr> {

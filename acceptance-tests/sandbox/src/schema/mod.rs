@@ -120,19 +120,20 @@ fn check_object(declared: &Map<String, Value>, values: &Properties, nested: bool
         }
     }
     for (key, value) in values {
-        let outcome = match declaration(declared, key) {
-            None => Err(UNKNOWN.to_owned()),
-            Some(rule) => match rule["requires"]
-                .as_str()
-                .filter(|other| !values.contains_key(*other))
-            {
-                Some(other) => Err(format!(
-                    "missing property - '{other}' is required by '{key}'"
-                )),
-                None => check_value(rule, key, value, nested),
-            },
+        let Some(rule) = declaration(declared, key) else {
+            problems.insert(key.clone(), UNKNOWN.to_owned());
+            continue;
         };
-        if let Err(problem) = outcome {
+        if let Some(other) = rule["requires"]
+            .as_str()
+            .filter(|other| !values.contains_key(*other))
+        {
+            problems.insert(
+                other.to_owned(),
+                format!("missing property required by '{key}'"),
+            );
+        }
+        if let Err(problem) = check_value(rule, key, value, nested) {
             problems.insert(key.clone(), problem);
         }
     }
@@ -161,35 +162,39 @@ fn check_value(rule: &Value, key: &str, value: &str, nested: bool) -> Result<(),
     if !well_typed {
         return Err(format!("type check ('{kind}') failed - got '{value}'"));
     }
-    if let Some(choices) = rule["enum"].as_array() {
-        let choices: Vec<String> = choices
-            .iter()
-            .map(|choice| {
-                choice
-                    .as_str()
-                    .map_or_else(|| choice.to_string(), str::to_owned)
-            })
-            .collect();
-        if !choices.iter().any(|choice| choice == value) {
-            return Err(format!(
-                "value '{value}' does not have a value in the enumeration '{}'",
-                choices.join(", ")
-            ));
-        }
+    match &rule["format"] {
+        Value::String(name) => formats::check(name, value),
+        Value::Object(declared) => check_property_string(declared, key, value),
+        _ => Ok(()),
     }
-    check_limits(rule, value, number)?;
+    .map_err(|problem| format!("invalid format - {problem}\n"))?;
     if rule["pattern"]
         .as_str()
         .is_some_and(|pattern| formats::matches_perl(pattern, value) == Some(false))
     {
         return Err("value does not match the regex pattern".to_owned());
     }
-    match &rule["format"] {
-        Value::String(name) => formats::check(name, value),
-        Value::Object(declared) => check_property_string(declared, key, value),
-        _ => Ok(()),
+    check_limits(rule, value, number)?;
+    check_choices(rule, value)
+}
+
+fn check_choices(rule: &Value, value: &str) -> Result<(), String> {
+    let Some(choices) = rule["enum"].as_array() else {
+        return Ok(());
+    };
+    let text = |choice: &Value| {
+        choice
+            .as_str()
+            .map_or_else(|| choice.to_string(), str::to_owned)
+    };
+    let choices: Vec<String> = choices.iter().map(text).collect();
+    if choices.iter().any(|choice| choice == value) {
+        return Ok(());
     }
-    .map_err(|problem| format!("invalid format - {problem}\n"))
+    Err(format!(
+        "value '{value}' does not have a value in the enumeration '{}'",
+        choices.join(", ")
+    ))
 }
 
 fn check_limits(rule: &Value, value: &str, number: Option<f64>) -> Result<(), String> {

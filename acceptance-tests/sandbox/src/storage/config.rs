@@ -1,14 +1,27 @@
 //! `/storage`: the definitions in `storage.cfg`.
 
-use super::Storage;
+use super::{Storage, kinds::Kind};
 use crate::{
     cluster::Cluster,
-    error::{Result, die},
-    params::split_list,
+    error::Result,
+    guest::checks::refuse_if,
     property::{self, Properties},
     router::{Call, Routes},
 };
 use serde_json::{Value, json};
+use std::path::{Component, Path};
+
+const NUMBERS: &[&str] = &[
+    "create-base-path",
+    "create-subdirs",
+    "disable",
+    "max-protected-backups",
+    "priority",
+    "saferemove",
+    "shared",
+    "sparse",
+];
+const SECRETS: [&str; 4] = ["encryption-key", "keyring", "master-pubkey", "password"];
 
 pub fn routes(routes: &mut Routes) {
     routes.get("/storage", list);
@@ -37,7 +50,11 @@ fn digest(cluster: &Cluster) -> String {
 }
 
 fn describe(cluster: &Cluster, storage: &Storage) -> Value {
-    let mut reply = property::to_json(&storage.config, &["shared", "disable", "sparse"]);
+    let mut reply = property::to_json(&storage.config, NUMBERS);
+    // It is sent as a property string, and read back as an object.
+    if let Some(folders) = storage.config.get("content-dirs") {
+        reply["content-dirs"] = json!(property::parse(folders, None).unwrap_or_default());
+    }
     (reply["storage"], reply["digest"]) = (json!(storage.id), json!(digest(cluster)));
     reply
 }
@@ -59,79 +76,135 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     ))
 }
 
-fn check_content(config: &Properties) -> Result<()> {
-    let content = split_list(config.get("content").map_or("", String::as_str));
-    match content.iter().find(|kind| {
-        !config.contains_key("path") && !matches!(**kind, "images" | "rootdir" | "none")
-    }) {
-        Some(kind) => die(format!("storage does not support content type '{kind}'")),
-        None => Ok(()),
+/// The options that the request sets, as they are stored.
+fn requested(call: &Call, kind: &Kind) -> Result<Properties> {
+    let mut options = call.except(&[["storage", "type", "delete", "digest"], SECRETS].concat());
+    if let Some(content) = options.get_mut("content") {
+        *content = kind.content(content)?;
     }
+    Ok(options)
+}
+
+/// What writing the file and reading it again does to a section.
+fn reread(config: &mut Properties, kind: &Kind) {
+    config.retain(|key, value| !(value.is_empty() || key == "disable" && value == "0"));
+    config
+        .entry("content".to_owned())
+        .or_insert_with(|| kind.default_content.to_owned());
+    if kind.is_always_shared() {
+        config.insert("shared".to_owned(), "1".to_owned());
+    }
+}
+
+/// The sandbox's directory stands for a node's root, so that no file lands outside it.
+fn confine(cluster: &Cluster, path: &str) -> String {
+    let parts = Path::new(path).components();
+    let mut confined = cluster.directory.clone();
+    confined.extend(parts.filter(|part| matches!(part, Component::Normal(_))));
+    confined.display().to_string()
 }
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let (id, kind) = (call.required("storage")?, call.required("type")?);
-    if cluster.storages.contains_key(id) {
-        return die(format!(
-            "create storage failed: storage ID '{id}' already defined"
-        ));
+    let (id, name) = (call.required("storage")?, call.required("type")?);
+    let kind = Kind::named(name)?;
+    let mut config = requested(call, &kind)?;
+    for key in kind.required() {
+        refuse_if(
+            !config.contains_key(key),
+            format!("missing value for required option '{key}'"),
+        )?;
     }
-    let mut config = call.except(&["storage", "password"]);
-    config
-        .entry("content".to_owned())
-        .or_insert_with(|| "images,rootdir".to_owned());
-    if matches!(kind, "nfs" | "cifs" | "cephfs" | "rbd") {
-        config.insert("shared".to_owned(), "1".to_owned());
+    let failed = "create storage failed";
+    refuse_if(
+        cluster.storages.contains_key(id),
+        format!("{failed}: storage ID '{id}' already defined"),
+    )?;
+    if kind.is_mounted() {
+        config
+            .entry("path".to_owned())
+            .or_insert_with(|| format!("/mnt/pve/{id}"));
     }
-    // Whatever path was asked for, the files stay inside the sandbox's directory.
-    config.remove("path");
-    if matches!(kind, "dir" | "nfs" | "cifs" | "cephfs" | "btrfs") {
-        config.insert(
-            "path".to_owned(),
-            cluster
-                .directory
-                .join(super::safe_name(id).trim_matches('.'))
-                .display()
-                .to_string(),
-        );
+    if let Some(path) = config.get_mut("path") {
+        let expects_mount =
+            call.get("is_mountpoint").and_then(property::parse_boolean) == Some(true);
+        refuse_if(
+            expects_mount && !call.flag("disable"),
+            format!(
+                "{failed}: unable to activate storage '{id}' - directory is expected to be a mount point but is not \
+                 mounted: '{path}'"
+            ),
+        )?;
+        *path = confine(cluster, path);
     }
-    check_content(&config).map_err(|error| error.context("create storage failed"))?;
+    config.insert("type".to_owned(), name.to_owned());
+    reread(&mut config, &kind);
     cluster
         .storages
         .insert(id.to_owned(), Storage::new(id, config)?);
-    Ok(json!({"storage": id, "type": kind}))
+    let mut reply = json!({"storage": id, "type": name});
+    if name == "pbs" {
+        reply["config"] = json!({});
+    }
+    Ok(reply)
 }
 
 fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let edit = || {
-        cluster.lock_shared(call, "file-storage_cfg")?;
-        property::check_digest(call.get("digest"), &digest(cluster))?;
-        let mut storage = cluster.storage(call.required("storage")?)?.clone();
-        for key in call.list("delete") {
-            if matches!(key, "path" | "type") {
-                return die(format!("unable to delete fixed option '{key}'"));
-            }
-            storage.config.remove(key);
-        }
-        storage
-            .config
-            .extend(call.except(&["storage", "delete", "digest", "password", "path", "type"]));
-        check_content(&storage.config)?;
-        storage.create_directories()?;
-        Ok(storage)
-    };
-    let storage = edit().map_err(|error| error.context("update storage failed"))?;
+    let storage = edited(cluster, call).map_err(|error| error.context("update storage failed"))?;
     let reply = json!({"storage": storage.id, "type": storage.kind()});
     cluster.storages.insert(storage.id.clone(), storage);
     Ok(reply)
 }
 
+fn edited(cluster: &Cluster, call: &Call) -> Result<Storage> {
+    cluster.lock_shared(call, "file-storage_cfg")?;
+    property::check_digest(call.get("digest"), &digest(cluster))?;
+    let mut storage = cluster.storage(call.required("storage")?)?.clone();
+    let kind = Kind::named(storage.kind())?;
+    let options = requested(call, &kind)?;
+    let fixed = || kind.required().chain(["path", "type"]);
+    for key in fixed() {
+        refuse_if(
+            options.contains_key(key),
+            format!("can't change value of fixed parameter '{key}'"),
+        )?;
+    }
+    for key in call.list("delete") {
+        refuse_if(
+            fixed().any(|fixed| fixed == key),
+            format!("unable to delete required option '{key}'"),
+        )?;
+        refuse_if(
+            options.contains_key(key),
+            format!("cannot set and delete property '{key}' at the same time!"),
+        )?;
+        storage.config.remove(key);
+    }
+    storage.config.extend(options);
+    reread(&mut storage.config, &kind);
+    storage.create_directories()?;
+    Ok(storage)
+}
+
 fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let id = call.required("storage")?;
-    cluster
+    let storage = cluster
         .storage(id)
         .map_err(|error| error.context("delete storage failed"))?;
-    cluster.storages.remove(id);
+    if id == "local" {
+        // Proxmox makes up this one whenever the file lacks it.
+        let config = property::from_pairs(&[
+            ("type", "dir"),
+            ("path", storage.setting("path")),
+            ("content", "backup,images,iso,rootdir,snippets,vztmpl"),
+            ("priority", "0"),
+            ("prune-backups", "keep-all=1"),
+        ]);
+        cluster
+            .storages
+            .insert(id.to_owned(), Storage::new(id, config)?);
+    } else {
+        cluster.storages.remove(id);
+    }
     cluster.access.forget_path(&format!("/storage/{id}"));
     Ok(Value::Null)
 }

@@ -4,11 +4,13 @@ use super::{CAPACITY, NewVolume, Storage, Volume, split_volid};
 use crate::{
     cluster::Cluster,
     error::{Error, Result, die},
+    guest::Kind,
     property,
     router::{Call, Routes},
     tasks::Task,
 };
 use serde_json::{Value, json};
+use std::time::Duration;
 
 const PATH: &str = "/storage/{storage}";
 const READ: &[&str] = &["Datastore.Audit", "Datastore.AllocateSpace"];
@@ -77,6 +79,12 @@ fn list_storages(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let describe = |storage: &Storage| {
         let mut entry = describe_storage(cluster, call.node(), storage);
         entry["storage"] = json!(storage.id);
+        if call.flag("format") {
+            let (default, formats) = (storage.default_format(), storage.formats());
+            let set: Value = formats.iter().map(|format| (*format, 1)).collect();
+            entry["format"] = json!([set, default]);
+            entry["formats"] = json!({"default": default, "supported": formats});
+        }
         if entry["active"] == 1 {
             entry["used_fraction"] =
                 json!(cluster.space_used(call.node(), storage) as f64 / CAPACITY as f64);
@@ -99,16 +107,20 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     Ok(describe_storage(cluster, call.node(), storage))
 }
 
-fn describe(volume: &Volume) -> Value {
+fn describe(storage: &Storage, volume: &Volume) -> Value {
     let mut entry = json!({"volid": volume.volid, "content": volume.content, "format": volume.format, "size": volume.size, "ctime": volume.created});
     if let Some(owner) = volume.owner {
         entry["vmid"] = owner.into();
     }
-    if let Some((_, parent)) = volume
+    let parent = volume
         .parent
         .as_ref()
-        .and_then(|parent| parent.split_once(':'))
-    {
+        .and_then(|parent| Some(parent.split_once(':')?.1));
+    if storage.is_file_based() && volume.path.is_none() {
+        // These two come from `qemu-img`, which names a backing file by its relative path.
+        entry["parent"] = parent.map(|parent| format!("../{parent}")).into();
+        entry["used"] = 0.into();
+    } else if let Some(parent) = parent {
         entry["parent"] = parent.into();
     }
     entry
@@ -118,7 +130,19 @@ fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let storage = cluster.storage_on(call.node(), call.required("storage")?)?;
     let vmid = call.number("vmid")?;
     let mut volumes = storage.files(call.node());
-    volumes.extend(cluster.disks_on(call.node(), &storage.id).cloned());
+    volumes.extend(cluster.disks_on(call.node(), &storage.id).map(|disk| {
+        // A disk counts as a container's only while a container has its owner's id.
+        let owner = disk.owner.and_then(|vmid| cluster.guests.get(&vmid));
+        let content = if owner.is_some_and(|owner| owner.kind == Kind::Lxc) {
+            "rootdir"
+        } else {
+            "images"
+        };
+        Volume {
+            content,
+            ..disk.clone()
+        }
+    }));
     volumes.retain(|volume| {
         storage.holds(volume.content)
             && call
@@ -128,7 +152,10 @@ fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
             && cluster.check_volume_access(call, &volume.volid).is_ok()
     });
     volumes.sort_by(|a, b| a.volid.cmp(&b.volid));
-    Ok(volumes.iter().map(describe).collect())
+    Ok(volumes
+        .iter()
+        .map(|volume| describe(storage, volume))
+        .collect())
 }
 
 /// The path may hold a whole volume id, or only its name.
@@ -157,7 +184,7 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     }
     let path = match &volume.path {
         Some(path) => path.display().to_string(),
-        None if storage.is_file_based() => format!("{}/images/{name}", storage.setting("path")),
+        None if storage.is_file_based() => storage.disk_path(name),
         None if storage.kind() == "zfspool" => {
             format!("/dev/zvol/{}/{name}", storage.setting("pool"))
         }
@@ -182,19 +209,35 @@ fn allocate(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let bytes = property::parse_size(&format!("{size}{}", if in_kibibytes { "K" } else { "" }));
     let size =
         bytes.ok_or_else(|| Error::param("size", format!("unable to parse size '{size}'")))?;
-    let (name, format) = file
-        .rsplit_once('.')
-        .map_or((file, call.get("format")), |(name, format)| {
-            (name, Some(format))
-        });
-    if !cluster.storage(id)?.is_file_based() && !name.contains(&format!("-{owner}-")) {
-        return die(format!("illegal name '{name}' - should be 'vm-{owner}-*'"));
+    let ending = file.rsplit_once('.');
+    let (name, format) = ending.map_or((file, call.get("format")), |(name, format)| {
+        (name, Some(format))
+    });
+    if let Some((asked, named)) = call
+        .get("format")
+        .zip(format)
+        .filter(|(asked, named)| asked != named)
+    {
+        return Err(Error::param(
+            "format",
+            format!("different storage formats ({asked} != {named})"),
+        ));
+    }
+    match cluster.storage(id)?.is_file_based() {
+        _ if file.is_empty() => {}
+        true if ending.is_none() => {
+            return die(format!("unable to parse volume filename '{file}'"));
+        }
+        false if !name.contains(&format!("-{owner}-")) => {
+            return die(format!("illegal name '{name}' - should be 'vm-{owner}-*'"));
+        }
+        _ => {}
     }
     let new = NewVolume {
         owner,
         size,
         format,
-        name: Some(name),
+        name: Some(name).filter(|_| !file.is_empty()),
         ..NewVolume::default()
     };
     Ok(cluster.allocate(call.node(), id, new)?.volid.into())
@@ -209,6 +252,12 @@ fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         None => cluster.check(call, &format!("/storage/{id}"), &["Datastore.Allocate"])?,
     }
     let node = call.node().to_owned();
+    // With `delay`, a task that ends in time is waited for, and not named.
+    let patience = Duration::from_secs(call.number("delay")?.unwrap_or(0));
+    let duration = cluster.tasks.durations.get("imgdel");
+    if *duration.unwrap_or(&cluster.options.task_duration) < patience && call.fault.is_none() {
+        return cluster.free_volume(&node, &volid).map(|()| Value::Null);
+    }
     let task = Task::new(
         &node,
         "imgdel",

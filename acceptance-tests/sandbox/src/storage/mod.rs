@@ -4,11 +4,12 @@ mod config;
 mod content;
 mod fetch;
 mod files;
+mod kinds;
 mod transfer;
 mod volumes;
 
 pub use files::qcow2_image;
-pub use volumes::{NewVolume, Volume};
+pub use volumes::{CLOUD_INIT_SIZE, NewVolume, Volume};
 
 use crate::{
     cluster::Cluster,

@@ -4,11 +4,13 @@ use super::{fetch, files, safe_name};
 use crate::{
     cluster::Cluster,
     error::{Error, Result, die},
+    guest::checks::refuse_if,
     router::{Call, Guard, Routes},
     tasks::{Log, Task},
 };
 use serde_json::Value;
 use std::{
+    fmt::Display,
     fs,
     path::{Path, PathBuf},
     process::Stdio,
@@ -115,16 +117,16 @@ impl Target {
         }
     }
 
+    /// Proxmox has `qemu-img` open a disk image before it is put in place. `shown` is its name for the file.
+    fn check_image(&self, source: &Path, shown: impl Display) -> Result<()> {
+        let is_qcow2 = self.name.starts_with("import/") && self.name.ends_with(".qcow2");
+        refuse_if(
+            is_qcow2 && files::qcow2_size(source).is_none(),
+            format!("qemu-img: Could not open '{shown}': Image is not in qcow2 format"),
+        )
+    }
+
     fn install(self, cluster: &mut Cluster, log: &mut Log, source: &Path) -> Result<()> {
-        if self.name.starts_with("import/")
-            && self.name.ends_with(".qcow2")
-            && files::qcow2_size(source).is_none()
-        {
-            return die(format!(
-                "qemu-img: Could not open '{}': Image is not in qcow2 format",
-                source.display()
-            ));
-        }
         let existed = self.path.exists();
         #[cfg(unix)]
         fs::set_permissions(source, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
@@ -224,8 +226,11 @@ fn upload(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         let received = received.clone();
         task = task.awaiting(async move { checksum.verify(&received).await });
     }
-    task.on_end(move |cluster, log| target.install(cluster, log, &received))
-        .spawn(cluster, call)
+    task.on_end(move |cluster, log| {
+        target.check_image(&received, received.display())?;
+        target.install(cluster, log, &received)
+    })
+    .spawn(cluster, call)
 }
 
 fn download(cluster: &mut Cluster, call: &Call) -> Result<Value> {
@@ -280,7 +285,13 @@ fn download(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         }
     };
     task.awaiting(work)
-        .on_end(move |cluster, log| target.install(cluster, log, &finished))
+        .on_end(move |cluster, log| {
+            let shown = format!("{}.tmp_dwnl.1", target.path.display());
+            target
+                .check_image(&finished, shown)
+                .map_err(|error| error.context("failed to verify file"))?;
+            target.install(cluster, log, &finished)
+        })
         .spawn(cluster, call)
 }
 

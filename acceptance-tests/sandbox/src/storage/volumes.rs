@@ -7,6 +7,8 @@ use crate::{
 };
 use std::path::PathBuf;
 
+pub const CLOUD_INIT_SIZE: u64 = 4 << 20;
+
 /// A guest's disk, or a file on a storage.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Volume {
@@ -28,6 +30,25 @@ pub struct Volume {
 }
 
 impl Volume {
+    /// A record of a cloud-init drive that no storage holds.
+    pub(crate) fn blank_cloud_init(volid: &str) -> Self {
+        Self {
+            volid: volid.to_owned(),
+            node: None,
+            content: "images",
+            format: volid
+                .rsplit_once("-cloudinit.")
+                .map_or("raw", |(_, format)| format)
+                .to_owned(),
+            size: CLOUD_INIT_SIZE,
+            owner: None,
+            parent: None,
+            created: now(),
+            data: 0,
+            path: None,
+        }
+    }
+
     /// The size of a disk imported from this volume.
     pub fn virtual_size(&self) -> u64 {
         self.path
@@ -60,13 +81,21 @@ pub struct NewVolume<'a> {
 }
 
 impl Storage {
-    pub fn supports_format(&self, format: &str) -> bool {
-        match format {
-            "raw" => true,
-            "qcow2" | "vmdk" => self.is_file_based(),
-            "subvol" => self.is_file_based() || self.kind() == "zfspool",
-            _ => false,
+    pub fn formats(&self) -> &'static [&'static str] {
+        match self.kind() {
+            _ if self.is_file_based() => &["qcow2", "raw", "subvol", "vmdk"],
+            "zfspool" => &["raw", "subvol"],
+            _ => &["raw"],
         }
+    }
+
+    pub fn supports_format(&self, format: &str) -> bool {
+        self.formats().contains(&format)
+    }
+
+    /// Where a disk such as `100/vm-100-disk-0.raw` would be, on a storage of files.
+    pub fn disk_path(&self, name: &str) -> String {
+        format!("{}/images/{name}", self.setting("path"))
     }
 
     pub fn default_format(&self) -> &str {
@@ -157,7 +186,12 @@ impl Cluster {
             format!("{id}:{stem}")
         };
         if self.volumes.iter().any(|volume| volume.is_at(node, &volid)) {
-            return die(format!("disk image '{volid}' already exists"));
+            let shown = if storage.is_file_based() {
+                storage.disk_path(split_volid(&volid)?.1)
+            } else {
+                volid
+            };
+            return die(format!("disk image '{shown}' already exists"));
         }
         let size = storage.round_size(new.size.min(super::CAPACITY * 2));
         if size > super::CAPACITY {
@@ -245,6 +279,25 @@ impl Cluster {
             .map(|owner| format!("{owner}/"))
             .unwrap_or_default();
         volume.volid = format!("{id}:{directory}{last}");
+        Ok(volume.volid.clone())
+    }
+
+    /// Gives a disk to another guest, under that guest's lowest free number, and returns its new id.
+    pub fn rename_volume(&mut self, node: &str, volid: &str, owner: u32) -> Result<String> {
+        let id = split_volid(volid)?.0;
+        let stem = format!("vm-{owner}-disk-{}", self.free_index(node, id, owner));
+        let in_directory = self.storage_on(node, id)?.is_file_based();
+        let volume = self.volume_mut(node, volid)?;
+        let base = volume
+            .parent
+            .as_ref()
+            .map_or(format!("{id}:"), |base| format!("{base}/"));
+        volume.volid = if in_directory {
+            format!("{base}{owner}/{stem}.{}", volume.format)
+        } else {
+            format!("{base}{stem}")
+        };
+        volume.owner = Some(owner);
         Ok(volume.volid.clone())
     }
 

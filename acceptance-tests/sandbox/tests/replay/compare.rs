@@ -119,9 +119,7 @@ impl Comparison {
                 }
                 true
             }
-            _ if !field.starts_with(".errors") && is_varying(&self.path, key) => {
-                discriminant(theirs) == discriminant(ours)
-            }
+            _ if is_varying(&self.path, field, key) => discriminant(theirs) == discriminant(ours),
             (Value::Array(theirs), Value::Array(ours)) => {
                 let (theirs, ours) = (by_name(theirs), by_name(ours));
                 for name in theirs.keys().chain(ours.keys()).collect::<BTreeSet<_>>() {

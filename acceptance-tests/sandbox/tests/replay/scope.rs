@@ -6,27 +6,29 @@ use crate::{
 };
 
 /// The routes that only types which the provider lacks would call. None that the provider calls belongs here.
-const TO_COME: [&str; 16] = [
-    "/access/domains*",
-    "/cluster/acme/*",
-    "/cluster/backup*",
-    "/cluster/config/*",
-    "/cluster/ha/status/*",
-    "/cluster/jobs/*",
-    "/cluster/metrics/*",
-    "/cluster/replication*",
-    "/cluster/sdn*",
-    "/nodes/*/feature",
-    "/nodes/*/firewall/refs",
-    "/nodes/*/prunebackups",
-    "/nodes/*/vzdump",
-    "/nodes/*/vzdump/*",
-    "/nodes/pve1/config",
-    "/nodes/pve1/hosts",
+const TO_COME: [&str; 17] = [
+    "* /access/domains*",
+    "* /cluster/acme/*",
+    "* /cluster/backup*",
+    "* /cluster/config/*",
+    "* /cluster/ha/status/*",
+    "* /cluster/jobs/*",
+    "* /cluster/metrics/*",
+    "* /cluster/replication*",
+    "* /cluster/sdn*",
+    "* /nodes/*/feature",
+    "* /nodes/*/firewall/refs",
+    "* /nodes/*/prunebackups",
+    "* /nodes/*/vzdump",
+    "* /nodes/*/vzdump/*",
+    "PUT /nodes/*/content/*",
+    "* /nodes/pve1/config",
+    "* /nodes/pve1/hosts",
 ];
 
 /// Every exchange is sent, so one on these routes is compared as soon as the sandbox serves it. Any other route that
 /// the sandbox lacks is a difference.
 pub fn is_left_out(exchange: &Exchange, answer: &Answer) -> bool {
-    answer.status == 501 && TO_COME.iter().any(|route| glob(route, &exchange.path))
+    let call = format!("{} {}", exchange.method, exchange.path);
+    answer.status == 501 && TO_COME.iter().any(|route| glob(route, &call))
 }

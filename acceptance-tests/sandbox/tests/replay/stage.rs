@@ -51,8 +51,10 @@ impl Stage {
         if !step.ends_with("at once") {
             assert!(sandbox.wait_for_tasks(Duration::from_secs(30)));
         }
-        // Proxmox says so of a guest that its status daemon has not seen yet.
-        if !exchange.answer.body.to_string().contains(r#""unknown""#) {
+        // The status daemon has seen every guest, unless the reply calls one "unknown".
+        let lists_guests = matches!(exchange.path.as_str(), "/pools" | "/cluster/resources")
+            || exchange.path.starts_with("/pools/");
+        if lists_guests && !exchange.answer.body.to_string().contains(r#""unknown""#) {
             sandbox.sample_status();
         }
         sandbox.set_default_agent(match step {

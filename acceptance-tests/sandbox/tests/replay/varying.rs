@@ -46,7 +46,14 @@ fn has_word(words: &str, word: &str) -> bool {
     words.split_whitespace().any(|known| known == word)
 }
 
-pub fn is_varying(path: &str, key: &str) -> bool {
+/// `field` is the whole way to `key` in the reply to a request for `path`.
+pub fn is_varying(path: &str, field: &str, key: &str) -> bool {
+    if field.starts_with(".errors") {
+        return false;
+    }
+    if field.contains("[storage/") && key == "maxdisk" {
+        return true;
+    }
     // A guest's options are settings, whatever their names.
     if path.ends_with("/config") {
         return matches!(key, "digest" | "snaptime");

@@ -13,7 +13,7 @@ fn values_do_not_read_back_as_they_were_sent() {
     }));
     let config = cluster.get("vm/config");
     let expected = json!({
-        "memory": "2048", "cores": 2, "cpulimit": "1.5", "cpuunits": 10000, "machine": "pc-i440fx-10.1",
+        "memory": "2048", "cores": 2, "cpulimit": "1.5", "cpuunits": 10000, "machine": "pc-i440fx-10.0+pve1",
         "cipassword": "**********", "description": "two\nlines", "tags": "db;web", "boot": "order=scsi0;ide2;net0",
         "net0": "virtio=02:00:00:00:00:01,bridge=vmbr0", "efidisk0": "local-lvm:vm-100-disk-0,efitype=4m,size=4M",
         "scsi0": "local-lvm:vm-100-disk-1,discard=on,size=1536M,ssd=1", "scsi1": "shared:100/vm-100-disk-0.qcow2,size=1G",
