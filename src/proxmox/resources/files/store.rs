@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 use super::volume::Volume;
 use crate::framework::{Diagnostic, Refresh};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, PropertyString, Request};
+use crate::proxmox::api::{self, Fields, Request};
 use crate::proxmox::binding::split_list;
 use crate::proxmox::cluster::Memo;
 
@@ -231,7 +231,8 @@ impl Volume {
                 .at("datastore_id")
                 .into());
         }
-        let overrides = PropertyString::parse(&storage.text("content-dirs"));
+        // Proxmox takes this option as a property string, and gives it back as an object.
+        let custom = storage["content-dirs"][&self.content].as_str();
         let usual = if self.content == "backup" {
             "dump"
         } else {
@@ -240,10 +241,7 @@ impl Volume {
         Ok(format!(
             "{}/{}",
             path.trim_end_matches('/'),
-            overrides
-                .get(&self.content)
-                .unwrap_or(usual)
-                .trim_matches('/')
+            custom.unwrap_or(usual).trim_matches('/')
         ))
     }
 
