@@ -74,7 +74,7 @@ fn proxmox_8_puts_the_error_only_in_the_status_line() {
     client.data("POST /access/roles roleid=Old&privs=VM.Monitor");
     client.refused(
         "POST /access/roles roleid=New&privs=VM.GuestAgent.Audit",
-        500,
+        400,
         "invalid privilege",
     );
 }

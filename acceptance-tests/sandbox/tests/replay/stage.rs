@@ -65,8 +65,7 @@ impl Stage {
             sandbox.set_ignores_shutdown(vmid, step == "shutdown times out");
         }
         if exchange.answer.reason.starts_with("got no worker upid") {
-            let fault = Fault::Reply(500, "got no worker upid - start worker failed".to_owned());
-            sandbox.inject(When::nth(0), fault);
+            sandbox.inject(When::nth(0), Fault::NoWorker);
         }
         let mut params = exchange.params.clone();
         if let Some(url) = params.get_mut("url")
