@@ -289,3 +289,15 @@ fn an_id_map_is_written_over_ssh_and_spares_snapshots() {
     );
     destroy(&tf, &pve);
 }
+
+#[test]
+fn the_configured_distribution_wins_over_the_one_that_proxmox_detects() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(container(200, "").replace("\"debian\"", "\"devuan\""));
+    tf.apply();
+    assert_eq!(
+        (option(&pve, 200, "ostype"), pve.boots(200)),
+        ("devuan".into(), 1)
+    );
+}
