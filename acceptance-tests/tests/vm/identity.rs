@@ -135,6 +135,21 @@ fn the_loser_of_a_race_for_an_id_does_not_adopt_the_winners_vm() {
 }
 
 #[test]
+fn a_vm_that_moves_just_before_its_stop_is_destroyed_where_it_went() {
+    let (pve, tf) = start();
+    tf.config(vm("moved", "stop_on_destroy = true"));
+    tf.apply_only();
+    tf.config("");
+    pve.inject(When::request("POST", "*/status/stop"), Fault::Pause);
+    let apply = tf.spawn_apply();
+    assert!(pve.wait_for_fault(Duration::from_secs(60)));
+    pve.move_guest(100, "pve2");
+    pve.clear_faults();
+    apply.wait().succeeds();
+    assert!(pve.vmids().is_empty());
+}
+
+#[test]
 fn a_create_that_fails_half_way_stays_in_the_state() {
     let (pve, tf) = start();
     tf.config(vm("half", &disk("scsi0", "")));

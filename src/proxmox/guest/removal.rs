@@ -18,7 +18,12 @@ impl Proxmox {
         recognise: impl Fn() -> F,
         teardown: impl Fn(&Found) -> Teardown,
     ) -> Result<()> {
-        let is_doubtful = |error: &api::Error| error.is_uncertain() || error.says("does not exist");
+        let is_doubtful = |error: &api::Error| {
+            // The last is what a stop or a shutdown says of a VM that has left the node.
+            error.is_uncertain()
+                || error.says("does not exist")
+                || error.says("unable to find configuration file")
+        };
         let mut tries = 0;
         while let Some(found) = recognise().await? {
             tries += 1;
