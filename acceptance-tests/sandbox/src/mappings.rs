@@ -3,6 +3,7 @@
 use crate::{
     cluster::Cluster,
     error::{Error, Result, die},
+    guest::checks::refuse_if,
     property::{self, Properties},
     router::{Call, Guard, Routes},
     section::{self, Sections},
@@ -123,6 +124,8 @@ fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<Valu
     } else {
         &["description", "map"]
     };
+    // An update is checked as if it were a create.
+    refuse_if(!call.has("map"), "missing value for required option 'map'")?;
     let mapping = section::edited(present, call, "id", optional, &[])?;
     section::save(file(cluster, call), call.required("id")?, mapping)?;
     Ok(Value::Null)

@@ -124,6 +124,9 @@ pub fn current(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Value> {
     let guest = cluster.guest(&call.address(kind)?)?;
     let mut status = guest.status();
     status["ha"] = json!({ "managed": u8::from(cluster.is_ha_managed(guest.vmid)) });
+    if cluster.is_ha_managed(guest.vmid) {
+        status["ha"]["state"] = cluster.ha_state(guest.vmid).into();
+    }
     if kind == Kind::Qemu {
         status["qmpstatus"] = if guest.paused {
             "paused".into()

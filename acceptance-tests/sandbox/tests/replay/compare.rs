@@ -128,7 +128,9 @@ impl Comparison {
                 }
                 true
             }
-            (Value::String(theirs), Value::String(ours)) => self.texts_agree(key, theirs, ours),
+            (Value::String(theirs), Value::String(ours)) => {
+                theirs == ours || self.texts_agree(key, theirs, ours)
+            }
             _ => theirs == ours,
         };
         if !agree {
