@@ -277,6 +277,15 @@ impl Sandbox {
             .expect("the node keeps its port");
     }
 
+    pub fn set_server_id(&self, node: &str, id: &str) {
+        let mut cluster = self.shared.cluster();
+        cluster
+            .nodes
+            .get_mut(node)
+            .expect("the node exists")
+            .server_id = Some(id.to_owned());
+    }
+
     /// Without quorum, reads work and writes to the cluster's configuration fail.
     pub fn set_quorum(&self, quorate: bool) {
         self.shared.cluster().quorate = quorate;

@@ -23,6 +23,8 @@ const PATH: &str = "/nodes/{node}";
 pub struct Node {
     pub online: bool,
     pub fingerprint: String,
+    /// Proxmox makes it from the machine's own files, so there is none until a test gives one.
+    pub server_id: Option<String>,
     timezone: String,
     dns: Properties,
     interfaces: Interfaces,
@@ -35,6 +37,7 @@ impl Default for Node {
         Self {
             online: true,
             fingerprint: String::new(),
+            server_id: None,
             timezone: "UTC".to_owned(),
             dns: property::from_pairs(&[("search", "sandbox.test"), ("dns1", ADDRESS)]),
             interfaces: interfaces::defaults(),
@@ -61,6 +64,8 @@ pub fn routes(routes: &mut Routes) {
         .put("/nodes/{node}/dns", set_dns)
         .needs(PATH, &["Sys.Modify"])
         .without_quorum();
+    routes.get("/nodes/{node}/certificates/info", certificates);
+    routes.get("/nodes/{node}/subscription", subscription);
     network::routes(routes);
 }
 
@@ -90,6 +95,21 @@ fn status(cluster: &mut Cluster, _: &Call) -> Result<Value> {
         "swap": {"total": 0, "used": 0, "free": 0},
         "rootfs": {"total": 96_u64 << 30, "used": 8_u64 << 30, "free": 88_u64 << 30, "avail": 88_u64 << 30},
     }))
+}
+
+fn certificates(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let fingerprint = &addressed(cluster, call)?.fingerprint;
+    let names = [call.node(), "localhost", ADDRESS];
+    Ok(json!([{"filename": "pve-ssl.pem", "fingerprint": fingerprint, "san": names}]))
+}
+
+fn subscription(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let may_audit = cluster.may(call, &format!("/nodes/{}", call.node()), &["Sys.Audit"]);
+    let mut reply = json!({"status": "notfound", "message": "There is no subscription key"});
+    if let (Some(id), true) = (&addressed(cluster, call)?.server_id, may_audit) {
+        reply["serverid"] = id.as_str().into();
+    }
+    Ok(reply)
 }
 
 fn time(cluster: &mut Cluster, call: &Call) -> Result<Value> {
