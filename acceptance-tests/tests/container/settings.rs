@@ -1,6 +1,6 @@
 //! Each setting reaches the container, at the announced cost.
 
-use acceptance_tests::{Action, Sshd};
+use acceptance_tests::{Action, Sshd, SshdOptions};
 
 use super::*;
 
@@ -250,7 +250,12 @@ fn a_token_sends_no_root_only_option_unasked_and_the_plan_explains_one_that_is()
 
 #[test]
 fn an_id_map_is_written_over_ssh_and_spares_snapshots() {
-    let (pve, sshd) = (cluster(), Sshd::start());
+    // The rule that bpg documents.
+    let narrow = Sshd::unprivileged(SshdOptions {
+        sudo_commands: Some("{bin}/sed -i * /etc/pve/lxc/*.conf"),
+        ..Default::default()
+    });
+    let (pve, sshd) = (cluster(), narrow.unwrap_or_else(Sshd::start));
     let tf = Scenario::new().with_sandbox(&pve);
     const SNAPSHOT: &str = "\n[before]\nlxc.idmap: u 0 7 7\n";
     let file = tf.write(

@@ -8,6 +8,7 @@ mod ssh;
 mod supply;
 mod verdict;
 
+pub use ssh::likely_vmid;
 pub use supply::{Access, PlannedAccess, Supply};
 pub use verdict::{Finding, Need};
 

@@ -1,9 +1,15 @@
 //! Checks over SSH. Call them only for a change that will use it: each may open a connection.
 
 use super::Finding;
-use crate::framework::Diagnostics;
+use crate::framework::{Diagnostics, Plan};
 use crate::proxmox::Proxmox;
 use crate::proxmox::ssh::Error;
+
+/// A guest's id for the arguments of a probe. Any will do for one that is chosen at apply.
+pub fn likely_vmid(plan: &Plan) -> u32 {
+    let planned = plan.planned["vm_id"].as_int();
+    planned.and_then(|id| u32::try_from(id).ok()).unwrap_or(100)
+}
 
 impl Proxmox {
     /// Checks that SSH logs in to `node` and may run `argv` as root.
@@ -41,9 +47,11 @@ impl From<Error> for Finding {
         let summary = match error {
             Error::Pending | Error::NotConfigured { .. } => "This change needs SSH",
             Error::Login { .. } => "SSH cannot log in",
+            Error::Unproved { .. } => "SSH may lead to another machine",
             Error::NotWritable { .. } => "The SSH user may not write there",
             Error::Sudo { .. } => "The SSH user lacks sudo",
             Error::Command { .. }
+            | Error::Unfinished { .. }
             | Error::Input(_)
             | Error::Upload { .. }
             | Error::Connection { .. } => "SSH failed",

@@ -2,9 +2,6 @@
 
 use crate::framework::Value;
 use crate::proxmox::api::Options;
-use crate::proxmox::guest::Guest;
-
-pub const EDITOR: &str = "sed";
 
 /// Proxmox lists raw lines as pairs of key and value, which reach here joined by commas.
 pub fn read(options: &Options) -> Value {
@@ -28,7 +25,8 @@ pub fn read(options: &Options) -> Value {
 }
 
 /// The command that replaces the lines. Sections such as snapshots, from the first `[` on, keep theirs.
-pub fn command(guest: &Guest, maps: &Value) -> Vec<String> {
+/// Its shape fits the sudoers rule that bpg documents, `sed -i * /etc/pve/lxc/*.conf`.
+pub fn command(vmid: u32, maps: &Value) -> Vec<String> {
     let insertions = maps.items().iter().map(|map| {
         let kind = if map["type"].text() == "gid" {
             'g'
@@ -40,10 +38,10 @@ pub fn command(guest: &Guest, maps: &Value) -> Vec<String> {
             map["container_id"], map["host_id"], map["size"]
         )
     });
-    let mut argv = vec![EDITOR.to_owned(), "-i".into()];
+    let mut argv = vec!["sed".to_owned(), "-i".into()];
     for expression in insertions.chain([r"0,/^\[/{/^lxc\.idmap *[:=]/d}".into()]) {
         argv.extend(["-e".into(), expression]);
     }
-    argv.push(format!("/etc/pve/lxc/{}.conf", guest.vmid));
+    argv.push(format!("/etc/pve/lxc/{vmid}.conf"));
     argv
 }

@@ -96,7 +96,7 @@ impl Job<'_> {
     }
 
     async fn map_ids(&self) -> Result<()> {
-        let command = idmap::command(&self.found.guest, &self.wanted["idmap"]);
+        let command = idmap::command(self.found.guest.vmid, &self.wanted["idmap"]);
         let argv: Vec<&str> = command.iter().map(String::as_str).collect();
         let edit = tokio::time::timeout(
             self.limit(),

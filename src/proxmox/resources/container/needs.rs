@@ -7,7 +7,7 @@ use super::steps::{Step, Work};
 use super::volume::storage_of;
 use crate::framework::{Diagnostics, Plan};
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::{Need, Needs};
+use crate::proxmox::checks::{Need, Needs, likely_vmid};
 use crate::proxmox::guest::rights::{POWER, Right, TEMPLATE, guest_needs};
 
 pub async fn check(pve: &Proxmox, plan: &Plan, work: &Work, findings: &mut Diagnostics) {
@@ -42,8 +42,9 @@ pub async fn check(pve: &Proxmox, plan: &Plan, work: &Work, findings: &mut Diagn
     if let Some(node) =
         node.filter(|_| work.steps.contains(&Step::MapIds) && !planned["idmap"].is_unknown())
     {
-        pve.check_ssh_command("idmap", node, &[idmap::EDITOR], findings)
-            .await;
+        let command = idmap::command(likely_vmid(plan), &planned["idmap"]);
+        let argv: Vec<&str> = command.iter().map(String::as_str).collect();
+        pve.check_ssh_command("idmap", node, &argv, findings).await;
     }
 }
 

@@ -1,14 +1,14 @@
 //! What a planned change to a VM needs from the cluster.
 
 use super::drive::{self, Drive, Use};
-use super::job::QM;
+use super::job::{PVESM, QM};
 use super::steps::{Step, Work};
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::rights::{POWER, Right, TEMPLATE, guest_needs};
 
 use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::{Need, Needs};
+use crate::proxmox::checks::{Need, Needs, likely_vmid};
 
 const SNIPPETS: [&str; 4] = [
     "user_data_file_id",
@@ -33,13 +33,13 @@ pub async fn check(
     pve.check(needs, findings).await;
 
     let over_ssh = work.steps.iter().find_map(|step| {
-        if let Step::Import { slot, .. } = step {
-            Some(slot)
+        if let Step::Import { slot, image, drive } = step {
+            Some((slot, image, drive))
         } else {
             None
         }
     });
-    if let (Some(slot), Some(node), false) = (
+    if let (Some((slot, image, drive)), Some(node), false) = (
         over_ssh,
         plan.planned["node_name"].filled(),
         pve.api.is_root(),
@@ -49,8 +49,17 @@ pub async fn check(
             .iter()
             .position(|disk| disk["interface"].text() == slot)
             .unwrap_or(0);
-        pve.check_ssh_command(&format!("disk.{index}.file_id"), node, &[QM], findings)
-            .await;
+        let (at, vmid) = (
+            format!("disk.{index}.file_id"),
+            likely_vmid(plan).to_string(),
+        );
+        let (option, drive) = (format!("--{slot}"), format!("{drive},import-from={image}"));
+        for argv in [
+            &[QM, "set", &vmid, &option, &drive][..],
+            &[PVESM, "path", image],
+        ] {
+            pve.check_ssh_command(&at, node, argv, findings).await;
+        }
     }
 }
 
