@@ -1,5 +1,7 @@
 //! `doctor`
 
+use std::path::PathBuf;
+
 use acceptance_tests::{ClosedPort, KeyPair, Scenario, Sshd, SshdOptions};
 use pve_sandbox::{Options, Sandbox, Version};
 use serde_json::{Value, json};
@@ -201,24 +203,47 @@ fn what_sudo_does_not_allow_is_named_with_its_rule() {
     let pve = one_node(Version::Pve8);
     let tf = Scenario::new().with_sandbox(&pve);
     let failures = doctor(&tf, &words(&ssh_flags(&sshd, sshd.key())), "fail");
-    assert_eq!(kinds(&failures)[..3], ["sudo", "sudo", "ssh"]);
-    for (failure, program) in failures.iter().zip(["pvesm", "qm", "tee"]) {
+    assert_eq!(kinds(&failures), ["ssh", "ssh"]);
+    for failure in failures {
         let command = failure["commands"][0].as_str().unwrap();
-        assert!(
-            command.contains("NOPASSWD") && command.contains(program),
-            "{command}"
-        );
+        assert!(command.contains("NOPASSWD: /usr/bin/tee ^"), "{command}");
     }
 
-    // The README's user, who only writes snippets.
-    let narrow = Sshd::unprivileged(SshdOptions {
-        sudo_commands: Some("/usr/bin/tee"),
-        ..options
-    })
-    .unwrap();
-    let notes = doctor(&tf, &words(&ssh_flags(&narrow, narrow.key())), "note");
-    assert_eq!(
-        kinds(&notes).iter().filter(|kind| **kind == "sudo").count(),
-        2
-    );
+    // The README's user, who only writes snippets, and one with the rule that bpg documents.
+    let tee = |pattern: &str| {
+        let folders = ["local", "shared"].map(|storage| pve.storage_path(storage).join("snippets"));
+        let rule = |folder: PathBuf| {
+            format!(
+                "/usr/bin/tee {}",
+                pattern.replace("FOLDER", folder.to_str().unwrap())
+            )
+        };
+        folders.map(rule).join(", ")
+    };
+    for rule in [
+        tee("^FOLDER/[^/[:space:]]+$"),
+        tee("FOLDER/[a-zA-Z0-9_][a-zA-Z0-9_.-]*"),
+    ] {
+        let narrow = Sshd::unprivileged(SshdOptions {
+            sudo_commands: Some(&rule),
+            ..options
+        })
+        .unwrap();
+        let flags = ssh_flags(&narrow, narrow.key());
+        let report = tf
+            .tool(&[&["doctor"], &words(&flags)[..]].concat())
+            .succeeds()
+            .stdout;
+        let about_ssh: Vec<_> = report
+            .lines()
+            .filter(|line| line.contains("ssh ") || line.contains("sudo"))
+            .collect();
+        assert_eq!(about_ssh.len(), 3, "{report}");
+        assert!(
+            about_ssh
+                .iter()
+                .all(|line| line.starts_with("ok") && !line.contains("run qm")),
+            "{report}"
+        );
+    }
 }

@@ -9,7 +9,7 @@ use crate::proxmox::api::{Fields, Result};
 use crate::proxmox::binding::split_list;
 use crate::proxmox::checks::Need;
 use crate::proxmox::resources::files::Volume;
-use crate::proxmox::resources::vm::{PVESM, QM};
+use crate::proxmox::resources::vm::QM;
 use crate::proxmox::ssh::{Destination, WriteAccess};
 
 /// Each type of content, and what a node cannot hold without it.
@@ -127,28 +127,14 @@ async fn ssh(pve: &Proxmox, node: &str, storages: &[&Json], report: &mut Report)
             return report.fail("ssh", format!("{node}: cannot log in"), error.to_string());
         }
     }
-    let mut accesses = Vec::new();
+    // Its lack is the safer set-up, and the plan of a disk that needs it says so.
+    if pve.ssh.may_run(node, &[QM]).await.is_ok() {
+        report.pass("sudo", format!("{node}: may run qm, which amounts to root"));
+    }
     for storage in storages.iter().filter(|storage| takes(storage, "snippets")) {
         let storage = storage.text("storage");
-        accesses.push((snippet_access(pve, node, &storage).await, storage));
-    }
-    // Leaving these out is the safer set-up for a user that only writes snippets.
-    let writes_snippets = accesses.iter().any(|(access, _)| access.is_ok());
-    for program in [PVESM, QM] {
-        let summary = |verdict: &str| format!("{node}: {verdict} run {program} as root");
-        match pve.ssh.may_run(node, &[program]).await {
-            Ok(()) => report.pass("sudo", summary("may")),
-            Err(error) if writes_snippets => report.note(
-                "sudo",
-                summary("may not"),
-                format!("Only a disk's `file_id` needs that. {error}"),
-            ),
-            Err(error) => report.fail("sudo", summary("may not"), error.to_string()),
-        }
-    }
-    for (access, storage) in accesses {
         let summary = |verdict: &str| format!("{node}: {verdict} snippets to {storage}");
-        match access {
+        match snippet_access(pve, node, &storage).await {
             Ok(WriteAccess::Direct) => report.pass("ssh", summary("may write")),
             Ok(WriteAccess::Sudo) => report.pass("ssh", summary("may write") + " through sudo"),
             Ok(WriteAccess::Unknown) => report.note(

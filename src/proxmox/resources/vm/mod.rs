@@ -25,7 +25,7 @@ mod warnings;
 use anyhow::Result;
 use async_trait::async_trait;
 
-pub use job::{PVESM, QM};
+pub use job::QM;
 
 use crate::framework::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
