@@ -10,7 +10,7 @@ use super::*;
 
 const VM: &str = "proxmox_virtual_environment_vm.a";
 
-fn vm(disk: &str, rest: &str) -> String {
+pub fn vm(disk: &str, rest: &str) -> String {
     format!(
         "resource \"proxmox_virtual_environment_vm\" \"a\" {{\nnode_name = \"pve1\"\nvm_id = 101\nstarted = false\n\
          disk {{\ninterface = \"scsi0\"\nsize = 8\n{disk}\n}}\n{rest}\n}}\n"
@@ -81,6 +81,7 @@ fn a_disk_is_imported_through_sudo_under_fish_and_a_failed_command_shows_its_out
     let pve = sandbox();
     let Some(sshd) = Sshd::unprivileged(SshdOptions {
         shell: Some("fish"),
+        sudo_commands: Some("{bin}/pvesm path *, {bin}/qm set *"),
         ..Default::default()
     }) else {
         return;
@@ -99,7 +100,19 @@ fn a_disk_is_imported_through_sudo_under_fish_and_a_failed_command_shows_its_out
     );
     sshd.set_program("pvesm", &format!("echo {}", image.display()));
     sshd.set_program("qm", "echo 'no space left on device' >&2; exit 5");
-    tf.config(sshd.provider_block(&["pve1"]) + &vm("file_id = \"local:iso/cloud.img\"", ""));
+    let disk = vm("file_id = \"local:iso/cloud.img\"", "");
+    let narrow = Sshd::unprivileged(SshdOptions {
+        sudo_commands: Some("/usr/bin/tee"),
+        ..Default::default()
+    })
+    .unwrap();
+    tf.config(narrow.provider_block(&["pve1"]) + &disk)
+        .plan_fails()
+        .only()
+        .says("amounts to making the user root")
+        .says("NOPASSWD: /usr/sbin/qm");
+
+    tf.config(sshd.provider_block(&["pve1"]) + &disk);
     tf.apply_fails()
         .only()
         .says("exit status 5")

@@ -191,24 +191,10 @@ fn a_failed_login_says_what_was_tried_and_a_changed_host_key_is_refused() {
     assert_eq!(listed(&pve, "snippets"), [""; 0]);
 }
 
-/// Lets any user reach the storages' snippets, and only root write there.
-fn open_for_reading(pve: &Sandbox) {
-    for storage in ["local", "shared"] {
-        let directory = pve.storage_path(storage).join("snippets");
-        fs::create_dir_all(&directory).unwrap();
-        for path in directory
-            .ancestors()
-            .take_while(|path| *path != std::env::temp_dir())
-        {
-            fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-        }
-    }
-}
-
 #[test]
 fn an_unprivileged_user_writes_through_sudo_tee_whatever_its_shell() {
     let pve = sandbox();
-    open_for_reading(&pve);
+    open_snippets(&pve, 0o755);
     let start = |shell| {
         Sshd::unprivileged(SshdOptions {
             shell: Some(shell),
@@ -256,7 +242,7 @@ fn an_unprivileged_user_writes_through_sudo_tee_whatever_its_shell() {
     let errors = tf.plan_fails();
     errors
         .about(&address("fish"))
-        .says("NOPASSWD: /usr/bin/chmod");
+        .says("NOPASSWD: /usr/bin/chmod ^0[0-7]{3} ");
     errors
         .about(&address("zsh"))
         .says("rules out sudo")
@@ -279,7 +265,7 @@ fn an_unprivileged_user_writes_through_sudo_tee_whatever_its_shell() {
 #[test]
 fn sudo_for_one_directory_fails_by_name_for_another_and_the_advice_mends_it() {
     let pve = sandbox();
-    open_for_reading(&pve);
+    open_snippets(&pve, 0o755);
     let [local, shared] =
         ["local", "shared"].map(|storage| pve.storage_path(storage).join("snippets"));
     let with_rule = |rule: &str| {
@@ -333,9 +319,14 @@ fn sudo_for_one_directory_fails_by_name_for_another_and_the_advice_mends_it() {
 #[test]
 fn through_tee_the_mode_precedes_the_content_and_an_interrupted_file_goes() {
     let pve = sandbox();
-    open_for_reading(&pve);
+    open_snippets(&pve, 0o755);
+    let directory = pve.storage_path("local").join("snippets");
+    let rules = format!(
+        "/usr/bin/tee, /usr/bin/chmod ^0[0-7]{{3}} {}/[^/[:space:]]+$",
+        directory.display()
+    );
     let Some(sshd) = Sshd::unprivileged(SshdOptions {
-        sudo_commands: Some("/usr/bin/tee, /usr/bin/chmod"),
+        sudo_commands: Some(&rules),
         ..Default::default()
     }) else {
         return;

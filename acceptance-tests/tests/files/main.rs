@@ -1,20 +1,26 @@
 //! Files, downloads and seeds, and the SSH that carries snippets, against a real `sshd`.
 //!
 //! No scenario lets a route fall back to port 22, where the developer's own server may listen:
-//! each gives the port in a `node` block, or leaves the user to `~/.ssh/config`.
+//! each gives the port in a `node` block, leaves the user to `~/.ssh/config`, or goes through
+//! a proxy of its own.
 
 mod checks;
 mod downloads;
 mod guests;
+mod host_keys;
 mod logins;
+mod losses;
 mod migration;
+mod network;
 mod routes;
 mod seeds;
 mod snippets;
+mod strangers;
 mod uploads;
 
 use std::io::{Read, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use pve_sandbox::Sandbox;
@@ -73,6 +79,21 @@ fn plant(pve: &Sandbox, path: &str, content: impl AsRef<[u8]>) {
 fn write(path: &Path, content: impl AsRef<[u8]>) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(path, content).unwrap();
+}
+
+/// Lets any user reach the storages' snippets, whose directories get `mode`.
+fn open_snippets(pve: &Sandbox, mode: u32) {
+    for storage in ["local", "shared"] {
+        let directory = pve.storage_path(storage).join("snippets");
+        std::fs::create_dir_all(&directory).unwrap();
+        for path in directory
+            .ancestors()
+            .take_while(|path| *path != std::env::temp_dir())
+        {
+            let mode = if path == directory { mode } else { 0o755 };
+            std::fs::set_permissions(path, std::fs::Permissions::from_mode(mode)).unwrap();
+        }
+    }
 }
 
 fn count(pve: &Sandbox, method: &str, path: &str) -> usize {

@@ -1,10 +1,8 @@
 //! `~/.ssh/config`, jump hosts and proxies.
 
-use std::net::TcpStream;
-use std::sync::mpsc;
-
 use acceptance_tests::{ClosedPort, KeyPair, Scenario, Sshd, sandbox};
 
+use super::network::socks5_proxy;
 use super::*;
 
 fn entry(host: &str, sshd: &Sshd) -> String {
@@ -69,45 +67,10 @@ fn the_provider_block_beats_the_file_and_survives_an_entry_meant_for_other_hosts
     tf.destroy();
 }
 
-/// A SOCKS5 proxy that leads to `port` whatever it is asked, and reports each login and target.
-fn socks5_proxy(port: u16) -> (String, mpsc::Receiver<String>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    let (report, reports) = mpsc::channel();
-    std::thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let take = |length: usize| {
-                let mut bytes = vec![0; length];
-                (&client).read_exact(&mut bytes).unwrap();
-                bytes
-            };
-            let counted_after = |skipped: usize| {
-                String::from_utf8(take(take(skipped + 1)[skipped].into())).unwrap()
-            };
-            let reply = |bytes: &[u8]| (&client).write_all(bytes).unwrap();
-            counted_after(1);
-            reply(&[5, 2]);
-            let (user, password) = (counted_after(1), counted_after(0));
-            reply(&[1, 0]);
-            let (host, _port) = (counted_after(4), take(2));
-            reply(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]);
-            report.send(format!("{user}:{password}@{host}")).unwrap();
-            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-            for (mut from, mut to) in [
-                (client.try_clone().unwrap(), server.try_clone().unwrap()),
-                (server, client),
-            ] {
-                std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-            }
-        }
-    });
-    (address, reports)
-}
-
 #[test]
 fn a_socks5_proxy_carries_the_connection_and_resolves_the_name() {
     let (pve, sshd) = (sandbox(), Sshd::start());
-    let (proxy, reports) = socks5_proxy(sshd.port());
+    let (proxy, reports) = socks5_proxy(&[(&format!("pve1:{}", sshd.port()), sshd.port())]);
     let tf = Scenario::new().with_sandbox(&pve);
     write(&tf.home().join(".ssh/config"), entry("pve1", &sshd));
     let ssh = format!(

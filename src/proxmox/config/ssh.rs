@@ -1,15 +1,14 @@
-//! The `ssh` block, and how the cluster tells a node's address.
+//! The `ssh` block, and what the cluster tells SSH of a node.
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use serde_json::Value as Json;
 
 use super::{FromEnvironment, with_environment};
 use crate::framework::{Attr, Diagnostic, Value};
 use crate::proxmox::api::{self, Credentials, Fields, Request};
 use crate::proxmox::ssh::{
-    Client, KeyError, Locator, NodeAddress, Settings, Socks5, parse_private_key,
+    Client, Directory, KeyError, Marks, NodeAddress, Settings, Socks5, parse_private_key,
 };
 
 pub fn block() -> Attr {
@@ -156,6 +155,7 @@ pub fn client(block_value: &Value, api: &api::Client) -> Result<Client, Diagnost
                 .any(|(field, value)| field != "agent_socket" && !value.is_empty()),
         username: name("username").or(api_user),
         password: secret("password").or(api_password),
+        is_api_password: secret("password").is_none(),
         private_key,
         passphrase,
         agent,
@@ -170,25 +170,82 @@ pub fn client(block_value: &Value, api: &api::Client) -> Result<Client, Diagnost
     };
     Ok(Client::new(
         settings,
-        locator(api.clone(), config["node_address_source"].text() == "dns"),
+        Nodes {
+            api: api.clone(),
+            by_name: config["node_address_source"].text() == "dns",
+        },
     ))
 }
 
-fn locator(api: api::Client, by_name: bool) -> Locator {
-    Box::new(move |node| {
-        let api = api.clone();
-        let locate = async move {
-            if by_name {
-                return Ok(node);
-            }
-            let interfaces = api
-                .send(Request::get(["nodes", &node, "network"]))
-                .await
-                .map_err(|error| error.to_string())?;
-            Ok(management_address(&interfaces).unwrap_or(node))
-        };
-        locate.boxed()
-    })
+struct Nodes {
+    api: api::Client,
+    by_name: bool,
+}
+
+#[async_trait::async_trait]
+impl Directory for Nodes {
+    async fn address(&self, node: &str) -> Result<String, String> {
+        if self.by_name {
+            return Ok(node.to_owned());
+        }
+        let interfaces = self
+            .api
+            .send(Request::get(["nodes", node, "network"]))
+            .await
+            .map_err(|error| error.to_string())?;
+        Ok(management_address(&interfaces).unwrap_or_else(|| node.to_owned()))
+    }
+
+    async fn marks(&self, node: &str) -> Result<Marks, String> {
+        let (nodes, certificates, subscription) = tokio::join!(
+            self.api.send(Request::get(["nodes"])),
+            self.api
+                .send(Request::get(["nodes", node, "certificates", "info"])),
+            self.api.send(Request::get(["nodes", node, "subscription"])),
+        );
+        let nodes = nodes.map_err(|error| error.to_string())?;
+        // A gateway may pass neither of the others, and a proof can do without them.
+        Ok(marks(
+            node,
+            &nodes,
+            &certificates.unwrap_or_default(),
+            &subscription.unwrap_or_default(),
+        ))
+    }
+}
+
+fn marks(node: &str, nodes: &Json, certificates: &Json, subscription: &Json) -> Marks {
+    let (own, others): (Vec<&Json>, Vec<&Json>) = nodes
+        .rows()
+        .iter()
+        .partition(|row| row.text("node") == node);
+    let listed = own.iter().map(|row| row.text("ssl_fingerprint"));
+    let installed = certificates
+        .rows()
+        .iter()
+        .map(|row| row.text("fingerprint"));
+    let is_shared = |fingerprint: &String| {
+        let is_wildcard =
+            |row: &Json| row.text("fingerprint") == *fingerprint && row.text("san").contains('*');
+        certificates.rows().iter().any(is_wildcard)
+            || others
+                .iter()
+                .any(|row| row.text("ssl_fingerprint") == *fingerprint)
+    };
+    let (shared_certificates, own_certificates) = listed
+        .chain(installed)
+        .filter(|fingerprint| !fingerprint.is_empty())
+        .partition(is_shared);
+    let issued = certificates
+        .rows()
+        .iter()
+        .find(|row| row.text("filename") == "pve-ssl.pem");
+    Marks {
+        issued_certificate: issued.map(|row| row.text("fingerprint")),
+        server_id: Some(subscription.text("serverid")).filter(|id| !id.is_empty()),
+        own_certificates,
+        shared_certificates,
+    }
 }
 
 /// The first IPv4 address with a gateway, else the first IPv6 address with one, else any IPv4.
@@ -213,6 +270,21 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_certificate_that_other_machines_may_have_is_not_the_nodes_own() {
+        let nodes = json!([
+            {"node": "a", "ssl_fingerprint": "AA"},
+            {"node": "b", "ssl_fingerprint": "BC"},
+            {"node": "c", "ssl_fingerprint": "BC"},
+        ]);
+        let wildcard = json!([{"fingerprint": "AA", "san": ["example.com", "*.example.com"]}, {"fingerprint": "A0", "san": ["a"]}]);
+        let own =
+            |node, certificates| marks(node, &nodes, certificates, &Json::Null).own_certificates;
+        assert_eq!(own("a", &Json::Null), ["AA"]);
+        assert_eq!(own("a", &wildcard), ["A0"]);
+        assert_eq!(own("b", &Json::Null), [""; 0]);
+    }
 
     #[test]
     fn the_interface_with_a_gateway_gives_the_address() {

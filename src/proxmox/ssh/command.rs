@@ -29,6 +29,8 @@ pub struct Output {
     pub stderr: String,
     /// Why the input did not all arrive.
     pub input_error: Option<String>,
+    /// How the connection was lost, if it was.
+    pub loss: Option<String>,
 }
 
 impl Output {
@@ -46,10 +48,11 @@ impl Output {
     }
 
     pub fn ending(&self) -> String {
-        self.status.map_or(
-            "it was killed, or the connection was lost".into(),
-            |status| format!("exit status {status}"),
-        )
+        match (self.status, &self.loss) {
+            (Some(status), _) => format!("exit status {status}"),
+            (None, Some(loss)) => loss.clone(),
+            (None, None) => "it was killed".into(),
+        }
     }
 }
 
@@ -77,6 +80,12 @@ impl Client {
             Ok(output.stdout)
         } else if output.sudo_refused() {
             Err(connection.sudo_refusal(argv))
+        } else if let (None, Some(loss)) = (output.status, output.loss.clone()) {
+            Err(Error::Unfinished {
+                node,
+                command: command_line(argv),
+                loss,
+            })
         } else {
             let said = if output.stderr.trim().is_empty() {
                 &output.stdout
@@ -116,24 +125,33 @@ impl Connection {
 
             // A program that exits early stops reading, so its end must not wait for the input's.
             let mut collecting = std::pin::pin!(collect(reader));
-            Ok(tokio::select! {
+            let output = tokio::select! {
                 biased;
                 fed = feed(&writer.0, input) => Output { input_error: fed.err(), ..collecting.await },
                 output = &mut collecting => Output { input_error: Some("the program ended before its input".into()), ..output },
+            };
+            Ok(Output {
+                loss: self.loss(),
+                ..output
             })
         })
     }
 
     pub fn sudo_refusal(&self, argv: &[&str]) -> Error {
         let program = argv.first().copied().unwrap_or_default();
-        let path = match program {
-            "qm" | "pct" | "pvesm" => format!("/usr/sbin/{program}"),
+        let rule = match argv {
+            // Without a fourth digit: a set-user-id file of root's would be root.
+            ["chmod", _, path] => {
+                let directory = path.rsplit_once('/').map_or("", |(directory, _)| directory);
+                format!("/usr/bin/chmod ^0[0-7]{{3}} {}$", any_file_in(directory))
+            }
             _ if program.starts_with('/') => program.to_owned(),
             _ => format!("/usr/bin/{program}"),
         };
         let (node, user) = (self.login.node.clone(), self.login.user.clone());
         Error::Sudo {
-            fix: grant_sudo(&user, &path),
+            fix: grant_sudo(&user, &rule),
+            amounts_to_root: program != "chmod",
             node,
             user,
             program: program.to_owned(),
@@ -149,6 +167,12 @@ pub async fn begun(mut input: Content) -> Result<Content, Error> {
         Some(first) => Ok(stream::iter([first]).chain(input).boxed()),
         None => Ok(stream::empty().boxed()),
     }
+}
+
+/// A sudoers pattern. A `*` would also match `/` and spaces, and so any file at all.
+pub fn any_file_in(directory: &str) -> String {
+    let directory = regex_lite::escape(directory).replace(' ', "[[:space:]]");
+    format!("{directory}/[^/[:space:]]+")
 }
 
 /// The command that lets `user` run `rule` through sudo.
@@ -204,7 +228,7 @@ async fn collect(mut reader: ChannelReadHalf) -> Output {
         status,
         stdout: text(&stdout),
         stderr: text(&stderr),
-        input_error: None,
+        ..Output::default()
     }
 }
 

@@ -2,9 +2,18 @@
 //! valid option, such as `AddKeysToAgent confirm`, and gives a `Match` block's lines to the `Host`
 //! above it.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 const USED: [&str; 5] = ["hostname", "user", "port", "identityfile", "proxyjump"];
+/// Of these, the parser would keep a block's last line, where `ssh` keeps the first.
+const USED_ONCE: [&str; 5] = [
+    "stricthostkeychecking",
+    "userknownhostsfile",
+    "globalknownhostsfile",
+    "hostkeyalias",
+    "serveralivecountmax",
+];
 const EVERY_HOST: &str = "Host *";
 /// Bounds a file that includes itself.
 const MAX_INCLUDE_DEPTH: usize = 4;
@@ -17,6 +26,7 @@ pub fn relevant(text: &str, home: &Path) -> String {
 
 fn keep(text: &str, home: &Path, depth: usize, kept: &mut Vec<String>) {
     let mut is_for_all = true;
+    let mut given = HashSet::new();
     for line in text.trim_start_matches('\u{feff}').lines().map(str::trim) {
         let is_separator = |c: char| c == '=' || c.is_whitespace();
         let (keyword, rest) = line.split_once(is_separator).unwrap_or((line, ""));
@@ -24,10 +34,12 @@ fn keep(text: &str, home: &Path, depth: usize, kept: &mut Vec<String>) {
         match keyword.to_ascii_lowercase().as_str() {
             "host" => {
                 is_for_all = rest == "*";
+                given.clear();
                 kept.push(line.to_owned());
             }
             "match" => {
                 is_for_all = false;
+                given.clear();
                 kept.push("Host !*".into());
             }
             "include" if is_for_all && !rest.contains('"') => {
@@ -42,6 +54,10 @@ fn keep(text: &str, home: &Path, depth: usize, kept: &mut Vec<String>) {
             keyword if keyword == "include" || USED.contains(&keyword) => {
                 kept.push(line.to_owned())
             }
+            keyword if USED_ONCE.contains(&keyword) && given.insert(keyword.to_owned()) => {
+                kept.push(line.to_owned())
+            }
+            "serveraliveinterval" if rest.parse::<u32>().is_ok() => kept.push(line.to_owned()),
             _ => {}
         }
     }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use futures::future::BoxFuture;
+use russh::Channel;
 use russh::client::Msg;
-use russh::{Channel, ChannelMsg};
-use russh_sftp::client::RawSftpSession;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
+use super::sftp::Sftp;
 use super::transport::Session;
 use super::{Error, Login};
 
@@ -18,16 +18,12 @@ use super::{Error, Login};
 /// because sshd frees a session a moment after we have seen it close.
 const MAX_COMMANDS: usize = 8;
 
-/// The size of write that every SFTP server must take.
-const PORTABLE_WRITE: usize = 32 * 1024;
-const LARGEST_WRITE: usize = 255 * 1024;
-
 pub struct Connection {
     pub login: Login,
-    session: Session,
+    pub session: Session,
     /// The session runs through these, and ends if they are dropped.
-    _jumps: Vec<Session>,
-    forwards_agent: bool,
+    pub jumps: Vec<Session>,
+    pub forwards_agent: bool,
     commands: Semaphore,
     sftp: Mutex<SftpState>,
     /// For each directory probed, whether the user may write any file there.
@@ -40,20 +36,14 @@ enum SftpState {
     Unavailable,
 }
 
-/// The one SFTP session that all of a node's uploads share.
-pub struct Sftp {
-    pub session: RawSftpSession,
-    pub write_size: usize,
-}
-
 impl Connection {
-    pub fn new(session: Session, jumps: Vec<Session>, login: Login, forwards_agent: bool) -> Self {
+    pub fn new(session: Session, jumps: Vec<Session>, login: Login) -> Self {
         let commands = Semaphore::new(MAX_COMMANDS);
         Self {
             login,
             session,
-            _jumps: jumps,
-            forwards_agent,
+            jumps,
+            forwards_agent: false,
             commands,
             sftp: Mutex::new(SftpState::Unopened),
             open_directories: Mutex::default(),
@@ -61,13 +51,22 @@ impl Connection {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.session.is_closed()
+        self.loss().is_some() || self.session.is_closed()
+    }
+
+    /// Says that the connection was lost, and how, if it was.
+    pub fn loss(&self) -> Option<String> {
+        let cause = self.session.pulse.cause()?;
+        Some(format!("the SSH connection was lost: {cause}"))
     }
 
     pub fn broken(&self, cause: impl ToString) -> Error {
         Error::Connection {
             node: self.login.node.clone(),
-            cause: cause.to_string(),
+            cause: match self.session.pulse.cause() {
+                Some(first) => first.to_owned(),
+                None => cause.to_string(),
+            },
         }
     }
 
@@ -114,15 +113,17 @@ impl Connection {
     pub fn sftp(&self) -> BoxFuture<'_, Result<Option<Arc<Sftp>>, Error>> {
         Box::pin(async move {
             let mut state = self.sftp.lock().await;
-            if matches!(*state, SftpState::Unopened) {
-                let started = start_sftp(self.open_channel().await?).await;
+            let has_ended =
+                matches!(&*state, SftpState::Open(sftp) if sftp.pulse.cause().is_some());
+            if has_ended || matches!(*state, SftpState::Unopened) {
+                let started = Sftp::start(self.open_channel().await?).await;
                 *state = started.map_or(SftpState::Unavailable, |sftp| {
                     SftpState::Open(Arc::new(sftp))
                 });
             }
             match &*state {
                 SftpState::Open(sftp) => Ok(Some(sftp.clone())),
-                _ if self.is_closed() => Err(self.broken("the node closed it")),
+                _ if self.is_closed() => Err(self.broken(super::pulse::CLOSED)),
                 _ => Ok(None),
             }
         })
@@ -132,34 +133,4 @@ impl Connection {
     pub async fn forget_sftp(&self) {
         *self.sftp.lock().await = SftpState::Unopened;
     }
-}
-
-async fn start_sftp(mut channel: Channel<Msg>) -> Option<Sftp> {
-    channel.request_subsystem(true, "sftp").await.ok()?;
-    let granted = loop {
-        match channel.wait().await? {
-            ChannelMsg::Success => break true,
-            ChannelMsg::Failure | ChannelMsg::Close => break false,
-            _ => {}
-        }
-    };
-    // From here on, dropping the stream closes the channel.
-    let stream = channel.into_stream();
-    let session = granted.then(|| RawSftpSession::new(stream))?;
-    let extensions = session.init().await.ok()?.extensions;
-    extensions.get(super::upload::ATOMIC_RENAME)?;
-    // A write to busy network storage can take far longer than the library's ten seconds.
-    session.set_timeout(300);
-    let limit = session
-        .limits()
-        .await
-        .ok()
-        .and_then(|limits| usize::try_from(limits.max_write_len).ok());
-    let write_size = limit.map_or(PORTABLE_WRITE, |limit| {
-        limit.clamp(PORTABLE_WRITE, LARGEST_WRITE)
-    });
-    Some(Sftp {
-        session,
-        write_size,
-    })
 }

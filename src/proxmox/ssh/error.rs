@@ -26,6 +26,21 @@ pub enum Error {
         transient: bool,
     },
 
+    #[error(
+        "~/.ssh/config and the cluster give different ways to node {node}, and no host proved to be that node, \
+         so nothing was written.\n{report}\n\
+         If the entry in ~/.ssh/config is for another machine, rename it. To name the right host yourself, add \
+         `node {{ name = \"{node}\", address = \"…\" }}` to the provider's `ssh` block; the address may be a `Host` of that file."
+    )]
+    Unproved { node: String, report: String },
+
+    #[error("`{command}` may or may not have finished on node {node}, because {loss}")]
+    Unfinished {
+        node: String,
+        command: String,
+        loss: String,
+    },
+
     #[error("`{command}` failed on node {node} as SSH user {user} ({ending}): {stderr}")]
     Command {
         node: String,
@@ -37,12 +52,14 @@ pub enum Error {
 
     #[error(
         "SSH user {user} may not run {program} through sudo without a password on node {node}. \
-         As root on the node, run:\n  {fix}"
+         {}As root on the node, run:\n  {fix}",
+        if *amounts_to_root { "Allowing that amounts to making the user root. " } else { "" }
     )]
     Sudo {
         node: String,
         user: String,
         program: String,
+        amounts_to_root: bool,
         fix: String,
     },
 

@@ -1,31 +1,21 @@
 //! Offers each route its credentials, and keeps the record that a failure reports.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use futures::future::BoxFuture;
 use russh::MethodKind;
-use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Prompted};
+use russh::client::{AuthResult, Handle, Handler, KeyboardInteractiveAuthResponse as Prompted};
 use russh::keys::agent::AgentIdentity;
-use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey};
+use russh::keys::{HashAlg, PrivateKeyWithHashAlg, PublicKey};
 
 use super::connection::Connection;
+use super::credentials::{self, Credential, OFFER_TIMEOUT};
+use super::proof::Inquiry;
 use super::route::{self, Hop, Route, UserConfig};
 use super::transport::{self, Failure, Session};
-use super::{Error, Locator, Login, Settings, keys};
-
-/// Long enough to touch a hardware key or confirm in an agent.
-const OFFER_TIMEOUT: Duration = Duration::from_secs(60);
-
-enum Credential {
-    Agent(Box<AgentIdentity>),
-    Key(Arc<PrivateKey>),
-    Password(String),
-}
+use super::{Directory, Error, Login, Settings, keys};
 
 pub async fn log_in(
     settings: &Settings,
-    locate: &Locator,
+    directory: &dyn Directory,
     node: &str,
 ) -> Result<Connection, Error> {
     let mut report = Vec::new();
@@ -42,7 +32,7 @@ pub async fn log_in(
     let located = if settings.nodes.contains_key(node) {
         None
     } else {
-        Some(locate(node.to_owned()).await)
+        Some(directory.address(node).await)
     };
     let mut transient = false;
     if let Some(Err(cause)) = &located {
@@ -52,19 +42,18 @@ pub async fn log_in(
         transient = true;
     }
     let located = located.and_then(Result::ok);
-    let local_user = std::env::var("USER")
-        .or_else(|_| std::env::var("USERNAME"))
-        .unwrap_or_else(|_| "root".into());
     let routes = route::routes(
         settings,
         &file.unwrap_or_default(),
         node,
         located.as_deref(),
-        &local_user,
+        &route::local_user(),
     );
 
-    let has_credential =
-        settings.agent || settings.private_key.is_some() || settings.password.is_some();
+    let has_credential = settings.agent
+        || settings.private_key.is_some()
+        || settings.password.is_some()
+        || !credentials::default_key_files(settings).is_empty();
     let not_configured = |missing| {
         Err(Error::NotConfigured {
             node: node.to_owned(),
@@ -83,9 +72,20 @@ pub async fn log_in(
         return not_configured("SSH key, agent or password");
     }
 
+    let mut is_unproved = false;
     for (index, route) in routes.iter().enumerate() {
         let mut tried = Vec::new();
-        match follow(settings, node, route, &mut tried).await {
+        let inquiry = route.doubt.map(|doubt| {
+            Inquiry::new(
+                settings,
+                directory,
+                node,
+                located.as_deref(),
+                &route.node,
+                doubt,
+            )
+        });
+        match follow(settings, node, route, inquiry.as_ref(), &mut tried).await {
             Ok(connection) => {
                 tracing::info!(
                     "logged in to node {node} over SSH as {route} with {}",
@@ -101,6 +101,7 @@ pub async fn log_in(
                 };
                 report.push(format!("- {route}{origin}: {failure}"));
                 report.extend(tried.iter().map(|line| format!("    {line}")));
+                is_unproved |= !transient && matches!(failure, Failure::Unproved(_));
                 transient |= matches!(failure, Failure::Unreachable(_));
                 // The next route may reach the same host under another name, and take it for a new one.
                 if matches!(failure, Failure::Impostor(_)) {
@@ -109,10 +110,14 @@ pub async fn log_in(
             }
         }
     }
-    Err(Error::Login {
-        node: node.to_owned(),
-        report: report.join("\n"),
-        transient,
+    let (node, report) = (node.to_owned(), report.join("\n"));
+    Err(match is_unproved {
+        true => Error::Unproved { node, report },
+        false => Error::Login {
+            node,
+            report,
+            transient,
+        },
     })
 }
 
@@ -120,11 +125,12 @@ async fn follow(
     settings: &Settings,
     node: &str,
     route: &Route,
+    inquiry: Option<&Inquiry<'_>>,
     tried: &mut Vec<String>,
 ) -> Result<Connection, Failure> {
     let mut jumps = Vec::new();
     for jump in &route.jumps {
-        let entered = enter(settings, jump, jumps.last(), false, tried).await;
+        let entered = enter(settings, jump, jumps.last(), false, None, tried).await;
         let (session, _) = entered.map_err(|failure| {
             tried.insert(0, format!("this was at the jump host {jump}"));
             match failure {
@@ -136,19 +142,23 @@ async fn follow(
         jumps.push(session);
         tried.clear();
     }
-    let (session, credential) = enter(settings, &route.node, jumps.last(), true, tried).await?;
+    let (session, credential) =
+        enter(settings, &route.node, jumps.last(), true, inquiry, tried).await?;
+    session
+        .pulse
+        .end_after_silence(route.node.options.silence_seconds());
     let login = Login {
         node: node.to_owned(),
         user: route.node.user.clone(),
         route: route.to_string(),
         credential,
     };
-    Ok(Connection::new(
-        session,
-        jumps,
-        login,
-        settings.agent_forwarding,
-    ))
+    let mut connection = Connection::new(session, jumps, login);
+    if let Some(inquiry) = inquiry {
+        inquiry.before_use(&connection).await?;
+    }
+    connection.forwards_agent = settings.agent_forwarding && !connection.session.has_changed_key;
+    Ok(connection)
 }
 
 /// Logs in to one host, and names the credential that it accepted.
@@ -157,10 +167,11 @@ fn enter<'a>(
     hop: &'a Hop,
     via: Option<&'a Session>,
     is_node: bool,
+    inquiry: Option<&'a Inquiry<'a>>,
     tried: &'a mut Vec<String>,
 ) -> BoxFuture<'a, Result<(Session, String), Failure>> {
     Box::pin(async move {
-        let credentials = credentials(settings, hop, is_node, tried).await;
+        let credentials = credentials::gather(settings, hop, is_node, tried).await;
         if credentials.is_empty() {
             return Err(Failure::Refused(
                 "there is no key or password to offer".into(),
@@ -170,7 +181,15 @@ fn enter<'a>(
         let mut session = dial().await?;
         let mut methods = String::new();
         let mut is_stuck = false;
+        let mut withheld = None;
         for (position, (name, credential)) in credentials.into_iter().enumerate() {
+            if let (Credential::Password(_), Some(inquiry)) = (&credential, inquiry)
+                && let Err(failure) = inquiry.before_password(via).await
+            {
+                tried.push(format!("{name}: not sent"));
+                withheld = Some(failure);
+                continue;
+            }
             // A session whose offer was abandoned, as when an agent never signs, takes no other.
             if is_stuck {
                 session = dial().await?;
@@ -207,7 +226,11 @@ fn enter<'a>(
                 Err(cause) => tried.push(format!("{name}: {cause}")),
             }
         }
+        if let Some(failure) = withheld {
+            return Err(failure);
+        }
         Err(match methods.as_str() {
+            "" if session.has_changed_key => Failure::Refused("the login was refused".into()),
             "" => Failure::Unreachable("the server ended the login".into()),
             _ => Failure::Refused(format!(
                 "the login was refused (the server takes: {methods})"
@@ -224,67 +247,6 @@ fn hung_up(outcome: &Result<AuthResult, String>, session: &Session) -> bool {
         }) => remaining_methods.is_empty(),
         Err(_) => session.is_closed(),
     }
-}
-
-/// In the order in which they are offered, each with its name. What is unusable is noted in `tried`.
-async fn credentials(
-    settings: &Settings,
-    hop: &Hop,
-    is_node: bool,
-    tried: &mut Vec<String>,
-) -> Vec<(String, Credential)> {
-    let mut found = Vec::new();
-    if settings.agent {
-        let list = async {
-            let mut agent = keys::connect_agent(settings.agent_socket.as_deref()).await?;
-            agent
-                .request_identities()
-                .await
-                .map_err(|error| error.to_string())
-        };
-        match tokio::time::timeout(OFFER_TIMEOUT, list)
-            .await
-            .unwrap_or(Err("it does not answer".into()))
-        {
-            Ok(identities) if identities.is_empty() => {
-                tried.push("agent: it holds no key; run ssh-add".into())
-            }
-            Ok(identities) => found.extend(identities.into_iter().map(|identity| {
-                (
-                    format!("agent key {}", keys::describe(&identity.public_key())),
-                    Credential::Agent(Box::new(identity)),
-                )
-            })),
-            Err(cause) => tried.push(format!("agent: {cause}")),
-        }
-    }
-    if let Some(key) = &settings.private_key {
-        found.push((
-            format!("private_key {}", keys::describe(key.public_key())),
-            Credential::Key(key.clone()),
-        ));
-    }
-    for file in &hop.identity_files {
-        let name = format!("IdentityFile {}", file.display());
-        let text = tokio::fs::read_to_string(file)
-            .await
-            .map_err(|error| error.to_string());
-        match text.and_then(|text| {
-            keys::parse_private_key(&text, settings.passphrase.as_deref())
-                .map_err(|e| e.to_string())
-        }) {
-            Ok(key) => found.push((
-                format!("{name} {}", keys::describe(key.public_key())),
-                Credential::Key(Arc::new(key)),
-            )),
-            Err(cause) => tried.push(format!("{name}: {cause}")),
-        }
-    }
-    // The password is the node's: a jump host has no business seeing it.
-    if let Some(password) = settings.password.as_ref().filter(|_| is_node) {
-        found.push(("password".into(), Credential::Password(password.clone())));
-    }
-    found
 }
 
 async fn offer(
@@ -322,6 +284,10 @@ async fn offer(
                 };
                 outcome.map_err(|error| error.to_string())
             }
+            Credential::Password(_) if session.has_changed_key => Err(
+                "not sent, because the host key has changed; remove the old one with ssh-keygen -R"
+                    .into(),
+            ),
             Credential::Password(password) => offer_password(session, user, password)
                 .await
                 .map_err(|error| error.to_string()),
@@ -346,7 +312,7 @@ async fn rsa_hash(session: &Session, key: &PublicKey) -> Option<HashAlg> {
 
 /// Sends the password only to a server that takes one, outright or at PAM's single prompt.
 async fn offer_password(
-    session: &mut Session,
+    session: &mut Handle<impl Handler>,
     user: &str,
     password: &str,
 ) -> Result<AuthResult, russh::Error> {
@@ -379,5 +345,88 @@ async fn offer_password(
         reply = session
             .authenticate_keyboard_interactive_respond(answers)
             .await?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use russh::keys::PublicKeyOrCertificate;
+    use russh::keys::ssh_key::private::Ed25519Keypair;
+    use russh::server::{self, Auth, Response};
+
+    use super::*;
+
+    /// Asks as PAM does: each round's prompts in turn, and takes "secret" for an answer.
+    struct Asker(std::vec::IntoIter<&'static [&'static str]>);
+
+    impl server::Handler for Asker {
+        type Error = russh::Error;
+
+        async fn auth_keyboard_interactive<'a>(
+            &'a mut self,
+            _: &str,
+            _: &str,
+            response: Option<Response<'a>>,
+        ) -> Result<Auth, Self::Error> {
+            if response
+                .into_iter()
+                .flatten()
+                .any(|answer| answer != "secret")
+            {
+                return Ok(Auth::reject());
+            }
+            Ok(self.0.next().map_or(Auth::Accept, |prompts| Auth::Partial {
+                name: "".into(),
+                instructions: "".into(),
+                prompts: prompts
+                    .iter()
+                    .map(|prompt| ((*prompt).into(), false))
+                    .collect(),
+            }))
+        }
+    }
+
+    struct Trusting;
+
+    impl Handler for Trusting {
+        type Error = russh::Error;
+
+        async fn check_server_key(
+            &mut self,
+            _: &PublicKeyOrCertificate,
+        ) -> Result<bool, Self::Error> {
+            Ok(true)
+        }
+    }
+
+    #[tokio::test]
+    async fn the_password_answers_one_prompt_and_never_a_second() {
+        let cases: [(Vec<&[&str]>, _, _); 4] = [
+            (vec![&["Password:"], &[]], "secret", true),
+            (vec![&["Password:"], &[]], "wrong", false),
+            (vec![&["Password:"], &["Code:"]], "secret", false),
+            (vec![&["Password:", "Code:"]], "secret", false),
+        ];
+        for (rounds, password, is_accepted) in cases {
+            let config = server::Config {
+                methods: [MethodKind::KeyboardInteractive][..].into(),
+                keys: vec![Ed25519Keypair::from_seed(&[1; 32]).into()],
+                auth_rejection_time: std::time::Duration::ZERO,
+                ..Default::default()
+            };
+            let (near, far) = tokio::io::duplex(1 << 16);
+            tokio::spawn(server::run_stream(
+                Arc::new(config),
+                far,
+                Asker(rounds.clone().into_iter()),
+            ));
+            let mut session = russh::client::connect_stream(Arc::default(), near, Trusting)
+                .await
+                .unwrap();
+            let outcome = offer_password(&mut session, "me", password).await.unwrap();
+            assert_eq!(outcome.success(), is_accepted, "{rounds:?} {password}");
+        }
     }
 }

@@ -3,16 +3,25 @@
 //! A [`Client`] opens nothing until it is first used, and then keeps one connection per node for
 //! the life of the process. To log in it works out the [`route`]s to the node (the user's
 //! `~/.ssh/config` first, then the provider's settings alone), and offers each its credentials.
+//! Where the two disagree, a host must give [`proof`] that it is the node.
 
 mod command;
 mod config_text;
 mod connection;
+mod credentials;
 mod error;
+mod host_options;
 mod keys;
 mod known_hosts;
+mod leftovers;
 mod login;
+mod marks;
+mod peek;
 mod probe;
+mod proof;
+mod pulse;
 mod route;
+mod sftp;
 mod transport;
 mod upload;
 
@@ -28,6 +37,7 @@ pub use command::quote;
 use connection::Connection;
 pub use error::Error;
 pub use keys::{KeyError, parse_private_key};
+pub use marks::Marks;
 pub use probe::WriteAccess;
 pub use upload::{Content, Destination};
 
@@ -44,6 +54,8 @@ pub struct Settings {
     pub requested: bool,
     pub username: Option<String>,
     pub password: Option<String>,
+    /// The password was not given for SSH, so it does not stand in the way of the default keys.
+    pub is_api_password: bool,
     pub private_key: Option<Arc<PrivateKey>>,
     /// Opens the `IdentityFile`s of `~/.ssh/config`.
     pub passphrase: Option<String>,
@@ -69,8 +81,12 @@ pub struct NodeAddress {
     pub port: Option<u16>,
 }
 
-/// Finds the address of a node that [`Settings::nodes`] does not list, or says why it cannot.
-pub type Locator = Box<dyn Fn(String) -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
+/// What the cluster tells of a node that [`Settings::nodes`] does not list, or why it cannot.
+#[async_trait::async_trait]
+pub trait Directory: Send + Sync {
+    async fn address(&self, node: &str) -> Result<String, String>;
+    async fn marks(&self, node: &str) -> Result<Marks, String>;
+}
 
 /// Who is logged in where, and with what.
 #[derive(Clone, Debug)]
@@ -93,15 +109,15 @@ enum Link {
 
 pub struct Client {
     settings: Settings,
-    locate: Locator,
+    directory: Box<dyn Directory>,
     links: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Link>>>>,
 }
 
 impl Client {
-    pub fn new(settings: Settings, locate: Locator) -> Self {
+    pub fn new(settings: Settings, directory: impl Directory + 'static) -> Self {
         Self {
             settings,
-            locate,
+            directory: Box::new(directory),
             links: Mutex::default(),
         }
     }
@@ -134,7 +150,7 @@ impl Client {
                 }
                 _ => {}
             }
-            let outcome = Box::pin(login::log_in(&self.settings, &self.locate, node))
+            let outcome = Box::pin(login::log_in(&self.settings, &*self.directory, node))
                 .await
                 .map(Arc::new);
             *link = match &outcome {

@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, stream};
 
-use super::command::{grant_sudo, quote};
+use super::command::{any_file_in, grant_sudo, quote};
 use super::connection::Connection;
 use super::{Client, Destination, Error};
 
@@ -25,7 +25,8 @@ pub enum WriteAccess {
 }
 
 impl Client {
-    /// Succeeds if [`Client::run`] would be allowed to run `argv`.
+    /// Succeeds if [`Client::run`] would be allowed to run `argv`. Give the arguments too:
+    /// a sudoers rule may name them.
     pub async fn may_run(&self, node: &str, argv: &[&str]) -> Result<(), Error> {
         let connection = self.connection(node).await?;
         match connection.ask(MAY_RUN, argv).await?.as_deref() {
@@ -113,9 +114,7 @@ impl Connection {
                 ),
             )
         } else {
-            // A `*` in a sudoers argument also matches `/` and spaces, and so any file at all.
-            let pattern = regex_lite::escape(&directory).replace(' ', "[[:space:]]");
-            let rule = format!("/usr/bin/tee ^{pattern}/[^/[:space:]]+$");
+            let rule = format!("/usr/bin/tee ^{}$", any_file_in(&directory));
             (
                 "neither directly nor through `sudo tee` without a password",
                 grant_sudo(&user, &rule),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use ssh2_config::{HostParams, ParseRule, SshConfig};
 
+use super::host_options::{HostOptions, Strictness};
 use super::{Settings, config_text};
 
 /// Bounds a `ProxyJump` that leads back to itself.
@@ -17,12 +18,25 @@ pub struct Hop {
     pub host: String,
     pub port: u16,
     pub identity_files: Vec<PathBuf>,
+    pub options: HostOptions,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
     pub jumps: Vec<Hop>,
     pub node: Hop,
+    /// Why the host at its end may be another machine than the node.
+    pub doubt: Option<Doubt>,
+}
+
+/// A node's name is often just `pve`, so the file's entry may be meant for another cluster's. And
+/// where the entry is right, the cluster's private address may be another machine's from here.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Doubt {
+    /// The file and the cluster give different addresses.
+    Address,
+    /// They agree, but the file looks for the address behind a jump host.
+    Network,
 }
 
 impl fmt::Display for Hop {
@@ -77,7 +91,11 @@ impl UserConfig {
     }
 
     /// One option for a host that goes by several names. An entry for any of them beats `Host *`.
-    fn option<T: PartialEq>(&self, names: &[&str], pick: fn(HostParams) -> Option<T>) -> Option<T> {
+    fn option<T: PartialEq>(
+        &self,
+        names: &[&str],
+        pick: impl Fn(HostParams) -> Option<T>,
+    ) -> Option<T> {
         let for_all = pick(self.hosts.query("\0"));
         let values: Vec<Option<T>> = names
             .iter()
@@ -96,6 +114,32 @@ impl UserConfig {
             .query(name)
             .host_name
             .map(|host| host.replace("%h", name))
+    }
+
+    fn host_options(&self, names: &[&str]) -> HostOptions {
+        let words = |keyword: &str| {
+            let words = self.option(names, |mut entry| entry.unsupported_fields.remove(keyword))?;
+            Some(
+                words
+                    .iter()
+                    .map(|word| word.replace('"', ""))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let word = |keyword: &str| words(keyword)?.into_iter().next();
+        let renamed = names.iter().find(|name| self.host_name(name).is_some());
+        let jumps = self.option(names, |entry| entry.proxy_jump);
+        let interval = self.option(names, |entry| entry.server_alive_interval);
+        HostOptions {
+            name: renamed.or(names.last()).copied().unwrap_or_default().into(),
+            proxy_jump: jumps.unwrap_or_default().join(","),
+            strict_host_key_checking: word("stricthostkeychecking"),
+            user_known_hosts: words("userknownhostsfile"),
+            global_known_hosts: words("globalknownhostsfile"),
+            host_key_alias: word("hostkeyalias"),
+            alive_interval: interval.map(|interval| interval.as_secs()),
+            alive_count: word("serveralivecountmax").and_then(|count| count.parse().ok()),
+        }
     }
 
     fn hop(
@@ -127,6 +171,7 @@ impl UserConfig {
             host,
             port,
             identity_files,
+            options: self.host_options(names),
         })
     }
 
@@ -170,6 +215,12 @@ impl UserConfig {
     }
 }
 
+pub fn local_user() -> String {
+    std::env::var("USER")
+        .or_else(|_| std::env::var("USERNAME"))
+        .unwrap_or_else(|_| "root".into())
+}
+
 /// The routes to try, in order: the settings completed by the user's file, then the settings
 /// alone, so that an entry meant for other hosts cannot break a set-up that needs no file.
 ///
@@ -191,26 +242,45 @@ pub fn routes(
         Some(listed) => file.host_name(&listed.address),
         None => file.host_name(node).or_else(|| file.host_name(located?)),
     };
+    let jumps = file.jumps(&names, local_user, 0);
+    let is_moved = renamed
+        .as_ref()
+        .is_some_and(|host| !address.is_some_and(|address| same_address(host, address)));
+    let doubt = match listed {
+        Some(_) => None,
+        None if is_moved => Some(Doubt::Address),
+        None => (!jumps.is_empty()).then_some(Doubt::Network),
+    };
     let with_file = renamed
         .or(address.map(str::to_owned))
         .and_then(|host| file.hop(&names, host, settings.username.clone(), port))
-        .map(|node| Route {
-            jumps: file.jumps(&names, local_user, 0),
-            node,
-        });
-    let without_file = address
-        .and_then(|address| {
-            UserConfig::default().hop(&[], address.to_owned(), settings.username.clone(), port)
-        })
-        .map(|node| Route {
+        .map(|node| Route { jumps, node, doubt });
+    let without_file = address.and_then(|address| {
+        let mut node =
+            UserConfig::default().hop(&[], address.to_owned(), settings.username.clone(), port)?;
+        // This route is no way around a strict entry, and takes no licence from another machine's.
+        node.options = file.host_options(&names);
+        if doubt == Some(Doubt::Address) && node.options.strictness() != Ok(Strictness::OnlyKnown) {
+            node.options = file.host_options(&[address]);
+        }
+        Some(Route {
             jumps: vec![],
             node,
-        });
+            doubt,
+        })
+    });
 
     let mut routes: Vec<Route> = with_file.into_iter().chain(without_file).collect();
     // The first route offers every credential that the second would.
     routes.dedup_by(|second, first| second.to_string() == first.to_string());
     routes
+}
+
+pub fn same_address(one: &str, other: &str) -> bool {
+    match (one.parse::<IpAddr>(), other.parse::<IpAddr>()) {
+        (Ok(one), Ok(other)) => one == other,
+        _ => one.eq_ignore_ascii_case(other),
+    }
 }
 
 #[cfg(test)]
@@ -313,6 +383,63 @@ mod tests {
                 .collect();
             assert_eq!(found, expected, "{file}");
         }
+    }
+
+    #[test]
+    fn both_routes_are_in_doubt_where_the_file_and_the_cluster_disagree() {
+        let (address, network) = (Some(Doubt::Address), Some(Doubt::Network));
+        for (entry, listed, expected) in [
+            ("HostName 192.0.2.2", None, vec![address; 2]),
+            ("HostName localhost\nProxyJump gate", None, vec![address; 2]),
+            ("HostName 192.0.2.1\nProxyJump gate", None, vec![network; 2]),
+            ("HostName 192.0.2.1\nPort 2222", None, vec![None; 2]),
+            (
+                "HostName 192.0.2.2\nProxyJump gate",
+                Some(("pve1", None)),
+                vec![None; 2],
+            ),
+        ] {
+            let routes = routes_for(&format!("Host pve1\n{entry}"), Some("root"), listed);
+            let doubts: Vec<_> = routes.iter().map(|route| route.doubt).collect();
+            assert_eq!(doubts, expected, "{entry}");
+        }
+    }
+
+    #[test]
+    fn each_hop_has_its_own_options_and_the_second_route_is_never_the_laxer() {
+        let strictness = |file: &str| -> Vec<String> {
+            let routes = routes_for(file, Some("root"), None).into_iter();
+            let hops = routes.flat_map(|route| route.jumps.into_iter().chain([route.node]));
+            hops.map(|hop| hop.options.strict_host_key_checking.unwrap_or_default())
+                .collect()
+        };
+        let moved = "Host pve1\nHostName far\nStrictHostKeyChecking";
+        assert_eq!(
+            strictness(&format!("{moved}=yes\nStrictHostKeyChecking no")),
+            ["yes", "yes"]
+        );
+        assert_eq!(strictness(&format!("{moved} no")), ["no", ""]);
+        assert_eq!(
+            strictness(
+                "Host gate\nstricthostkeychecking \"off\"\nHost *\nProxyJump gate\nStrictHostKeyChecking ask"
+            ),
+            ["off", "ask", "ask"]
+        );
+
+        let file =
+            "UserKnownHostsFile \"~/my hosts\" /b\nServerAliveInterval 1m\nServerAliveCountMax 9";
+        let options = &routes_for(file, Some("root"), None)[0].node.options;
+        assert_eq!(
+            options.user_known_hosts,
+            Some(vec!["~/my hosts".into(), "/b".into()])
+        );
+        assert_eq!(
+            (
+                options.silence_seconds(),
+                HostOptions::default().silence_seconds()
+            ),
+            (50, 20)
+        );
     }
 
     #[test]

@@ -1,22 +1,48 @@
 //! From a socket to an SSH session whose host key has been checked, and where nobody is logged in.
 
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use russh::client::{self, ChannelOpenHandle, Handle, Msg};
+use russh::client::{self, ChannelOpenHandle, DisconnectReason, Handle, Msg};
 use russh::keys::PublicKeyOrCertificate;
 use russh::{Channel, ChannelOpenFailure, cipher};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
 
-use super::known_hosts::KnownHost;
+use super::known_hosts::{Accepted, KnownHost};
+use super::pulse::{CLOSED, Pulse};
 use super::route::Hop;
 use super::{Settings, keys};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub type Session = Handle<Events>;
+pub struct Session {
+    handle: Handle<Events>,
+    pub pulse: Arc<Pulse>,
+    pub has_changed_key: bool,
+}
+
+impl Deref for Session {
+    type Target = Handle<Events>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.handle
+    }
+}
+
+impl DerefMut for Session {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.handle
+    }
+}
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin + Send> Stream for S {}
 
 /// Why a host gave no session.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +53,9 @@ pub enum Failure {
     /// Its key is not the recorded one.
     #[error("{0}")]
     Impostor(String),
+    /// It has not shown that it is the node.
+    #[error("{0}")]
+    Unproved(String),
     #[error("{0}")]
     Unreachable(String),
 }
@@ -49,6 +78,8 @@ impl From<std::io::Error> for Failure {
 /// Answers what the server asks of us.
 pub struct Events {
     known: KnownHost,
+    has_changed_key: Arc<AtomicBool>,
+    pulse: Arc<Pulse>,
     forwards_agent: bool,
     agent_socket: Option<String>,
 }
@@ -60,13 +91,30 @@ impl client::Handler for Events {
         &mut self,
         offered: &PublicKeyOrCertificate,
     ) -> Result<bool, Failure> {
-        match offered {
-            PublicKeyOrCertificate::PublicKey { key, .. } => self
-                .known
-                .verify(key)
-                .map(|()| true)
-                .map_err(Failure::Impostor),
-            PublicKeyOrCertificate::Certificate(_) => Ok(false),
+        let accepted = match offered {
+            PublicKeyOrCertificate::PublicKey { key, .. } => self.known.verify(key),
+            PublicKeyOrCertificate::Certificate(certificate) => {
+                self.known.verify_certificate(certificate)
+            }
+        };
+        if accepted.map_err(Failure::Impostor)? == Accepted::Changed {
+            self.has_changed_key.store(true, Ordering::Relaxed);
+            self.forwards_agent = false;
+        }
+        Ok(true)
+    }
+
+    async fn disconnected(&mut self, reason: DisconnectReason<Failure>) -> Result<(), Failure> {
+        match reason {
+            DisconnectReason::ReceivedDisconnect(farewell) => {
+                self.pulse
+                    .end(format!("{CLOSED}, saying {:?}", farewell.message));
+                Ok(())
+            }
+            DisconnectReason::Error(error) => {
+                self.pulse.end(&error);
+                Err(error)
+            }
         }
     }
 
@@ -99,7 +147,6 @@ impl client::Handler for Events {
     }
 }
 
-/// Connects to `hop`: through the jump host `via`, else through the SOCKS5 proxy, else directly.
 pub fn dial<'a>(
     settings: &'a Settings,
     hop: &'a Hop,
@@ -107,27 +154,24 @@ pub fn dial<'a>(
     forwards_agent: bool,
 ) -> BoxFuture<'a, Result<Session, Failure>> {
     Box::pin(async move {
-        let file = settings
-            .home
-            .as_ref()
-            .map(|home| home.join(".ssh").join("known_hosts"));
-        let known = KnownHost::load(file, &hop.host, hop.port).map_err(Failure::Refused)?;
-        let config = Arc::new(config(&known));
+        let known = KnownHost::load(hop, settings.home.as_deref()).map_err(Failure::Refused)?;
+        let config = Arc::new(config(hop, &known));
+        let (pulse, has_changed_key) = (Arc::<Pulse>::default(), Arc::<AtomicBool>::default());
         let events = Events {
             known,
+            has_changed_key: has_changed_key.clone(),
+            pulse: pulse.clone(),
             forwards_agent,
             agent_socket: settings.agent_socket.clone(),
         };
         let handshake = async {
-            match via {
-                Some(jump) => {
-                    let tunnel = jump
-                        .channel_open_direct_tcpip(&hop.host, hop.port.into(), "127.0.0.1", 0)
-                        .await?;
-                    client::connect_stream(config, tunnel.into_stream(), events).await
-                }
-                None => client::connect_stream(config, socket(settings, hop).await?, events).await,
-            }
+            let stream = pulse.watch(open(settings, &hop.host, hop.port, via).await?);
+            let handle = client::connect_stream(config, stream, events).await?;
+            Ok(Session {
+                handle,
+                pulse,
+                has_changed_key: has_changed_key.load(Ordering::Relaxed),
+            })
         };
         let silence = |_| {
             Failure::Unreachable(format!(
@@ -141,8 +185,20 @@ pub fn dial<'a>(
     })
 }
 
-async fn socket(settings: &Settings, hop: &Hop) -> Result<TcpStream, Failure> {
-    let target = (hop.host.as_str(), hop.port);
+/// Connects through the host `via`, else through the SOCKS5 proxy, else directly.
+pub async fn open(
+    settings: &Settings,
+    host: &str,
+    port: u16,
+    via: Option<&Session>,
+) -> Result<Box<dyn Stream>, Failure> {
+    if let Some(via) = via {
+        let tunnel = via
+            .channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0)
+            .await?;
+        return Ok(Box::new(tunnel.into_stream()));
+    }
+    let target = (host, port);
     let socket = match &settings.socks5 {
         None => TcpStream::connect(target).await?,
         Some(proxy) => {
@@ -159,13 +215,14 @@ async fn socket(settings: &Settings, hop: &Hop) -> Result<TcpStream, Failure> {
         }
     };
     socket.set_nodelay(true)?;
-    Ok(socket)
+    Ok(Box::new(socket))
 }
 
-fn config(known: &KnownHost) -> client::Config {
-    // With no answer to three keep-alives, a dead node ends the commands that wait on it.
+fn config(hop: &Hop, known: &KnownHost) -> client::Config {
     let mut config = client::Config {
-        keepalive_interval: Some(Duration::from_secs(15)),
+        keepalive_interval: Some(Duration::from_secs(hop.options.keepalive_seconds())),
+        // The pulse judges the silence.
+        keepalive_max: 0,
         ..Default::default()
     };
     config
@@ -173,6 +230,9 @@ fn config(known: &KnownHost) -> client::Config {
         .key
         .to_mut()
         .sort_by_key(|algorithm| !known.has_key_of(algorithm));
+    if known.expects_certificate() {
+        config.preferred.host_key_certificates = config.preferred.key.clone();
+    }
     // Processors do AES in hardware, which makes it the fastest for large uploads.
     config
         .preferred

@@ -13,10 +13,9 @@ use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 
 use super::command::begun;
-use super::connection::{Connection, Sftp};
+use super::connection::Connection;
+use super::sftp::{ATOMIC_RENAME, REPLY_TIMEOUT_SECONDS, Sftp, is_status};
 use super::{Client, Error};
-
-pub const ATOMIC_RENAME: &str = "posix-rename@openssh.com";
 
 /// Writes on their way at once: enough to fill sshd's 2 MiB window twice.
 const BYTES_IN_FLIGHT: usize = 4 << 20;
@@ -61,30 +60,43 @@ impl Client {
             cause,
             damaged: false,
         };
-        let outcome = match connection.sftp().await? {
-            Some(sftp) => match Draft::create(sftp, destination).await {
-                Ok(draft) => draft.complete(destination, content).await,
-                Err(error) if !is_status(&error, StatusCode::PermissionDenied) => Err(error),
-                Err(_) if destination.sftp_only => return Err(connection.not_writable(destination)),
-                Err(_) => return connection.tee(destination, content).await,
-            },
-            None if destination.sftp_only => {
+        let Some(sftp) = connection.sftp().await? else {
+            if destination.sftp_only {
                 return Err(failed(
                     "the node offers no SFTP; use `upload_mode = \"stream\"`".into(),
                 ));
             }
-            None => return connection.tee(destination, content).await,
+            return connection.tee(destination, content).await;
         };
-        if outcome.is_err() {
-            connection.forget_sftp().await;
-        }
-        outcome.map_err(|error| match error {
-            _ if is_status(&error, StatusCode::Failure) => {
-                failed("the node refused the write; is the storage full or read-only?".into())
+        let pulse = &sftp.pulse;
+        let outcome = match pulse.during(Draft::create(sftp.clone(), destination)).await {
+            Some(Ok(draft)) => pulse.during(draft.complete(destination, content)).await,
+            Some(Err(error)) if !is_status(&error, StatusCode::PermissionDenied) => {
+                Some(Err(error))
             }
-            SftpError::UnexpectedBehavior(cause) => failed(cause),
-            error => failed(error.to_string()),
-        })
+            Some(Err(_)) if destination.sftp_only => {
+                return Err(connection.not_writable(destination));
+            }
+            Some(Err(_)) => return connection.tee(destination, content).await,
+            None => None,
+        };
+        let cause = match outcome.filter(|outcome| outcome.is_ok() || pulse.cause().is_none()) {
+            Some(Ok(())) => return Ok(()),
+            None => connection
+                .loss()
+                .unwrap_or("the node's SFTP server ended".into()),
+            Some(Err(error)) if is_status(&error, StatusCode::Failure) => {
+                "the node refused the write; is the storage full or read-only?".into()
+            }
+            Some(Err(SftpError::Timeout)) => {
+                format!(
+                    "the node's SFTP server did not answer for {REPLY_TIMEOUT_SECONDS} seconds; does the storage hang?"
+                )
+            }
+            Some(Err(error)) => error.to_string(),
+        };
+        connection.forget_sftp().await;
+        Err(failed(cause))
     }
 }
 
@@ -126,7 +138,10 @@ impl Connection {
             return Err(Error::Upload {
                 node: self.login.node.clone(),
                 path,
-                cause: format!("{}: {}", output.ending(), output.stderr.trim()),
+                cause: match output.stderr.trim() {
+                    "" => output.ending(),
+                    said => format!("{}: {said}", output.ending()),
+                },
                 // A failure that is not tee's own came before the file was opened.
                 damaged: output.status.is_none_or(|status| status > 128)
                     || output.stderr.contains("tee: "),
@@ -144,7 +159,9 @@ impl Connection {
             .await
         {
             Ok(output) if output.status == Some(0) => return Ok(()),
-            Ok(output) if output.sudo_refused() => self.sudo_refusal(&["chmod"]).to_string(),
+            Ok(output) if output.sudo_refused() => {
+                self.sudo_refusal(&["chmod", &mode, &path]).to_string()
+            }
             Ok(output) => format!("chmod: {}: {}", output.ending(), output.stderr.trim()),
             Err(error) => error.to_string(),
         };
@@ -164,11 +181,7 @@ struct Draft {
 
 impl Draft {
     async fn create(sftp: Arc<Sftp>, destination: &Destination) -> Result<Self, SftpError> {
-        let path = format!(
-            "{}/.upload-{}",
-            destination.directory,
-            uuid::Uuid::new_v4().simple()
-        );
+        let path = format!("{}/{}", destination.directory, sftp.draft_name());
         let mode = match destination.mode {
             Some(mode) => Some(mode),
             None => sftp
@@ -227,8 +240,12 @@ impl Draft {
         destination: &Destination,
         content: Content,
     ) -> Result<(), SftpError> {
+        self.sftp
+            .clear_leftovers(&destination.directory, &self.handle)
+            .await;
         let outcome = self.fill_and_rename(destination, content).await;
-        if outcome.is_err() {
+        // A storage that does not answer would only be waited for again.
+        if !matches!(outcome, Ok(()) | Err(SftpError::Timeout)) {
             // Done here and not left to `drop`, since the process may end right after the error.
             self.discard().await;
         }
@@ -244,6 +261,7 @@ impl Draft {
         let Sftp {
             session,
             write_size,
+            ..
         } = &*self.sftp;
         let mut offset = 0;
         let writes = content
@@ -302,8 +320,4 @@ impl Drop for Draft {
             tokio::spawn(self.discard());
         }
     }
-}
-
-fn is_status(error: &SftpError, code: StatusCode) -> bool {
-    matches!(error, SftpError::Status(status) if status.status_code == code)
 }
