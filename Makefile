@@ -4,7 +4,7 @@ RELEASED := $(or $(CARGO_TARGET_DIR),target)/release
 TEST_TOOLS := terraform tofu consul consul-provider sshd fakepve \
 	openssl zip sudo fish zsh puttygen cloud-init bsdtar blkid ansible-playbook puppet
 
-.PHONY: build demo test faults bench bench-consul test-cluster lint docs dist
+.PHONY: build demo test faults bench bench-consul test-cluster lint docs snapshot dist
 
 # Every cargo command takes --workspace, so that all share one build of the dependencies.
 build:
@@ -54,6 +54,10 @@ lint: build
 # Rewrites the reference pages under docs/ from the schemas and examples/.
 docs: build
 	$(BUILT)/$(PROVIDER) docs
+
+# Adds what the schemas have gained to their snapshot. It refuses to drop or tighten a line.
+snapshot: build
+	scripts/with-tools terraform -- cargo test --locked --workspace --test released -- --ignored --exact snapshot::renew
 
 # PROFILE and TARGET are cargo's; by default, a release build for this machine.
 dist:
