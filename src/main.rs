@@ -48,13 +48,3 @@ fn installed_as_consul() -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with("terraform-provider-consul")
 }
-
-/// Property tests run the same cases every time.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
-}

@@ -214,8 +214,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn any_names_give_valid_and_distinct_addresses(labels in prop::collection::vec("[aA12_./é\"-]{0,3}", 0..12)) {
             let imports: Vec<_> = labels.into_iter().map(pool_import).collect();

@@ -90,8 +90,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_value_survives_the_round_trip(value in values()) {
             prop_assert_eq!(decode(&encode(&value)).unwrap(), value);

@@ -112,8 +112,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn text_reads_back_from_either_form(text in "[a%41 \nÃ¼àО✓😀]{0,8}") {
             prop_assert!(escape(&text).is_ascii() && is_latin1(&as_bytes(&text)));

@@ -82,8 +82,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn no_value_of_an_option_makes_a_destroy(
             option in prop::sample::select(&WITH_VALUE[..]),

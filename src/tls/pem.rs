@@ -50,8 +50,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn joined_files_give_every_certificate_however_each_was_saved(
             files in prop::collection::vec(

@@ -327,8 +327,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn both_notations_give_the_same_list(list in prop::collection::btree_set("[b-zé_:.-]{1,6}", 0..5)) {
             let list = Vec::from_iter(list);

@@ -343,8 +343,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn reading_repairs_slashes_and_leaves_a_good_path_alone(path in "[a/é %]{0,10}") {
             prop_assert_eq!(path_problem(&as_read(&path)), None);

@@ -263,8 +263,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn batches_keep_every_item_in_order_and_within_the_limits(
             sizes in prop::collection::vec(prop_oneof![9 => 0..200usize, 1 => 0..800_000usize], 0..300)

@@ -391,8 +391,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn an_accepted_address_has_a_host_and_no_credentials(address in "(https?://)?[a-z0-9:@/\\[\\]?#. é]{0,16}") {
             if let Ok(url) = base_url(&address, None) {

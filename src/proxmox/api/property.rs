@@ -113,8 +113,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn printing_what_was_parsed_is_stable(text in "[a-c=, é]{0,24}") {
             let parsed = PropertyString::parse(&text);

@@ -129,8 +129,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn an_id_parses_with_or_without_its_node(node in "[a-z0-9-]{1,8}", vmid in 100u32..=999_999_999) {
             let guest = Guest::parse(Kind::Qemu, &format!("{node}/{vmid}")).unwrap();

@@ -369,8 +369,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn nodes_read_back_as_written(nodes in prop::collection::btree_map("[a-c1-]{1,4}", prop::option::of(0..=1000), 1..4)) {
             let nodes = Value::object(nodes.into_iter().map(|(node, priority)| (node, priority.into())));

@@ -239,8 +239,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_device_comment_stays_text(comment in "[a,=%é][a,=%2Cé \n;]{0,8}[a,=%é]") {
             let entries = json!([{"node": "pve", "id": "8086:5916", "path": null, "comment": comment}]).into();

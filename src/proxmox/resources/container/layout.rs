@@ -159,8 +159,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn an_unedited_view_gives_the_same_options(
             mounts in prop::collection::btree_map(0..12u8, "/?[ab]/?", 0..5),

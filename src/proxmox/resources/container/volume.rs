@@ -118,8 +118,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_size_reads_the_same_in_any_unit(size in 0i64..100_000) {
             for text in [format!("{size}G"), format!(" {size} gib"), format!("{}M", size << 10), format!("{}", size << 30)] {

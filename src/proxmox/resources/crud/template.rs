@@ -57,8 +57,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn values_stay_text_in_ids_and_paths(user in "[a{}/é ]{1,6}", token in "[a{}/!]{1,6}") {
             let object = Value::object([("user", (&user).into()), ("token", (&token).into())]);

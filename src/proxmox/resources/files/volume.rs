@@ -285,7 +285,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
         #[test]
         fn an_import_id_is_refused_or_prints_back_as_typed(id in "[ab]{0,2}/?[ab]{0,2}:?[ab]{0,2}/?[a:/ é]{0,3}") {
             if let Ok(volume) = Volume::parse(&id) {

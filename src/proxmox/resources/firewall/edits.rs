@@ -231,8 +231,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn the_wanted_list_is_reached_and_a_rule_that_stays_is_always_in_force(current in any_rules(), wanted in any_rules()) {
             let in_force = |list: &[Rule], rule: &Rule| list.iter().filter(|held| held.is_enabled() && held.acts_like(rule)).count();

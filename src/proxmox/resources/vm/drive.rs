@@ -205,8 +205,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn any_text_splits_into_its_own_volume(value in "[a:/.é,=]{0,8}(,size=[0-9.eKMG]{0,6})?") {
             let drive = drive(&value);
