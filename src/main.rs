@@ -2,14 +2,12 @@
 
 mod cli;
 mod consul;
-mod framework;
-mod opaque;
-mod plugin;
 mod proxmox;
 mod run;
-mod tls;
 
 use std::process::ExitCode;
+
+use tfplugin::plugin;
 
 fn main() -> ExitCode {
     match start() {

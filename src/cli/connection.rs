@@ -1,7 +1,7 @@
 //! The flags of the commands that talk to Proxmox. They stand for the provider block's arguments,
 //! and so fall back to the same variables.
 
-use crate::framework::Value;
+use tfplugin::Value;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection (each falls back to its PROXMOX_VE_* variable)")]

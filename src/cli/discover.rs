@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Write;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use pve::api::{Fields, Request};
 use serde_json::Value as Json;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{Connection, without_switch};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Request};
 use crate::proxmox::binding::split_list;
 
 #[derive(clap::Args)]

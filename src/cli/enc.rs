@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
+use consul_api::fleet::{Fleet, Variables};
 use serde::Serialize;
 
-use super::fleet::{Fleet, Source, Variables};
+use super::fleet::Source;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Result, bail};
+use consul_api::fleet::{Fleet, Variables};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::fleet::{Fleet, Source, Variables};
+use super::fleet::Source;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("query").required(true))]

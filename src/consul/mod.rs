@@ -1,13 +1,13 @@
 //! The `consul` provider: a drop-in for the key, ACL and catalog types of hashicorp/consul.
 
-pub mod api;
 mod provider_block;
 mod resources;
 #[cfg(test)]
 mod scaling_tests;
 
-use crate::framework::Provider;
-use api::Client;
+use consul_api::Client;
+use tfplugin::Provider;
+
 use resources::*;
 
 pub fn provider() -> Provider<Client> {

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use consul_api::{Client, Scope, Settings, SettingsError};
+use tfplugin::{Attr, Configure, Diagnostic, Query, Schema, Value};
 use tokio_util::sync::CancellationToken;
 
-use super::api::{Client, Scope, Settings, SettingsError};
 use super::resources::{owned, string_map};
-use crate::framework::{Attr, Configure, Diagnostic, Query, Schema, Value};
 
 const WORKLOAD_IDENTITY: &str = "TFC_WORKLOAD_IDENTITY_TOKEN";
 

@@ -4,8 +4,7 @@
 use cpu_time::ThreadTime;
 use futures::FutureExt;
 use serde_json::{Map, Value as Json, json};
-
-use crate::framework::{Engine, Private, Value};
+use tfplugin::{Engine, Private, Value};
 
 const MOST_GROWTH: f64 = 13.0;
 

@@ -2,9 +2,10 @@
 //!
 //! `Attr::bool("acpi", "…").default(true).key("acpi")` is all that reading and writing need.
 
-use super::api::{Options, Result};
+use pve::api::{Options, Result};
+use tfplugin::{Attr, Kind, Type, Value};
+
 use super::text::{as_bytes, from_bytes};
-use crate::framework::{Attr, Kind, Type, Value};
 
 /// Reads a value from the options, given the attribute's key.
 pub type Reader = fn(&Options, &str) -> Value;

@@ -1,17 +1,15 @@
 //! The `proxmox` provider.
 
-pub mod api;
 pub mod binding;
 pub mod checks;
-pub mod cluster;
 pub mod config;
 pub mod guest;
 pub mod resources;
-pub mod ssh;
 pub mod text;
 
-use crate::framework::Provider;
-use crate::opaque::Opaque;
+use client_base::Opaque;
+use pve::{api, cluster, ssh};
+use tfplugin::Provider;
 
 /// A configured provider: what every type works with.
 pub struct Proxmox {

@@ -4,8 +4,7 @@
 //! beyond Latin-1. Then it writes all of the file as UTF-8, which garbles the other values in it.
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-
-use crate::framework::Value;
+use tfplugin::Value;
 
 /// With everything beyond ASCII, this is what bpg escapes in a mapping's comment.
 pub const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');

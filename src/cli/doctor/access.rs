@@ -1,10 +1,10 @@
 //! What the caller may do: privilege separation, privileges and the visibility of pools.
 
+use pve::api::{Fields, Request, Result};
 use serde_json::Value as Json;
 
 use super::report::Report;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Request, Result};
 
 /// The privileges for one kind of work.
 struct Purpose {

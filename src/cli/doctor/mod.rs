@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use report::Report;
+use pve::api::{self, Error, Fields, Trust};
+use tfplugin::{Diagnostic, Value};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{Connection, without_switch};
-use crate::framework::{Diagnostic, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Error, Fields, Trust};
+use report::Report;
 
 /// The first release that lists a pool by `?poolid=`.
 const OLDEST_RELEASE: (u32, u32) = (8, 1);

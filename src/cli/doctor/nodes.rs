@@ -1,16 +1,16 @@
 //! Each node: whether it answers, its storages, and SSH and sudo on it.
 
 use futures::future::join_all;
+use pve::api::{Fields, Result};
+use pve::ssh::{Destination, WriteAccess};
 use serde_json::Value as Json;
 
 use super::report::Report;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Result};
 use crate::proxmox::binding::split_list;
 use crate::proxmox::checks::Need;
 use crate::proxmox::resources::files::Volume;
 use crate::proxmox::resources::vm::QM;
-use crate::proxmox::ssh::{Destination, WriteAccess};
 
 /// Each type of content, and what a node cannot hold without it.
 const CONTENTS: [(&str, &str); 6] = [

@@ -2,9 +2,8 @@
 
 use std::fmt;
 
+use pve::api;
 use serde::Serialize;
-
-use crate::proxmox::api;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

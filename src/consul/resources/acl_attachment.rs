@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use consul_api::Client;
+use consul_api::acl::{Link, LinkList};
+use tfplugin::{Apply, Attr, Refresh, Resource, Schema, Value};
 
 use super::{must_store, scope};
-use crate::consul::api::Client;
-use crate::consul::api::acl::{Link, LinkList};
-use crate::framework::{Apply, Attr, Refresh, Resource, Schema, Value};
 
 pub struct Attachment {
     doc: &'static str,

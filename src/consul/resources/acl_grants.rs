@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::string_list;
-use crate::consul::api::acl::{
+use consul_api::acl::{
     Grants, Link, NodeIdentity, ServiceIdentity, TemplateVariables, TemplatedPolicy,
 };
-use crate::framework::{Attr, Kind, Nesting, Type, Value};
+use tfplugin::{Attr, Kind, Nesting, Type, Value};
+
+use super::string_list;
 
 /// A role keeps its service identities, and their datacenters, in sets; a token keeps them in lists.
 pub fn identity_blocks(services: Nesting) -> Vec<Attr> {

@@ -1,11 +1,11 @@
 //! What policies, roles and tokens do alike.
 
 use anyhow::{Context, Result};
+use consul_api::Client;
+use consul_api::acl::{AclObject, Link, Policy, Role, is_uuid};
+use tfplugin::{Apply, Value};
 
 use super::{must_store, scope};
-use crate::consul::api::Client;
-use crate::consul::api::acl::{AclObject, Link, Policy, Role, is_uuid};
-use crate::framework::{Apply, Value};
 
 /// A policy or a role: it has a unique name, and Consul chooses its id.
 pub trait Named: AclObject {

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use consul_api::Client;
+use consul_api::acl::Policy;
+use tfplugin::{Apply, Attr, DataSource, Query, Refresh, Resource, Schema, Value};
 
 use super::acl_objects::{create_named, delete_named, import_by_id_or_name, named, read_named};
 use super::{scope, string_list};
-use crate::consul::api::Client;
-use crate::consul::api::acl::Policy;
-use crate::framework::{Apply, Attr, DataSource, Query, Refresh, Resource, Schema, Value};
 
 pub struct AclPolicy;
 

@@ -2,14 +2,12 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use consul_api::Client;
+use consul_api::acl::{Link, Policy, Role, is_uuid};
+use tfplugin::{Apply, Attr, DataSource, Nesting, Plan, Query, Refresh, Resource, Schema, Value};
 
 use super::acl_objects::{create_named, delete_named, import_by_id_or_name, named, read_named};
 use super::{acl_grants, scope};
-use crate::consul::api::Client;
-use crate::consul::api::acl::{Link, Policy, Role, is_uuid};
-use crate::framework::{
-    Apply, Attr, DataSource, Nesting, Plan, Query, Refresh, Resource, Schema, Value,
-};
 
 pub struct AclRole;
 

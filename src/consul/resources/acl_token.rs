@@ -3,12 +3,12 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use chrono::{DateTime, SecondsFormat};
+use consul_api::Client;
+use consul_api::acl::{Grants, Link, Token, is_uuid};
+use tfplugin::{Apply, Attr, DataSource, Nesting, Query, Refresh, Resource, Schema, Value};
 
 use super::acl_objects::{delete_stored, read_stored};
 use super::{acl_grants, must_store, owned, scope};
-use crate::consul::api::Client;
-use crate::consul::api::acl::{Grants, Link, Token, is_uuid};
-use crate::framework::{Apply, Attr, DataSource, Nesting, Query, Refresh, Resource, Schema, Value};
 
 pub struct AclToken;
 

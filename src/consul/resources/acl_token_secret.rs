@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use consul_api::Client;
+use tfplugin::{Attr, DataSource, Ephemeral, Query, Schema, Value};
 
 use super::{acl_token, scope};
-use crate::consul::api::Client;
-use crate::framework::{Attr, DataSource, Ephemeral, Query, Schema, Value};
 
 pub struct TokenSecret;
 

@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-
-use crate::consul::api::Client;
-use crate::framework::{Attr, DataSource, Query, Schema, Value};
+use consul_api::Client;
+use tfplugin::{Attr, DataSource, Query, Schema, Value};
 
 pub struct Datacenters;
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use consul_api::Client;
+use consul_api::kv::{Entry, as_read};
+use tfplugin::{Attr, DataSource, Diagnostics, Query, Schema, Value};
 
 use super::{map_value, scope, stored_keys};
-use crate::consul::api::Client;
-use crate::consul::api::kv::{Entry, as_read};
-use crate::framework::{Attr, DataSource, Diagnostics, Query, Schema, Value};
 
 type Found = BTreeMap<String, Entry>;
 

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use consul_api::{Change, Client, Error, kv};
 use icu_normalizer::ComposingNormalizerBorrowed;
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::stored_keys::{self, Content, Contents};
 use super::{map_value, scope, without_nulls};
-use crate::consul::api::{Change, Client, Error, kv};
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 /// Set from an import to the first update: the import had to guess which keys are `subkey` blocks.
 const NOTATION_GUESSED: &str = "notation_guessed";

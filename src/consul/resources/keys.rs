@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use consul_api::{Change, Client, kv};
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::key_lookups::variables;
 use super::scope;
 use super::stored_keys::{self, Content, Contents};
-use crate::consul::api::{Change, Client, kv};
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 /// The same for every instance, as in hashicorp/consul.
 const ID: &str = "consul";

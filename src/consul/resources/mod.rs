@@ -20,8 +20,8 @@ mod stored_keys;
 
 use std::collections::BTreeMap;
 
-use crate::consul::api::Error;
-use crate::framework::Value;
+use consul_api::Error;
+use tfplugin::Value;
 
 /// Whether a write must go into the state. Terraform destroys what a failed create stores, so that
 /// is only for an object that `is_new`.

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use consul_api::Client;
+use consul_api::catalog::Node;
+use tfplugin::{Apply, Attr, Refresh, Resource, Schema, Value};
 
 use super::{map_value, must_store, scope, string_map, without_nulls};
-use crate::consul::api::Client;
-use crate::consul::api::catalog::Node;
-use crate::framework::{Apply, Attr, Refresh, Resource, Schema, Value};
 
 pub struct CatalogNode;
 

@@ -1,10 +1,10 @@
 //! The arguments that say where an object lives: datacenter, namespace, partition, and the old `token`.
 
 use anyhow::Result;
+use consul_api::{Client, Scope};
+use tfplugin::{Attr, Value};
 
 use super::owned;
-use crate::consul::api::{Client, Scope};
-use crate::framework::{Attr, Value};
 
 pub fn datacenter() -> Attr {
     Attr::string(

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use consul_api::{Change, Client, kv};
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::scope;
 use super::stored_keys::{self, Content, Contents};
-use crate::consul::api::{Change, Client, kv};
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 pub struct SecretKey;
 

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use consul_api::Client;
+use consul_api::catalog::{Service, Weights};
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Type, Value};
 
 use super::{
     map_value, must_store, owned, scope, service_check, string_list, string_map, without_nulls,
 };
-use crate::consul::api::Client;
-use crate::consul::api::catalog::{Service, Weights};
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Type, Value};
 
 /// The metadata by which Consul's interface shows who registered a service.
 const SOURCE: (&str, &str) = ("external-source", "terraform");

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use consul_api::catalog::{Check, CheckDefinition};
+use tfplugin::{Attr, Diagnostics, Value};
+
 use super::string_list;
-use crate::consul::api::catalog::{Check, CheckDefinition};
-use crate::framework::{Attr, Diagnostics, Value};
 
 pub fn blocks() -> Attr {
     Attr::block_set("check", "A health check, for an external monitor such as consul-esm to run.", vec![

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use consul_api::{Change, Client, DEFAULT_VALUE_LIMIT, Error, kv};
+use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Value};
 
 use super::scope;
-use crate::consul::api::{Change, Client, DEFAULT_VALUE_LIMIT, Error, kv};
-use crate::framework::{Apply, Attr, Diagnostic, Diagnostics, Value};
 
 /// The flags of a `consul_secret_key`, by which a `consul_key_prefix` around it leaves it alone.
 pub const SECRET_FLAGS: u64 = u32::from_be_bytes(*b"SECR") as u64;

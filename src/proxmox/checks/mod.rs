@@ -12,9 +12,10 @@ pub use ssh::likely_vmid;
 pub use supply::{Access, PlannedAccess, Supply};
 pub use verdict::{Finding, Need};
 
+use tfplugin::{Diagnostic, Diagnostics, Plan, Value};
+
 use super::Proxmox;
 use super::resources::files::Volume;
-use crate::framework::{Diagnostic, Diagnostics, Plan, Value};
 use crate::run;
 
 pub const SWITCH: &str =

@@ -1,9 +1,10 @@
 //! Checks over SSH. Call them only for a change that will use it: each may open a connection.
 
+use pve::ssh::Error;
+use tfplugin::{Diagnostics, Plan};
+
 use super::Finding;
-use crate::framework::{Diagnostics, Plan};
 use crate::proxmox::Proxmox;
-use crate::proxmox::ssh::Error;
 
 /// A guest's id for the arguments of a probe. Any will do for one that is chosen at apply.
 pub fn likely_vmid(plan: &Plan) -> u32 {

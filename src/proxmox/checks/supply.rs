@@ -1,11 +1,11 @@
 //! What other resources of this run, under any provider alias, will provide. A lack that one of them
 //! makes good is a doubt, and no error.
 
+use pve::api::Fields;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Fields;
 use crate::proxmox::binding::split_list;
 use crate::run::notes;
 

@@ -1,11 +1,11 @@
 //! Judges each need against the cluster.
 
 use futures::future::{BoxFuture, join_all};
+use pve::api::{Fields, Result};
 
 use super::Needs;
 use super::supply::{Supply, is_supplied};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Result};
 use crate::proxmox::binding::split_list;
 use crate::proxmox::resources::files::Volume;
 

@@ -1,12 +1,11 @@
 //! The arguments that say where the API is, whom to trust and who is calling.
 
+use client_base::tls::Pem;
+use pve::api::{Credentials, Settings, TaskWarnings, Trust};
+use tfplugin::{Attr, Diagnostic, FromEnvironment, Value, notify};
 use url::Url;
 
-use super::FromEnvironment;
-use crate::framework::{Attr, Diagnostic, Value, notify};
-use crate::proxmox::api::{Credentials, Settings, TaskWarnings, Trust};
 use crate::proxmox::binding::split_list;
-use crate::tls::Pem;
 
 pub fn attributes() -> Vec<Attr> {
     vec![

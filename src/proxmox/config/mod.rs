@@ -1,20 +1,21 @@
 //! The provider block.
 
 mod connection;
-mod environment;
 mod ssh;
 
 use anyhow::Result;
 use async_trait::async_trait;
-pub use environment::{FromEnvironment, Variables, with_environment};
+use client_base::Opaque;
+use pve::api::{Client, Credentials, Error};
+use pve::cluster::Cluster;
+use tfplugin::{
+    Attr, Configure, Diagnostic, FromEnvironment, Query, Schema, Value, with_environment,
+};
 use tokio_util::sync::CancellationToken;
 
-use super::api::{Client, Credentials, Error};
+use super::Proxmox;
 use super::checks::{self, PlannedAccess};
 use super::resources::files::Ledger;
-use super::{Proxmox, cluster::Cluster};
-use crate::framework::{Attr, Configure, Diagnostic, Query, Schema, Value};
-use crate::opaque::Opaque;
 
 pub struct ProviderBlock;
 
@@ -75,11 +76,11 @@ impl Proxmox {
     pub fn new(arguments: &Value, stop: CancellationToken) -> Result<Self, Diagnostic> {
         let schema = schema();
         let config = with_environment(&schema.attributes, arguments);
-        let mut problems = crate::framework::Diagnostics::default();
+        let mut problems = tfplugin::Diagnostics::default();
         schema.validate(&config, &mut problems);
         if let Some(problem) = problems
             .into_iter()
-            .find(|d| d.severity == crate::framework::Severity::Error)
+            .find(|d| d.severity == tfplugin::Severity::Error)
         {
             return Err(problem);
         }

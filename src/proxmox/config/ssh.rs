@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use serde_json::Value as Json;
-
-use super::{FromEnvironment, with_environment};
-use crate::framework::{Attr, Diagnostic, Value};
-use crate::proxmox::api::{self, Credentials, Fields, Request};
-use crate::proxmox::ssh::{
+use pve::api::{self, Credentials, Fields, Request};
+use pve::ssh::{
     Client, Directory, KeyError, Marks, NodeAddress, Settings, Socks5, parse_private_key,
 };
+use serde_json::Value as Json;
+use tfplugin::{Attr, Diagnostic, FromEnvironment, Value, with_environment};
 
 pub fn block() -> Attr {
     let node = vec![

@@ -1,8 +1,9 @@
 //! What plans say alike of VMs and containers.
 
+use tfplugin::Plan;
+
 use super::Guest;
 use super::settings::Change;
-use crate::framework::Plan;
 
 /// The blocks that may be written several times, and so keep the number 0 in a sentence.
 const NUMBERED: [&str; 8] = [

@@ -5,10 +5,11 @@
 
 use std::time::{Duration, Instant};
 
+use pve::api::{self, Error, Options, Request, Task};
+use tfplugin::{Apply, Diagnostic, Value, notify};
+
 use super::{Found, Guest, Kind, Lookup, stranded, timeout};
-use crate::framework::{Apply, Diagnostic, Value, notify};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Error, Options, Request, Task};
 
 const MOST_LOST_RACES: u32 = 100;
 const MOST_LOST_REPLIES: u32 = 3;

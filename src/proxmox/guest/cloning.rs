@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use pve::api::{self, Options, Request};
+use pve::cluster::lists_storage;
+use tfplugin::{Diagnostic, Value};
 
 use super::{Claim, Guest, Kind, Lookup, Marker, Remains, stranded};
-use crate::framework::{Diagnostic, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Options, Request};
-use crate::proxmox::cluster::lists_storage;
 
 #[derive(Clone)]
 pub struct Source {

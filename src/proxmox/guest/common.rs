@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use pve::api::{self, Options};
+use tfplugin::{Attr, Value};
+
 use super::settings::{Declare, Slot};
-use crate::framework::{Attr, Value};
-use crate::proxmox::api::{self, Options};
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
 use crate::proxmox::text::not_zero;
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use pve::api::Request;
+use tfplugin::Diagnostic;
 
 use super::{Found, Stop};
-use crate::framework::Diagnostic;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Request;
 
 pub struct Teardown {
     pub stop: Stop,

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures::future::BoxFuture;
+use pve::api::{self, Options};
+use tfplugin::{Apply, Attr, Value};
 
 use super::settings::Record;
 use super::{Found, Moment, Stop};
-use crate::framework::{Apply, Attr, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Options};
 
 const MOST_SETBACKS: u32 = 4;
 

@@ -3,10 +3,10 @@
 
 use anyhow::{Result, anyhow, bail};
 use futures::future::BoxFuture;
+use pve::api::{self, Fields, Options, Request};
 
 use super::{Guest, Kind, Marker};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Options, Request};
 
 /// A guest and its options, with pending changes merged in.
 #[derive(Clone)]

@@ -19,6 +19,8 @@ mod vmid;
 use std::fmt;
 use std::time::Duration;
 
+use tfplugin::{Diagnostic, Value};
+
 pub use claim::{Claim, Marker, Remains, own};
 pub use destroy::Teardown;
 pub use locate::{Found, Lookup};
@@ -26,8 +28,6 @@ pub use placement::{Placement, plan_node, plan_pool};
 pub use power::Stop;
 pub use sighting::{Moment, is_routable};
 pub use vmid::{Reservations, announce_id};
-
-use crate::framework::{Diagnostic, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use pve::api::{Fields, Request};
+use pve::cluster::Membership;
+use tfplugin::{Diagnostics, Plan, Value};
 
 use super::settings::Record;
 use super::{Guest, Lookup};
-use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Request};
-use crate::proxmox::cluster::Membership;
 
 #[derive(Debug, PartialEq)]
 pub enum Placement {

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use futures::future::BoxFuture;
+use pve::api::{self, Fields, Request};
 
 use super::{Guest, Kind};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
 
 /// What Proxmox needs beyond a shutdown's own time limit to force it and end the task.
 const FORCE_MARGIN: Duration = Duration::from_secs(60);

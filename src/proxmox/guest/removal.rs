@@ -1,11 +1,11 @@
 //! Destroying the guest that a state means, and no other.
 
 use anyhow::Result;
+use pve::api::{self, Options};
+use tfplugin::Value;
 
 use super::{Found, Teardown};
-use crate::framework::Value;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Options};
 
 const MOST_TRIES: u32 = 3;
 

@@ -1,8 +1,9 @@
 //! The privileges that a planned change needs on a guest and its pool.
 
+use tfplugin::Plan;
+
 use super::announce::names;
 use super::settings::Change;
-use crate::framework::Plan;
 use crate::proxmox::checks::{Need, Needs};
 
 /// A privilege on the guest: the attribute that calls for it, its purpose, and those of which any

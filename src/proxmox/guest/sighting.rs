@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use anyhow::Result;
+use tfplugin::{Refresh, Value};
 
 use super::settings::Record;
 use super::{Found, Kind};
-use crate::framework::{Refresh, Value};
 use crate::proxmox::Proxmox;
 
 /// Decides whether to ask for a guest's addresses, and whether to wait for them.

@@ -7,11 +7,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use pve::api::{self, Fields, Request};
+use tfplugin::Diagnostic;
 
 use super::{Found, Guest, Kind};
-use crate::framework::Diagnostic;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
 
 const CLEARING_PATIENCE: Duration = Duration::from_secs(60);
 

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
+use pve::api::{self, Request};
+use tfplugin::{Diagnostic, Value};
 
 use super::Guest;
-use crate::framework::{Diagnostic, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Request};
 
 const MOST_CANDIDATES: usize = 2000;
 

@@ -1,8 +1,9 @@
 //! `proxmox_cluster_options`: the settings in datacenter.cfg.
 
+use pve::api::{Options, Result};
+use tfplugin::{Attr, Diagnostic, Diagnostics, Nesting, Schema, Value};
+
 use super::crud::{Crud, Destroy, Release, segments};
-use crate::framework::{Attr, Diagnostic, Diagnostics, Nesting, Schema, Value};
-use crate::proxmox::api::{Options, Result};
 use crate::proxmox::binding::{self, Bind, trimmed_text};
 use crate::proxmox::text::{email_address, not_zero};
 

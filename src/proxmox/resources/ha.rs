@@ -1,11 +1,11 @@
 //! High availability: `proxmox_haresource`, `proxmox_hagroup` and `proxmox_harule`.
 
+use pve::api::{Fields, Options};
 use serde_json::Value as Json;
+use tfplugin::{Attr, Diagnostic, Diagnostics, Provider, Schema, Type, Value};
 
 use super::crud::{Create, Crud, fill, parse, segments};
 use super::of_guest::OfGuest;
-use crate::framework::{Attr, Diagnostic, Diagnostics, Provider, Schema, Type, Value};
-use crate::proxmox::api::{Fields, Options};
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
 use crate::proxmox::checks::Needs;
 use crate::proxmox::{Proxmox, text};

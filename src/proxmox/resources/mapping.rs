@@ -1,11 +1,11 @@
 //! `proxmox_hardware_mapping_pci`, `_usb` and `_dir`: one name for a device or folder on each node.
 
 use percent_encoding::{AsciiSet, utf8_percent_encode};
+use pve::api::{Options, Result};
+use tfplugin::{Attr, Diagnostic, Nesting, Provider, Schema, Value};
 
 use super::crud::{Create, Crud, fill, parse, segments};
 use super::ha::{keep_bare_comment, section_comment, section_name};
-use crate::framework::{Attr, Diagnostic, Nesting, Provider, Schema, Value};
-use crate::proxmox::api::{Options, Result};
 use crate::proxmox::binding::{Bind, read_all, write_all};
 use crate::proxmox::checks::Needs;
 use crate::proxmox::{Proxmox, text};

@@ -17,8 +17,9 @@ mod pool;
 mod pool_membership;
 pub mod vm;
 
+use tfplugin::Provider;
+
 use super::Proxmox;
-use crate::framework::Provider;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     let provider = data::register(provider);

@@ -3,11 +3,11 @@
 use std::net::IpAddr;
 
 use chrono::{DateTime, FixedOffset, SecondsFormat};
+use pve::api::Options;
+use tfplugin::{Attr, Diagnostics, Provider, Schema, Value};
 
 use super::crud::{Crud, Destroy, Update, fill, parse, segments};
-use crate::framework::{Attr, Diagnostics, Provider, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Options;
 use crate::proxmox::binding::{Bind, trimmed_text};
 use crate::proxmox::text::not_zero;
 

@@ -6,8 +6,8 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tfplugin::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
-use crate::framework::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 
 pub struct OfGuest<R>(pub R);

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use pve::api::{Fields, Request};
 use serde_json::Value as Json;
+use tfplugin::{Apply, Attr, Diagnostic, Nesting, Plan, Refresh, Resource, Schema, Value};
 
-use crate::framework::{Apply, Attr, Diagnostic, Nesting, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Request};
 use crate::proxmox::binding::trimmed_text;
 use crate::proxmox::checks::{Needs, Supply};
 use crate::proxmox::text::not_zero;

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use pve::api::Fields;
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::pool::pool_id;
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Fields;
 use crate::proxmox::checks::{Need, Needs};
 
 pub struct PoolMembership;

@@ -1,7 +1,7 @@
 //! What a guest's attribute declares beyond its binding: its place, its cost and its privilege.
 
-use crate::framework::{Attr, Value};
-use crate::proxmox::api::Options;
+use pve::api::Options;
+use tfplugin::{Attr, Value};
 
 /// Where the objects of a block live. A block without a slot uses its parent's.
 #[derive(Clone, Copy)]

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use pve::api::Options;
+use tfplugin::{Attr, Diagnostic, Kind, Value, join_path};
+
 use super::declare::{Edit, Setting, Slot};
 use super::slots;
-use crate::framework::{Attr, Diagnostic, Kind, Value, join_path};
-use crate::proxmox::api::Options;
 use crate::proxmox::binding::{self, Binding};
 
 /// One attribute or device that is written.

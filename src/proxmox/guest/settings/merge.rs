@@ -1,9 +1,9 @@
 //! The planned state of a guest: the configuration, over what the guest has.
 
-use super::Record;
+use tfplugin::{Attr, Kind, Value, join_path, plan_attribute};
+
 use super::declare::{Setting, Slot};
-use super::slots;
-use crate::framework::{Attr, Kind, Value, join_path, plan_attribute};
+use super::{Record, slots};
 use crate::proxmox::binding;
 
 /// Where the values come from that the configuration leaves out.

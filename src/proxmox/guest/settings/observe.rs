@@ -1,9 +1,10 @@
 //! From a guest's options to Terraform's objects.
 
+use pve::api::Options;
+use tfplugin::{Attr, Value};
+
 use super::declare::{Setting, Slot};
 use super::slots;
-use crate::framework::{Attr, Value};
-use crate::proxmox::api::Options;
 use crate::proxmox::binding;
 
 /// `prior` as the options have it now. Only the blocks that `prior` holds are read, so that a

@@ -4,13 +4,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use pve::api::Options;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use tfplugin::{Attr, Plan, Private, Value, join_path};
 
 use super::declare::Setting;
 use super::slots;
-use crate::framework::{Attr, Plan, Private, Value, join_path};
-use crate::proxmox::api::Options;
 
 const KEY: &str = "guest";
 

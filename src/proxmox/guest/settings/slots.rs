@@ -1,8 +1,9 @@
 //! Which option each object of a block stands for.
 
+use pve::api::Options;
+use tfplugin::{Attr, Kind, Value};
+
 use super::declare::{Setting, Slot};
-use crate::framework::{Attr, Kind, Value};
-use crate::proxmox::api::Options;
 use crate::proxmox::binding::Binding;
 
 pub fn is_single(block: &Attr) -> bool {

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use pve::api::Options;
+use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
 use super::fields::{NEVER, date, expiration_date, note, plain_name, seconds, user_id};
 use super::grant::{Grant, Subject, path_attribute, role_attribute};
 use super::{password, supply};
-use crate::framework::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Options;
 use crate::proxmox::binding::Bind;
 use crate::proxmox::checks::{Need, Needs};
 use crate::proxmox::resources::crud::{Create, Crud, Update, fill, parse, segments};

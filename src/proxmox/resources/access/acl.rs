@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::fields::{plain_name, user_id};
 use super::grant::{Grant, Subject, path_attribute, role_attribute};
 use super::supply;
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::resources::crud::{fill, parse};
 

@@ -4,12 +4,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use pve::api::{Error, Request};
+use tfplugin::{Attr, Diagnostic, Ephemeral, Private, Query, Schema, Value};
 
 use super::fields::{date, note, token_name, user_id};
 use super::token::{GONE, ID, PATH, credential, lost_its_user};
-use crate::framework::{Attr, Diagnostic, Ephemeral, Private, Query, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Error, Request};
 use crate::proxmox::resources::crud::{fill, segments};
 
 const OPEN_TOKEN: &str = "token";

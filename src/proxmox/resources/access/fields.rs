@@ -1,8 +1,8 @@
 //! Names, notes and dates, as Proxmox's user database takes them.
 
 use chrono::{DateTime, SecondsFormat};
+use tfplugin::{Attr, Value};
 
-use crate::framework::{Attr, Value};
 use crate::proxmox::binding::trimmed_text;
 use crate::proxmox::text::not_zero;
 

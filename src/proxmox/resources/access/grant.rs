@@ -1,11 +1,11 @@
 //! One entry of the access control list: a role, on a path, for a user, group or token.
 
 use anyhow::Result;
+use pve::api::{Fields, Request};
+use tfplugin::{Attr, Diagnostic, Plan, Refresh, Value};
 
 use super::fields::plain_name;
-use crate::framework::{Attr, Diagnostic, Plan, Refresh, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Request};
 use crate::proxmox::checks::{Finding, Need, Needs};
 
 const ROOTS: &[&str] = &[

@@ -11,7 +11,8 @@ mod sources;
 mod supply;
 mod token;
 
-use crate::framework::Provider;
+use tfplugin::Provider;
+
 use crate::proxmox::Proxmox;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {

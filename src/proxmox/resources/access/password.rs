@@ -1,10 +1,10 @@
 //! A user's password, which Proxmox takes and never gives back.
 
 use anyhow::Result;
+use pve::api::{Credentials, Request};
+use tfplugin::{Apply, Attr, Plan, Value};
 
-use crate::framework::{Apply, Attr, Plan, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Credentials, Request};
 use crate::proxmox::checks::Finding;
 
 pub fn attributes() -> [Attr; 3] {

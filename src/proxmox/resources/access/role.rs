@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use pve::api::{Fields, Options};
 use serde_json::Value as Json;
+use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
 use super::fields::plain_name;
 use super::supply;
-use crate::framework::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Options};
 use crate::proxmox::binding::{Bind, split_list};
 use crate::proxmox::checks::Finding;
 use crate::proxmox::resources::crud::{Create, Crud, Update, fill, parse, segments};

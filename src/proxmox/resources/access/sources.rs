@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use pve::api::{Fields, Options, Request};
 use serde_json::Value as Json;
+use tfplugin::{Attr, DataSource, Nesting, Provider, Query, Schema, Type, Value};
 
 use super::fields::date;
 use super::grant::{Subject, hidden_grants};
-use crate::framework::{Attr, DataSource, Nesting, Provider, Query, Schema, Type, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Options, Request};
 use crate::proxmox::binding::split_list;
 
 /// A fact about an object: an attribute of the source for one, a list in the source for all.

@@ -4,11 +4,11 @@
 //! the change also notes the existing grants and members through which it takes effect. Each note
 //! follows the change's own checks, which it must not excuse.
 
+use pve::api::Fields;
 use serde_json::Value as Json;
+use tfplugin::{Plan, Value};
 
-use crate::framework::{Plan, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Fields;
 use crate::proxmox::binding::split_list;
 use crate::proxmox::checks::Access;
 

@@ -2,13 +2,13 @@
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use pve::api::{Error, Fields, Options, Request};
 use serde_json::Value as Json;
+use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
 use super::fields::{date, expiration_date, note, seconds, token_name, user_id};
 use super::supply;
-use crate::framework::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Error, Fields, Options, Request};
 use crate::proxmox::binding::Bind;
 use crate::proxmox::checks::{Need, Needs};
 use crate::proxmox::resources::crud::{Create, Crud, Update, fill, parse, segments};

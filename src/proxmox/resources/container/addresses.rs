@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use pve::api::{Fields, Request};
 use serde_json::Value as Json;
+use tfplugin::{Diagnostics, Value};
 
-use crate::framework::{Diagnostics, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Request};
 use crate::proxmox::guest::{Found, Moment, is_routable, timeout};
 
 /// Each attribute, and Proxmox's name for its family.

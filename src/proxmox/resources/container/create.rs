@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use pve::api::{Options, Request};
+use tfplugin::{Apply, Value};
 
 use super::blocks::ATTRIBUTES;
 use super::intent::{self, ACCOUNT, ARCHIVE, is_blank};
 use super::job::Job;
 use super::steps::{Situation, Step, Work, decide};
-use crate::framework::{Apply, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Options, Request};
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::common::one_line_each;
 use crate::proxmox::guest::settings::{Origin, Record, merge};

@@ -4,12 +4,12 @@
 //! container that had no MAC address.
 
 use anyhow::Result;
+use pve::api::Options;
+use tfplugin::Value;
 
 use super::layout::MOST_INTERFACES;
 use super::volume::Volume;
-use crate::framework::Value;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Options;
 use crate::proxmox::guest::{Found, Guest, Kind, Marker};
 
 /// The root volume, then each MAC address, separated by commas.

@@ -1,7 +1,7 @@
 //! `idmap`: raw `lxc.idmap` lines, which the API shows but does not write.
 
-use crate::framework::Value;
-use crate::proxmox::api::Options;
+use pve::api::Options;
+use tfplugin::Value;
 
 /// Proxmox lists raw lines as pairs of key and value, which reach here joined by commas.
 pub fn read(options: &Options) -> Value {

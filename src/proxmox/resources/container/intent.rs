@@ -1,11 +1,12 @@
 //! What the container is to be. Pure, so that plan and apply come to the same answer.
 
+use pve::api::Options;
+use tfplugin::{Diagnostic, Value};
+
 use super::blocks::ATTRIBUTES;
 use super::layout::Layout;
 use super::mounts;
 use super::volume::{allocates_on, mebibytes, satisfies, storage_of};
-use crate::framework::{Diagnostic, Value};
-use crate::proxmox::api::Options;
 use crate::proxmox::binding::split_list;
 use crate::proxmox::guest::Guest;
 use crate::proxmox::guest::settings::{Origin, Record, merge};

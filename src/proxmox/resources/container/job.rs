@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures::future::BoxFuture;
+use pve::api::{self, Request};
+use tfplugin::{Apply, Value};
 
 use super::addresses::{self, FAMILIES};
 use super::blocks::ATTRIBUTES;
 use super::steps::{Situation, Step, Work, decide};
 use super::{identity, idmap, read};
-use crate::framework::{Apply, Value};
-use crate::proxmox::api::{self, Request};
 use crate::proxmox::guest::job::{self, Driver};
 use crate::proxmox::guest::{Moment, timeout};
 
@@ -148,9 +148,7 @@ impl Job<'_> {
             .steps
             .into_iter()
             .filter_map(|step| match step {
-                Step::Move { from, to, .. }
-                    if !crate::proxmox::cluster::lists_storage(&there, &from) =>
-                {
+                Step::Move { from, to, .. } if !pve::cluster::lists_storage(&there, &from) => {
                     Some((from, to))
                 }
                 _ => None,

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::proxmox::api::{self, Options};
+use pve::api::{self, Options};
+
 use crate::proxmox::text::{as_bytes, from_bytes, is_latin1};
 
 const ADDRESS_PROPERTIES: [&str; 4] = ["ip", "gw", "ip6", "gw6"];

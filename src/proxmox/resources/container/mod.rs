@@ -24,8 +24,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tfplugin::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
-use crate::framework::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::{Guest, Kind, Stop, Teardown, timeout};
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use tfplugin::{Diagnostics, Value};
+
 use super::layout::usual_path;
 use super::volume::{allocates_on, mebibytes, satisfies};
-use crate::framework::{Diagnostics, Value};
 
 /// The mount point of a state, plan or configuration at this path, or null.
 pub fn at<'a>(object: &'a Value, path: &str) -> &'a Value {

@@ -1,11 +1,12 @@
 //! What a planned change to a container needs from the cluster.
 
+use tfplugin::{Diagnostics, Plan};
+
 use super::blocks::OPTIONS;
 use super::idmap;
 use super::intent::ARCHIVE;
 use super::steps::{Step, Work};
 use super::volume::storage_of;
-use crate::framework::{Diagnostics, Plan};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, likely_vmid};
 use crate::proxmox::guest::rights::{POWER, Right, TEMPLATE, guest_needs};

@@ -4,6 +4,7 @@
 //! configuration may fail a plan; drift warns.
 
 use anyhow::{Context, Result};
+use tfplugin::{Diagnostic, Diagnostics, Plan, Severity, Value};
 
 use super::addresses::FAMILIES;
 use super::blocks::ATTRIBUTES;
@@ -11,7 +12,6 @@ use super::intent::{self, ACCOUNT, ARCHIVE, Intent, is_blank, put};
 use super::steps::{Situation, decide};
 use super::volume::{allocates_on, storage_of};
 use super::{create, identity, mounts, needs, read, warnings};
-use crate::framework::{Diagnostic, Diagnostics, Plan, Severity, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};

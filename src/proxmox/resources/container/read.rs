@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use tfplugin::{Refresh, Value};
 
-use super::addresses;
 use super::blocks::ATTRIBUTES;
 use super::intent::{self, is_blank, put};
 use super::layout::Layout;
-use super::{identity, idmap, mounts, volume};
-use crate::framework::{Refresh, Value};
+use super::{addresses, identity, idmap, mounts, volume};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::{Record, observe};
 use crate::proxmox::guest::{Found, Kind};

@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use pve::api::Options;
+use tfplugin::{Diagnostic, Value};
 
 use super::blocks::{ATTRIBUTES, DISK};
 use super::intent::size_in_mebibytes;
 use super::layout::Layout;
 use super::volume::{Volume, allocates_on, satisfies, storage_of};
 use super::{idmap, mounts};
-use crate::framework::{Diagnostic, Value};
-use crate::proxmox::api::Options;
-pub use crate::proxmox::guest::job::Situation;
 use crate::proxmox::guest::settings::{Change, Encoder, observe};
+
+pub use crate::proxmox::guest::job::Situation;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {

@@ -1,12 +1,12 @@
 //! Changing a container in place, with a restart only where the plan announced one.
 
 use anyhow::{Context, Result};
+use tfplugin::Apply;
 
 use super::blocks::ATTRIBUTES;
 use super::job::Job;
 use super::steps::Step;
 use super::{identity, intent, read};
-use crate::framework::Apply;
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::Moment;
 use crate::proxmox::guest::settings::Record;

@@ -1,6 +1,7 @@
 //! Volumes: the one that an option holds, and the one that a configuration asks for.
 
-use crate::proxmox::api::Options;
+use pve::api::Options;
+
 use crate::proxmox::text::from_bytes;
 
 pub struct Volume {

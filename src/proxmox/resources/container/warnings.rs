@@ -1,9 +1,10 @@
 //! What a plan tells the user beyond the diff.
 
+use tfplugin::{Plan, Value};
+
 use super::intent::{ACCOUNT, is_blank};
 use super::steps::Work;
 use super::volume::Volume;
-use crate::framework::{Plan, Value};
 use crate::proxmox::guest::Guest;
 use crate::proxmox::guest::announce::{names, warn_of_loss};
 use crate::proxmox::guest::settings::Record;

@@ -2,13 +2,11 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use pve::api::{self, Fields, Options, Request};
 use serde_json::Value as Json;
+use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::{Create, Crud, Destroy, Update};
-use crate::framework::{
-    Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value,
-};
-use crate::proxmox::api::{self, Fields, Options, Request};
 use crate::proxmox::checks::{Needs, SWITCH};
 use crate::proxmox::{Proxmox, binding};
 

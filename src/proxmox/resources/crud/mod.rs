@@ -19,12 +19,13 @@ mod lifecycle;
 mod template;
 
 use anyhow::{Result, bail};
+use pve::api::Options;
 use serde_json::Value as Json;
-pub use template::{fill, parse, segments};
+use tfplugin::{Diagnostic, Diagnostics, Schema, Value};
 
-use crate::framework::{Diagnostic, Diagnostics, Schema, Value};
-use crate::proxmox::api::Options;
 use crate::proxmox::checks::Needs;
+
+pub use template::{fill, parse, segments};
 
 #[derive(Clone, Copy)]
 pub enum Create {

@@ -1,8 +1,7 @@
 //! Paths and ids as text with `{attribute}` in it.
 
 use anyhow::{Context, Result};
-
-use crate::framework::Value;
+use tfplugin::Value;
 
 /// Each attribute's name, with the text that follows it.
 fn placeholders(template: &str) -> (&str, impl Iterator<Item = (&str, &str)>) {

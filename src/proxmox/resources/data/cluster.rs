@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use pve::api::{Fields, Request};
 use serde_json::Value as Json;
+use tfplugin::{Attr, DataSource, Query, Schema, Type, Value};
 
-use crate::framework::{Attr, DataSource, Query, Schema, Type, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Request};
 
 pub struct Version;
 

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use pve::api::{Fields, Request};
+use tfplugin::{Attr, DataSource, Nesting, Query, Schema, Value};
 
 use super::warn_if_filtered;
-use crate::framework::{Attr, DataSource, Nesting, Query, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Fields, Request};
 use crate::proxmox::binding::split_list;
 
 pub struct Datastores;

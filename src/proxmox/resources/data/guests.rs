@@ -3,13 +3,13 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use futures::future::join_all;
+use pve::api::{self, Fields, Request};
 use regex_lite::Regex;
 use serde_json::Value as Json;
+use tfplugin::{Attr, DataSource, Diagnostic, Nesting, Query, Schema, Value};
 
 use super::warn_if_filtered;
-use crate::framework::{Attr, DataSource, Diagnostic, Nesting, Query, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
 use crate::proxmox::binding::split_list;
 use crate::proxmox::guest::Guest;
 

@@ -5,7 +5,8 @@ mod datastores;
 mod guests;
 mod pools;
 
-use crate::framework::{Diagnostics, Provider};
+use tfplugin::{Diagnostics, Provider};
+
 use crate::proxmox::Proxmox;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {

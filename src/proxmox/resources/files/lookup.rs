@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use pve::api::Fields;
+use tfplugin::{Attr, DataSource, Diagnostic, Query, Schema, Value};
 
 use super::volume::{Volume, node_attribute, storage_attribute};
-use crate::framework::{Attr, DataSource, Diagnostic, Query, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Fields;
 
 pub struct Lookup;
 

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use aws_lc_rs::digest;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use pve::ssh::Content;
 
 use super::source::Label;
-use crate::proxmox::ssh::Content;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 

@@ -16,7 +16,8 @@ mod volume;
 pub use store::Ledger;
 pub use volume::Volume;
 
-use crate::framework::Provider;
+use tfplugin::Provider;
+
 use crate::proxmox::Proxmox;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {

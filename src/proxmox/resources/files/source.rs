@@ -8,13 +8,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use aws_lc_rs::digest;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
+use pve::ssh::Content;
 use reqwest::header::{CONTENT_LENGTH, ETAG, LAST_MODIFIED};
 use reqwest::{Method, Response, tls};
 use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 use url::Url;
-
-use crate::proxmox::ssh::Content;
 
 /// Two of OpenSSH's largest SFTP writes.
 const READ_SIZE: usize = 510 * 1024;
@@ -127,11 +126,7 @@ impl Source {
             anyhow::bail!("the source is not a URL")
         };
         let mut client = reqwest::Client::builder()
-            .user_agent(concat!(
-                env!("CARGO_PKG_NAME"),
-                "/",
-                env!("CARGO_PKG_VERSION")
-            ))
+            .user_agent(client_base::USER_AGENT)
             .connect_timeout(Duration::from_secs(15))
             .read_timeout(Duration::from_secs(60))
             .tls_version_min(if *allow_tls12 {

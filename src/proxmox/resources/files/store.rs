@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use pve::api::{self, Fields, Request};
+use pve::cluster::Memo;
 use serde_json::Value as Json;
+use tfplugin::{Diagnostic, Refresh};
 
 use super::volume::Volume;
-use crate::framework::{Diagnostic, Refresh};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
 use crate::proxmox::binding::split_list;
-use crate::proxmox::cluster::Memo;
 
 const DELETE_TIMEOUT: Duration = Duration::from_secs(600);
 

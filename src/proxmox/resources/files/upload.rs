@@ -8,16 +8,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use backon::{ExponentialBuilder, Retryable};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use pve::api::{self, Request};
+use pve::ssh::{self, Content, Destination};
 use reqwest::multipart::{Form, Part};
+use tfplugin::{Diagnostic, Diagnostics, notify};
 use tokio_util::sync::CancellationToken;
 
 use super::meter::{Meter, Receipt, verify};
 use super::source::{self, Label, Source};
 use super::volume::Volume;
-use crate::framework::{Diagnostic, Diagnostics, notify};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Request};
-use crate::proxmox::ssh::{self, Content, Destination};
 
 const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(3);
 

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use anyhow::{Context, Result};
+use tfplugin::{Attr, Diagnostic, Plan, Value};
 
-use crate::framework::{Attr, Diagnostic, Plan, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, Supply};
 
@@ -219,7 +219,7 @@ impl Volume {
         let detail = format!(
             "Node {node} already has {self}. To manage that file, import it:\n\n  terraform import <address> {id}\n\n{or_else}",
             node = self.node,
-            id = crate::proxmox::ssh::quote(&format!("{}/{self}", self.node)),
+            id = pve::ssh::quote(&format!("{}/{self}", self.node)),
         );
         Diagnostic::error("The file already exists", detail).at(at)
     }

@@ -5,13 +5,13 @@ use std::net::IpAddr;
 use anyhow::Result;
 use async_trait::async_trait;
 use ipnet::IpNet;
+use pve::api::{self, Fields, Request};
 use serde_json::Value as Json;
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::scope::{self, Scope};
 use super::{LOCK_PATIENCE, comment_attribute, in_the_way, name_attribute, plan_id_from_name};
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
 use crate::proxmox::binding::trimmed_text;
 
 pub struct Alias;

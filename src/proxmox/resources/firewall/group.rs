@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use pve::api::{self, Request};
 use serde_json::Value as Json;
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::rule::{self, Owner, blocks_from, rules_in};
 use super::rule_list::RuleList;
@@ -11,9 +13,7 @@ use super::{
     LOCK_PATIENCE, Origin, comment_attribute, conclude_create, in_the_way, lower_case,
     may_have_happened, name_attribute, plan_id_from_name,
 };
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Request};
 use crate::proxmox::binding::trimmed_text;
 use crate::proxmox::checks::Needs;
 

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use pve::api::{self, Fields, Request};
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::alias::network;
 use super::scope::{self, Scope};
@@ -11,9 +13,7 @@ use super::{
     LOCK_PATIENCE, Origin, comment_attribute, conclude_create, in_the_way, lower_case,
     may_have_happened, name_attribute, names, plan_id_from_name,
 };
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
 use crate::proxmox::binding::trimmed_text;
 
 pub struct IpSet;

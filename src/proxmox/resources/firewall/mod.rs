@@ -14,12 +14,13 @@ mod scope;
 use std::time::Duration;
 
 use anyhow::Result;
+use pve::api;
+use tfplugin::{Apply, Attr, Diagnostic, Plan, Provider, Value};
 
 use super::of_guest::OfGuest;
-use crate::framework::{Apply, Attr, Diagnostic, Plan, Provider, Value};
+use crate::proxmox::Proxmox;
 use crate::proxmox::binding::trimmed_text;
 use crate::proxmox::text::{not_ending_in, not_zero, one_line};
-use crate::proxmox::{Proxmox, api};
 
 /// All of the cluster's firewall is one file, so parallel resources queue for its lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);

@@ -5,12 +5,12 @@
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use pve::api::{self, Options, Request};
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::scope::{self, Scope};
 use super::{LOG_LEVELS, POLICIES};
-use crate::framework::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Options, Request};
 use crate::proxmox::binding::{self, Bind};
 use crate::proxmox::resources::crud::{Crud, Destroy, fill, parse, segments};
 

@@ -2,11 +2,11 @@
 
 use std::sync::LazyLock;
 
+use pve::api::{Fields, Options};
 use serde_json::Value as Json;
+use tfplugin::{Attr, Plan, Value};
 
 use super::{LOG_LEVELS, POLICIES, comment_attribute, lower_case, names};
-use crate::framework::{Attr, Plan, Value};
-use crate::proxmox::api::{Fields, Options};
 
 /// The attributes that have the same name in Proxmox, and that a reference to a group cannot have.
 const MATCHERS: [&str; 9] = [

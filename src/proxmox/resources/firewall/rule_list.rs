@@ -8,14 +8,14 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
+use pve::api::{self, Fields, Options, Request};
 use serde_json::Value as Json;
+use tfplugin::Value;
 
 use super::edits::{Edit, edits};
 use super::rule::{Rule, block_from, rules_in};
 use super::{LOCK_PATIENCE, may_have_happened, names};
-use crate::framework::Value;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Options, Request};
 
 pub struct RuleList {
     path: Vec<String>,

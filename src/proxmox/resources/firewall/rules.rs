@@ -2,14 +2,12 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::rule::{self, Owner, blocks_from, rules_in};
 use super::rule_list::RuleList;
 use super::scope::{self, Scope};
 use super::{Origin, conclude_create, in_the_way};
-use crate::framework::{
-    Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value,
-};
 use crate::proxmox::Proxmox;
 
 pub struct Rules;

@@ -6,11 +6,11 @@
 use std::fmt;
 
 use anyhow::{Result, bail, ensure};
+use pve::api::{self, Fields, Request};
 use serde_json::Value as Json;
+use tfplugin::{Attr, Diagnostics, Plan, Value};
 
-use crate::framework::{Attr, Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
 use crate::proxmox::checks::Needs;
 use crate::proxmox::guest::Guest;
 

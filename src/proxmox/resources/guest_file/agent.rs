@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use pve::api::{self, Client, Fields, Request};
 use serde_json::Value as Json;
 
-use crate::proxmox::api::{self, Client, Fields, Request};
 use crate::proxmox::guest::Guest;
 use crate::proxmox::text::is_latin1;
 

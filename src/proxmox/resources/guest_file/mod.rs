@@ -4,16 +4,14 @@ mod agent;
 
 use std::time::Duration;
 
-use agent::{Agent, Exit, MAX_CONTENT_BYTES};
 use anyhow::{Context, Result, anyhow, bail};
 use async_trait::async_trait;
+use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
-use crate::framework::{
-    Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value,
-};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
 use crate::proxmox::guest::{Found, Guest, Kind, Lookup};
+use agent::{Agent, Exit, MAX_CONTENT_BYTES};
 
 const REFRESH_PATIENCE: Duration = Duration::from_secs(5);
 const OWNERSHIP: [&str; 3] = ["owner", "group", "mode"];

@@ -4,9 +4,9 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use ipnet::{Ipv4Net, Ipv6Net};
+use tfplugin::{Attr, Diagnostics, Plan, Schema, Value};
 
 use super::Interface;
-use crate::framework::{Attr, Diagnostics, Plan, Schema, Value};
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
 use crate::proxmox::text::{not_ending_in, not_zero};
 

@@ -7,16 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use pve::api::{Fields, Options, Request};
 use serde_json::Value as Json;
-use staging::{Edit, Listing, Outcome};
+use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Provider, Refresh, Resource, Schema, Value};
 
 use super::crud::{fill, parse};
-use crate::framework::{
-    Apply, Diagnostic, Diagnostics, Plan, Provider, Refresh, Resource, Schema, Value,
-};
-use crate::proxmox::api::{Fields, Options, Request};
 use crate::proxmox::checks::{Finding, Needs, Supply};
 use crate::proxmox::{Proxmox, binding};
+use staging::{Edit, Listing, Outcome};
 
 const ID: &str = "{node_name}:{name}";
 const ABSENT: &str = "interface does not exist";

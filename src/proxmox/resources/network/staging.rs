@@ -8,10 +8,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use pve::api::{Client, Error, Fields, Request, Result};
 use serde_json::Value as Json;
 use tokio::sync::{RwLock, oneshot};
-
-use crate::proxmox::api::{Client, Error, Fields, Request, Result};
 
 /// Terraform starts independent resources within this time of each other.
 const GATHERING: Duration = Duration::from_millis(250);

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use pve::api::{self, Fields, Request};
 use serde_json::Value as Json;
+use tfplugin::{Diagnostics, Value};
 
-use crate::framework::{Diagnostics, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
 use crate::proxmox::guest::{Found, Moment, is_routable};
 
 pub const ADDRESS_ATTRIBUTES: [&str; 4] = [

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use pve::api::Options;
+use tfplugin::{Apply, Diagnostic, Diagnostics, Value};
 
 use super::blocks::ATTRIBUTES;
 use super::drive::{self, Drive, Use};
 use super::password;
 use super::steps::{Situation, Work, decide};
-use crate::framework::{Apply, Diagnostic, Diagnostics, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::Options;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Remains};

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
+use pve::api::{Options, Request};
+use tfplugin::{Apply, Diagnostic, Value};
 
 use super::blocks::ATTRIBUTES;
 use super::job::Job;
 use super::steps::{Situation, Step, Work, decide};
 use super::volumes::DEFAULT_GIBIBYTES;
 use super::{clone, password, update};
-use crate::framework::{Apply, Diagnostic, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{Options, Request};
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::settings::{Origin, Record, merge, observe};
 use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Moment, Remains, own, timeout};

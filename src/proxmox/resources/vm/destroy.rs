@@ -1,10 +1,10 @@
 //! Destroying a VM, and only the one that the state means.
 
 use anyhow::Result;
+use tfplugin::Apply;
 
 use super::addresses::has_agent;
 use super::read;
-use crate::framework::Apply;
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::{Found, Stop, Teardown, timeout};

@@ -1,6 +1,7 @@
 //! What a drive option says about its volume.
 
-use crate::proxmox::api::{Options, PropertyString};
+use pve::api::Options;
+use pve::ids::PropertyString;
 
 const GIBIBYTE: f64 = (1u64 << 30) as f64;
 

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::future::BoxFuture;
+use pve::api::{self, Fields, Request};
+use pve::ids::PropertyString;
+use tfplugin::{Apply, Value};
 
 use super::addresses::{self, has_agent};
 use super::blocks::ATTRIBUTES;
 use super::steps::{Situation, Step, Work, decide};
 use super::{drive, read};
-use crate::framework::{Apply, Value};
-use crate::proxmox::api::{self, Fields, PropertyString, Request};
 use crate::proxmox::guest::job::{self, Driver};
 use crate::proxmox::guest::{Moment, timeout};
 

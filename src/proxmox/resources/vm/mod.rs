@@ -24,12 +24,12 @@ mod warnings;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tfplugin::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
-pub use job::QM;
-
-use crate::framework::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::{Guest, Kind};
+
+pub use job::QM;
 
 pub struct Vm;
 

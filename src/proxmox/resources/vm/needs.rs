@@ -1,14 +1,14 @@
 //! What a planned change to a VM needs from the cluster.
 
+use tfplugin::{Diagnostics, Plan, Value};
+
 use super::drive::{self, Drive, Use};
 use super::job::{PVESM, QM};
 use super::steps::{Step, Work};
-use crate::proxmox::guest::cloning::Source;
-use crate::proxmox::guest::rights::{POWER, Right, TEMPLATE, guest_needs};
-
-use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, likely_vmid};
+use crate::proxmox::guest::cloning::Source;
+use crate::proxmox::guest::rights::{POWER, Right, TEMPLATE, guest_needs};
 
 const SNIPPETS: [&str; 4] = [
     "user_data_file_id",

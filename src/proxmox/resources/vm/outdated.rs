@@ -1,9 +1,10 @@
 //! Which computed values a plan cannot know.
 
+use tfplugin::{Plan, Value};
+
 use super::addresses::ADDRESS_ATTRIBUTES;
 use super::steps::{Step, Work};
 use super::volumes::disk_at;
-use crate::framework::{Plan, Value};
 
 /// Marks as unknown the computed values that the work will change.
 pub fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {

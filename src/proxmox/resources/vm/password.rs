@@ -1,7 +1,8 @@
 //! The cloud-init password, which Proxmox takes and never shows again.
 
+use tfplugin::Value;
+
 use super::blocks::MASKED_PASSWORD;
-use crate::framework::Value;
 
 const ACCOUNT: &str = "initialization.0.user_account.0";
 

@@ -4,13 +4,13 @@
 //! configuration may fail a plan; drift warns.
 
 use anyhow::{Context, Result};
+use tfplugin::{Diagnostics, Plan, Value};
 
 use super::blocks::ATTRIBUTES;
 use super::outdated::forget_outdated;
 use super::steps::{Situation, Work, decide};
 use super::volumes::disk_at;
 use super::{clone, create, drift, needs, password, read, warnings};
-use crate::framework::{Diagnostics, Plan, Value};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};

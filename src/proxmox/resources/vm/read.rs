@@ -1,11 +1,10 @@
 //! Finding the VM that a state means, and describing it.
 
 use anyhow::Result;
+use tfplugin::{Refresh, Value};
 
-use super::addresses;
 use super::blocks::ATTRIBUTES;
-use super::{drive, password};
-use crate::framework::{Refresh, Value};
+use super::{addresses, drive, password};
 use crate::proxmox::Proxmox;
 use crate::proxmox::binding::Binding;
 use crate::proxmox::guest::settings::{Record, observe};

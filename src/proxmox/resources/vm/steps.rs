@@ -1,12 +1,14 @@
 //! Decides what to do to a VM. Pure: the plan warns and refuses from the list that apply runs.
 
+use pve::api::Options;
+use tfplugin::{Diagnostic, Value};
+
 use super::blocks::{ATTRIBUTES, plugging_restarts};
 use super::drive::{self, Drive, Use};
 use super::volumes::{self, Wanted};
-use crate::framework::{Diagnostic, Value};
-use crate::proxmox::api::Options;
-pub use crate::proxmox::guest::job::Situation;
 use crate::proxmox::guest::settings::{Change, Edit, Encoder};
+
+pub use crate::proxmox::guest::job::Situation;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {

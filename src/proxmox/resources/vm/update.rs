@@ -3,20 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
+use pve::api::{self, Fields};
+use pve::cluster::lists_storage;
+use tfplugin::{Apply, Diagnostics, Value};
 
 use super::blocks::{ATTRIBUTES, hotplugs};
 use super::drive::Drive;
 use super::job::Job;
 use super::steps::{Step, Work};
 use super::{create, password, read, volumes, warnings};
-use crate::framework::{Apply, Diagnostics, Value};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields};
-use crate::proxmox::cluster::lists_storage;
-use crate::proxmox::guest::Moment;
 use crate::proxmox::guest::announce::names;
 use crate::proxmox::guest::settings::Record;
-use crate::proxmox::guest::timeout;
+use crate::proxmox::guest::{Moment, timeout};
 
 pub async fn update(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     let record = Record::load(&apply.private);

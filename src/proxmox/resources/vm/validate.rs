@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use tfplugin::{Diagnostics, Value};
+
 use super::blocks::ATTRIBUTES;
 use super::volumes;
-use crate::framework::{Diagnostics, Value};
 use crate::proxmox::guest::settings::Setting;
 
 pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {

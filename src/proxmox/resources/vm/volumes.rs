@@ -1,9 +1,11 @@
 //! The drives that a VM should have, and what each needs: allocating, moving or growing.
 
+use pve::api::Options;
+use pve::ids::{PropertyString, Unwritable};
+use tfplugin::{Diagnostic, Value};
+
 use super::drive::{self, Drive, Use};
 use super::steps::{Step, Work};
-use crate::framework::{Diagnostic, Value};
-use crate::proxmox::api::{self, Options};
 use crate::proxmox::guest::settings::Change;
 
 pub const DEFAULT_GIBIBYTES: i64 = 8;
@@ -248,7 +250,7 @@ impl Wanted<'_> {
     fn edit(
         &self,
         target: &mut Options,
-        edit: impl FnOnce(&mut api::PropertyString) -> api::Result<()>,
+        edit: impl FnOnce(&mut PropertyString) -> Result<(), Unwritable>,
     ) -> Result<(), Diagnostic> {
         target.edit(self.slot, edit).map_err(|error| {
             Diagnostic::error(format!("Invalid {}", self.name), error.to_string()).at(&self.path)

@@ -1,7 +1,8 @@
 //! Plain options of the container.
 
+use tfplugin::{Attr, Value};
+
 use super::{OPTIONS, amount, file_id, flag, unordered};
-use crate::framework::{Attr, Value};
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::common::{description, startup, tags};
 use crate::proxmox::guest::settings::{Declare, Slot};

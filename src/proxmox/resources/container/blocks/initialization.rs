@@ -1,7 +1,8 @@
 //! `initialization`: what Proxmox writes into the container's own files.
 
+use tfplugin::{Attr, Value};
+
 use super::{NETWORK, OPTIONS, text};
-use crate::framework::{Attr, Value};
 use crate::proxmox::binding::{Bind, split_list, trimmed_text};
 use crate::proxmox::guest::common::public_keys;
 use crate::proxmox::guest::settings::{Declare, Slot};

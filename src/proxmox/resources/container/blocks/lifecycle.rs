@@ -1,8 +1,9 @@
 //! Who and where the container is, and how the provider treats it.
 
+use pve::api::Options;
+use tfplugin::{Attr, Value};
+
 use super::{by_its_own_step, file_id, flag, text};
-use crate::framework::{Attr, Value};
-use crate::proxmox::api::Options;
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::common::{seconds, vm_id};
 use crate::proxmox::guest::settings::Declare;

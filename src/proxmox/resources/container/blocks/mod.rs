@@ -8,7 +8,8 @@ mod storage;
 
 use std::sync::LazyLock;
 
-use crate::framework::{Attr, Value};
+use tfplugin::{Attr, Value};
+
 use crate::proxmox::guest::common::{amount, by_its_own_step, flag, text};
 
 pub static ATTRIBUTES: LazyLock<Vec<Attr>> = LazyLock::new(|| {

@@ -1,7 +1,8 @@
 //! `network_interface`
 
+use tfplugin::Attr;
+
 use super::{NETWORK, amount, flag};
-use crate::framework::Attr;
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::common::usual_mac;
 use crate::proxmox::guest::settings::{Declare, Slot};

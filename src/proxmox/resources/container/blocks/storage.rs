@@ -1,8 +1,9 @@
 //! `disk` and `mount_point`
 
+use pve::api::Options;
+use tfplugin::{Attr, Value};
+
 use super::{DISK, by_its_own_step, flag, text, unordered};
-use crate::framework::{Attr, Value};
-use crate::proxmox::api::Options;
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::settings::{Declare, Slot};
 use crate::proxmox::resources::container::volume::{Volume, mebibytes};

@@ -5,17 +5,15 @@ mod transfer;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use pve::api;
 use serde::{Deserialize, Serialize};
-use transfer::Offer;
+use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value};
 
 use super::store::Presence;
 use super::volume::{Volume, as_stored_by_api, plan_id};
-use crate::framework::{
-    Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value,
-};
 use crate::proxmox::Proxmox;
-use crate::proxmox::api;
 use crate::proxmox::checks::Need;
+use transfer::Offer;
 
 const SIZES: &str = "sizes";
 

@@ -1,7 +1,8 @@
 //! The arguments of a download.
 
+use tfplugin::{Attr, Diagnostics, Schema, Value};
+
 use super::super::volume::{IMPORT_ID, name_attribute, node_attribute, storage_attribute};
-use crate::framework::{Attr, Diagnostics, Schema, Value};
 
 /// Each algorithm, and the number of hexadecimal digits in its digest.
 const DIGESTS: [(&str, usize); 6] = [

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use pve::api::{self, Fields, Request};
+use tfplugin::Value;
 
 use super::super::volume::Volume;
-use crate::framework::Value;
 use crate::proxmox::Proxmox;
-use crate::proxmox::api::{self, Fields, Request};
 
 /// What a URL's server says in answer to HEAD.
 pub struct Offer {

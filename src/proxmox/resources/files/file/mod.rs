@@ -5,16 +5,14 @@ mod schema;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use record::Record;
+use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value};
 
 use super::meter;
 use super::source::{self, Source};
 use super::store::Presence;
 use super::volume::{Volume, plan_id};
-use crate::framework::{
-    Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value,
-};
 use crate::proxmox::Proxmox;
+use record::Record;
 
 /// The computed attributes that describe what was uploaded.
 const FACTS: [&str; 3] = ["file_size", "file_modification_date", "file_tag"];

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tfplugin::{Private, Value};
 
 use super::super::meter::Receipt;
 use super::super::source::{Label, Source};
 use super::schema;
-use crate::framework::{Private, Value};
 
 const KEY: &str = "uploaded";
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tfplugin::{Attr, Schema, Value};
 use url::Url;
 
 use super::super::source::Source;
 use super::super::upload::Upload;
 use super::super::volume::{IMPORT_ID, Volume, name_attribute, node_attribute, storage_attribute};
-use crate::framework::{Attr, Schema, Value};
 
 /// Raw content is padded in memory.
 const MAX_RESIZE: i64 = 64 << 20;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
 use super::source::{Source, sha256};
 use super::store::Presence;
@@ -13,7 +14,6 @@ use super::upload::Upload;
 use super::volume::{
     IMPORT_ID, Volume, name_attribute, node_attribute, plan_id, storage_attribute,
 };
-use crate::framework::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 use crate::proxmox::Proxmox;
 
 const DOCUMENTS: [(&str, &str); 4] = [

@@ -1,7 +1,8 @@
 //! `agent`
 
+use tfplugin::Attr;
+
 use super::{OPTIONS, flag};
-use crate::framework::Attr;
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::settings::{Declare, Slot};
 

@@ -1,7 +1,8 @@
 //! `cpu` and `numa`
 
+use tfplugin::Attr;
+
 use super::{amount, flag, hotplugs, text};
-use crate::framework::Attr;
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::settings::{Declare, Slot};
 

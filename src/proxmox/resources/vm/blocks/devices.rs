@@ -1,7 +1,8 @@
 //! `vga`, `audio_device`, `serial_device`, `rng` and `watchdog`: emulated devices.
 
+use tfplugin::Attr;
+
 use super::{HARDWARE, flag, text};
-use crate::framework::Attr;
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::settings::{Declare, Slot};
 

@@ -1,7 +1,8 @@
 //! `disk` and `cdrom`
 
+use tfplugin::{Attr, Value};
+
 use super::{DISK, amount, by_its_own_step, file_id, flag, hotplugs, text};
-use crate::framework::{Attr, Value};
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::settings::{Declare, Edit, Slot};
 use crate::proxmox::resources::vm::drive::{Drive, Use, holds};

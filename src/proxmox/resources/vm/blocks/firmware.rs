@@ -2,11 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use pve::api::{self, Options};
+use tfplugin::{Attr, Value};
 
 use super::disk::{datastore_id, file_format};
 use super::{DISK, HARDWARE, OPTIONS, flag, text};
-use crate::framework::{Attr, Value};
-use crate::proxmox::api::{self, Options};
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::settings::{Declare, Slot};
 

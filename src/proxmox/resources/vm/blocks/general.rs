@@ -1,7 +1,8 @@
 //! Plain options of the VM.
 
+use tfplugin::{Attr, Value};
+
 use super::{DEFAULT_HOTPLUG, DISK, HARDWARE, OPTIONS, flag, hotplug_features, hotplugs, text};
-use crate::framework::{Attr, Value};
 use crate::proxmox::binding::{Bind, trimmed_text};
 use crate::proxmox::guest::common::{description, startup, tags};
 use crate::proxmox::guest::settings::Declare;

@@ -1,11 +1,11 @@
 //! `initialization`: cloud-init. The guest reads all of it at boot only.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use pve::api::Options;
+use tfplugin::{Attr, Value};
 
 use super::disk::{BUSES, datastore_id, file_format};
 use super::{file_id, text};
-use crate::framework::{Attr, Value};
-use crate::proxmox::api::Options;
 use crate::proxmox::binding::{Bind, trimmed_text};
 use crate::proxmox::guest::common::{lines, one_line_each, public_keys};
 use crate::proxmox::guest::settings::{Change, Declare, Slot};

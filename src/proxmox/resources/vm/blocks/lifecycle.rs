@@ -1,7 +1,8 @@
 //! Who and where the VM is, and how the provider treats it.
 
+use tfplugin::{Attr, Type};
+
 use super::{OPTIONS, by_its_own_step, flag, text};
-use crate::framework::{Attr, Type};
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::common::{seconds, vm_id};
 use crate::proxmox::guest::settings::Declare;

@@ -1,7 +1,8 @@
 //! `memory`
 
+use tfplugin::{Attr, Value};
+
 use super::{amount, flag, hotplugs, text};
-use crate::framework::{Attr, Value};
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::settings::{Declare, Edit};
 

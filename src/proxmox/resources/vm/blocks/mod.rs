@@ -14,13 +14,14 @@ mod passthrough;
 
 use std::sync::LazyLock;
 
+use pve::api::Options;
+use tfplugin::Attr;
+
+use crate::proxmox::binding::split_list;
 use crate::proxmox::guest::common::{amount, by_its_own_step, flag, text};
+
 pub use disk::plugging_restarts;
 pub use initialization::{MASKED_PASSWORD, runs_cloud_init_again};
-
-use crate::framework::Attr;
-use crate::proxmox::api::Options;
-use crate::proxmox::binding::split_list;
 
 pub static ATTRIBUTES: LazyLock<Vec<Attr>> = LazyLock::new(|| {
     [

@@ -1,8 +1,10 @@
 //! `network_device`
 
+use pve::api::{self, Options};
+use pve::ids::PropertyString;
+use tfplugin::{Attr, Nesting};
+
 use super::{amount, flag, hotplugs, text};
-use crate::framework::{Attr, Nesting};
-use crate::proxmox::api::{self, Options, PropertyString};
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::common::usual_mac;
 use crate::proxmox::guest::settings::{Declare, Slot};

@@ -1,7 +1,8 @@
 //! `hostpci`, `usb` and `virtiofs`: the host's devices and folders.
 
+use tfplugin::Attr;
+
 use super::{DISK, HARDWARE, flag, hotplugs, text};
-use crate::framework::Attr;
 use crate::proxmox::binding::Bind;
 use crate::proxmox::guest::settings::{Declare, Edit, Slot};
 

@@ -1,0 +1,30 @@
+//! What any Terraform provider needs: values, schemas, the life cycle of a type, the [`plugin`] that
+//! serves it, and its [`reference`](mod@reference) pages. It knows nothing of Proxmox or Consul.
+
+mod attribute;
+mod compare;
+mod diagnostic;
+mod engine;
+mod environment;
+mod lifecycle;
+mod notices;
+mod planning;
+pub mod plugin;
+mod private;
+pub mod reference;
+mod schema;
+mod validation;
+mod value;
+
+pub use attribute::{Attr, Kind, Nesting, Type};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, join_path};
+pub use engine::{Engine, Outcome};
+pub use environment::{FromEnvironment, Variables, with_environment};
+pub use lifecycle::{
+    Apply, Configure, DataSource, Ephemeral, Plan, Provider, Query, Refresh, Registered, Resource,
+};
+pub use notices::notify;
+pub use planning::{fill_unknowns, plan_attribute};
+pub use private::Private;
+pub use schema::Schema;
+pub use value::Value;
