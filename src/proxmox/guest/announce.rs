@@ -1,8 +1,8 @@
 //! What plans say alike of VMs and containers.
 
+use pve::guest::Guest;
 use tfplugin::Plan;
 
-use super::Guest;
 use super::settings::Change;
 
 /// The blocks that may be written several times, and so keep the number 0 in a sentence.
@@ -54,11 +54,4 @@ pub fn warn_of_loss(plan: &mut Plan, guest: &Guest, fate: &str, volumes: &[Strin
         format!("{} will be {fate} with its volumes", guest.title()),
         detail,
     );
-}
-
-impl Guest {
-    /// Its name at the start of a sentence.
-    pub fn title(&self) -> String {
-        self.to_string().replacen("container", "Container", 1)
-    }
 }

@@ -6,9 +6,10 @@
 use std::time::{Duration, Instant};
 
 use pve::api::{self, Error, Options, Request, Task};
+use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
-use super::{Found, Guest, Kind, Lookup, stranded, timeout};
+use super::{stranded, timeout};
 use crate::proxmox::Proxmox;
 
 const MOST_LOST_RACES: u32 = 100;
@@ -163,7 +164,7 @@ impl Proxmox {
         let mut guest = claim.guest.clone();
         if !claim.fixed_id {
             guest.vmid = self.reserve_vmid().await?;
-        } else if !claim.is_marked_clone && !self.is_vmid_free(guest.vmid).await? {
+        } else if !claim.is_marked_clone && !self.cluster.is_vmid_free(guest.vmid).await? {
             return Err(self.id_in_use(&guest).await.into());
         }
         self.reservations.take(guest.vmid);
@@ -287,7 +288,7 @@ impl Proxmox {
 
     async fn id_in_use(&self, guest: &Guest) -> Diagnostic {
         let vmid = guest.vmid;
-        let found = self.read_guest(guest).await.ok();
+        let found = self.cluster.read_guest(guest).await.ok();
         found.as_ref().and_then(stranded::suspect).unwrap_or_else(|| {
             let detail = format!(
                 "A guest with id {vmid} already exists, and was not touched. Choose another `vm_id`, or import that guest:\n\n  terraform import <address> {vmid}"
@@ -341,7 +342,7 @@ impl Proxmox {
     ) -> anyhow::Result<Owner> {
         let started = Instant::now();
         loop {
-            match self.find_guest(guest).await? {
+            match self.cluster.find_guest(guest).await? {
                 Lookup::Gone => return Ok(Owner::Nobody),
                 Lookup::Here(Found {
                     lock: Some(lock), ..

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use pve::api::{self, Options, Request};
 use pve::cluster::lists_storage;
+use pve::guest::{Guest, Kind, Lookup};
 use tfplugin::{Diagnostic, Value};
 
-use super::{Claim, Guest, Kind, Lookup, Marker, Remains, stranded};
+use super::{Claim, Marker, Remains, stranded};
 use crate::proxmox::Proxmox;
 
 #[derive(Clone)]
@@ -64,7 +65,7 @@ impl Proxmox {
         {
             return Ok(Some(source.clone()));
         }
-        match self.find_guest(&guest).await {
+        match self.cluster.find_guest(&guest).await {
             Ok(Lookup::Here(found)) => {
                 let is_template = found.is_template();
                 let source = Source {

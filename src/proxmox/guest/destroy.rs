@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use pve::api::Request;
+use pve::guest::{Found, Stop};
 use tfplugin::Diagnostic;
 
-use super::{Found, Stop};
 use crate::proxmox::Proxmox;
 
 pub struct Teardown {
@@ -30,7 +30,7 @@ impl Proxmox {
                 .at("protection")
                 .into());
         }
-        self.stop(guest, teardown.stop).await?;
+        self.cluster.stop(guest, teardown.stop).await?;
         tracing::info!("destroying {guest}");
         let request = Request::delete(guest.path(&[]))
             .flag("purge", teardown.purge)

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use futures::future::BoxFuture;
 use pve::api::{self, Options};
+use pve::guest::{Found, Stop};
 use tfplugin::{Apply, Attr, Value};
 
+use super::Moment;
 use super::settings::Record;
-use super::{Found, Moment, Stop};
 use crate::proxmox::Proxmox;
 
 const MOST_SETBACKS: u32 = 4;
@@ -73,7 +74,7 @@ impl<'p, D: Driver> Job<'p, D> {
     }
 
     pub async fn reload(&mut self) -> Result<()> {
-        self.found = self.pve.read_guest(&self.found.guest).await?;
+        self.found = self.pve.cluster.read_guest(&self.found.guest).await?;
         Ok(())
     }
 
@@ -107,7 +108,7 @@ impl<'p, D: Driver> Job<'p, D> {
     /// Whether the guest runs now, and whether it should in the end. Power that the plan leaves
     /// alone stays as it is found, even if that has changed since.
     pub async fn power_before_and_after(&self) -> Result<(bool, bool)> {
-        let runs = self.pve.power(&self.found.guest).await?.running;
+        let runs = self.pve.cluster.power(&self.found.guest).await?.running;
         let started = self.wanted["started"].is_true();
         let is_left_alone = started == self.prior["started"].is_true();
         let should_run = if is_left_alone { runs } else { started };
@@ -116,6 +117,7 @@ impl<'p, D: Driver> Job<'p, D> {
 
     pub async fn start(&mut self) -> Result<()> {
         self.pve
+            .cluster
             .start(&self.found.guest, D::start_timeout(&self.wanted))
             .await?;
         // Starting applies what was pending, and a guest that has never run has nothing pending.
@@ -129,6 +131,7 @@ impl<'p, D: Driver> Job<'p, D> {
     /// Shuts down cleanly, and pulls the plug after `grace`.
     pub async fn shut_down_within(&mut self, grace: Duration) -> Result<()> {
         self.pve
+            .cluster
             .stop(&self.found.guest, Stop::Graceful(grace))
             .await?;
         self.reload().await

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use pve::api::{Fields, Request};
 use pve::cluster::Membership;
+use pve::guest::{Guest, Lookup};
 use tfplugin::{Diagnostics, Plan, Value};
 
 use super::settings::Record;
-use super::{Guest, Lookup};
 use crate::proxmox::Proxmox;
 
 #[derive(Debug, PartialEq)]
@@ -105,7 +105,7 @@ impl Proxmox {
             ..guest.clone()
         };
         loop {
-            match self.find_guest(&moved).await? {
+            match self.cluster.find_guest(&moved).await? {
                 Lookup::Here(found) if found.guest == moved && found.lock.is_none() => {
                     return Ok(moved);
                 }

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use pve::api::{self, Options};
+use pve::guest::Found;
 use tfplugin::Value;
 
-use super::{Found, Teardown};
+use super::Teardown;
 use crate::proxmox::Proxmox;
 
 const MOST_TRIES: u32 = 3;

@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use anyhow::Result;
+use pve::guest::{Found, Kind};
 use tfplugin::{Refresh, Value};
 
 use super::settings::Record;
-use super::{Found, Kind};
 use crate::proxmox::Proxmox;
 
 /// Decides whether to ask for a guest's addresses, and whether to wait for them.
@@ -43,7 +43,7 @@ impl Proxmox {
         refresh: &mut Refresh,
     ) -> Result<Moment> {
         let is_template = found.is_template();
-        let running = !is_template && self.is_running(&found.guest).await?;
+        let running = !is_template && self.cluster.is_running(&found.guest).await?;
         if !is_template || refresh.imported {
             state.set("started", running);
         }

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use pve::api::{self, Fields, Request};
+use pve::guest::{Found, Guest, Kind};
 use tfplugin::Diagnostic;
 
-use super::{Found, Guest, Kind};
 use crate::proxmox::Proxmox;
 
 const CLEARING_PATIENCE: Duration = Duration::from_secs(60);
@@ -84,7 +84,7 @@ impl Proxmox {
     pub(super) async fn clear_stranded(&self, guest: &Guest) -> Result<bool> {
         if guest.kind != Kind::Qemu
             || !self.api.is_root()
-            || suspect(&self.read_guest(guest).await?).is_none()
+            || suspect(&self.cluster.read_guest(guest).await?).is_none()
         {
             return Ok(false);
         }

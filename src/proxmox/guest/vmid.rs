@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
-use pve::api::{self, Request};
+use pve::api::Request;
+use pve::guest::Guest;
 use tfplugin::{Diagnostic, Value};
 
-use super::Guest;
 use crate::proxmox::Proxmox;
 
 const MOST_CANDIDATES: usize = 2000;
@@ -64,25 +64,12 @@ pub fn announce_id(pve: Option<&Proxmox>, planned: &Value) {
 }
 
 impl Proxmox {
-    /// Needs no privilege, and sees guests that the caller cannot.
-    pub async fn is_vmid_free(&self, vmid: u32) -> api::Result<bool> {
-        match self
-            .api
-            .send(Request::get(["cluster", "nextid"]).param("vmid", vmid))
-            .await
-        {
-            Ok(_) => Ok(true),
-            Err(error) if error.says("already exists") => Ok(false),
-            Err(error) => Err(error),
-        }
-    }
-
     /// An id that was free just now, and that no other resource in this process will get.
     pub(super) async fn reserve_vmid(&self) -> Result<u32> {
         if let Some(range) = &self.random_vm_ids {
             for _ in 0..MOST_CANDIDATES {
                 let vmid = rand::random_range(range.clone());
-                if self.reservations.take(vmid) && self.is_vmid_free(vmid).await? {
+                if self.reservations.take(vmid) && self.cluster.is_vmid_free(vmid).await? {
                     return Ok(vmid);
                 }
             }
@@ -102,7 +89,7 @@ impl Proxmox {
             }
             if vmid == first
                 || (!self.cluster.guests().await?.contains_key(&vmid)
-                    && self.is_vmid_free(vmid).await?)
+                    && self.cluster.is_vmid_free(vmid).await?)
             {
                 return Ok(vmid);
             }

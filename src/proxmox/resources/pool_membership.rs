@@ -66,7 +66,7 @@ async fn needs(pve: &Proxmox, planned: &Value) -> Needs {
     if let Some(id) = planned["vm_id"]
         .as_int()
         .and_then(|id| u32::try_from(id).ok())
-        && matches!(pve.is_vmid_free(id).await, Ok(false))
+        && matches!(pve.cluster.is_vmid_free(id).await, Ok(false))
     {
         needs.add("vm_id", control(format!("/vms/{id}"), "VM.Allocate"));
     }
@@ -117,7 +117,7 @@ impl Resource<Proxmox> for PoolMembership {
         let Member { parameter, id, .. } = member(&apply.planned);
         // Proxmox would accept the id, and then never list it.
         if let (Ok(guest), "vms") = (id.parse(), parameter)
-            && pve.is_vmid_free(guest).await?
+            && pve.cluster.is_vmid_free(guest).await?
         {
             bail!(
                 "there is no guest {guest}; take `vm_id` from the resource that creates it, so that the guest comes first"

@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 use super::api::{Client, Fields, Request, Result};
 
 pub struct Cluster {
-    api: Client,
+    pub(crate) api: Client,
     version: Memo<Json>,
     /// The lists that plan checks consult.
     lists: Memo<Json>,

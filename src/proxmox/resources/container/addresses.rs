@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use pve::api::{Fields, Request};
+use pve::guest::Found;
 use serde_json::Value as Json;
 use tfplugin::{Diagnostics, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::{Found, Moment, is_routable, timeout};
+use crate::proxmox::guest::{Moment, is_routable, timeout};
 
 /// Each attribute, and Proxmox's name for its family.
 pub const FAMILIES: [(&str, &str); 2] = [("ipv4", "inet"), ("ipv6", "inet6")];

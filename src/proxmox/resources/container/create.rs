@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use pve::api::{Options, Request};
+use pve::guest::Kind;
 use tfplugin::{Apply, Value};
 
 use super::blocks::ATTRIBUTES;
@@ -14,7 +15,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::common::one_line_each;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Claim, Kind, Marker, Moment, own};
+use crate::proxmox::guest::{Claim, Marker, Moment, own};
 
 pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     let mut record = Record::default();
@@ -53,7 +54,7 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     };
     let guest = own(made, apply, "fingerprint", marker.as_ref())?;
 
-    let found = pve.read_guest(&guest).await?;
+    let found = pve.cluster.read_guest(&guest).await?;
     let intend = |options: &Options| {
         let mut inherited = options.clone();
         if marker.is_some() {

@@ -5,12 +5,13 @@
 
 use anyhow::Result;
 use pve::api::Options;
+use pve::guest::{Found, Kind};
 use tfplugin::Value;
 
 use super::layout::MOST_INTERFACES;
 use super::volume::Volume;
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::{Found, Guest, Kind, Marker};
+use crate::proxmox::guest::{Marker, guest_in, replaced_by_stranger};
 
 /// The root volume, then each MAC address, separated by commas.
 pub fn fingerprint(options: &Options) -> String {
@@ -48,7 +49,7 @@ fn matches(recorded: &str, actual: &str) -> bool {
 /// The container of this state, wherever it is. `None` on proof that it is gone; an error if
 /// another guest has its id.
 pub async fn find(pve: &Proxmox, state: &Value) -> Result<Option<Found>> {
-    let guest = Guest::of_state(Kind::Lxc, state)?;
+    let guest = guest_in(Kind::Lxc, state)?;
     let recorded = match state["fingerprint"].filled() {
         Some(recorded) => recorded.to_owned(),
         None => format!(
@@ -69,7 +70,7 @@ pub async fn find(pve: &Proxmox, state: &Value) -> Result<Option<Found>> {
          Changing every MAC address outside Terraform looks the same.",
         found.options.get("hostname").unwrap_or_default()
     );
-    Err(found.guest.replaced_by_stranger(&evidence).into())
+    Err(replaced_by_stranger(&found.guest, &evidence).into())
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! What the container is to be. Pure, so that plan and apply come to the same answer.
 
 use pve::api::Options;
+use pve::guest::Guest;
 use tfplugin::{Diagnostic, Value};
 
 use super::blocks::ATTRIBUTES;
@@ -8,7 +9,6 @@ use super::layout::Layout;
 use super::mounts;
 use super::volume::{allocates_on, mebibytes, satisfies, storage_of};
 use crate::proxmox::binding::split_list;
-use crate::proxmox::guest::Guest;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 
 pub const ACCOUNT: &str = "initialization.0.user_account";

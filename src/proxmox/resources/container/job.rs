@@ -117,7 +117,7 @@ impl Job<'_> {
             .run(Request::post(guest.path(&["template"])), self.limit())
             .await?;
         let started = Instant::now();
-        while !self.pve.read_guest(guest).await?.is_template() {
+        while !self.pve.cluster.read_guest(guest).await?.is_template() {
             if started.elapsed() > CONVERSION_PATIENCE.min(self.limit()) {
                 bail!(
                     "it has not become one; see `pvenode task list --vmid {}` on {}",

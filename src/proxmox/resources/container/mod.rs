@@ -24,10 +24,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use pve::guest::{Guest, Kind, Stop};
 use tfplugin::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::{Guest, Kind, Stop, Teardown, timeout};
+use crate::proxmox::guest::{Teardown, timeout};
 
 /// The part of `timeout_delete` that bpg keeps for the hard stop.
 const HARD_STOP_SHARE: Duration = Duration::from_secs(5);

@@ -4,6 +4,7 @@
 //! configuration may fail a plan; drift warns.
 
 use anyhow::{Context, Result};
+use pve::guest::{Guest, Kind};
 use tfplugin::{Diagnostic, Diagnostics, Plan, Severity, Value};
 
 use super::addresses::FAMILIES;
@@ -14,14 +15,14 @@ use super::volume::{allocates_on, storage_of};
 use super::{create, identity, mounts, needs, read, warnings};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};
+use crate::proxmox::guest::{Placement, announce_id, guest_in, plan_node, plan_pool};
 
 pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     plan.config = intent::usual(&plan.config);
     if plan.creates() {
         return plan_create(pve, plan).await;
     }
-    let guest = Guest::of_state(Kind::Lxc, &plan.prior)?;
+    let guest = guest_in(Kind::Lxc, &plan.prior)?;
     if plan.destroys() {
         warnings::of_loss(plan, &guest, "destroyed");
         return Ok(());

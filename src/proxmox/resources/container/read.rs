@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use pve::guest::{Found, Kind};
 use tfplugin::{Refresh, Value};
 
 use super::blocks::ATTRIBUTES;
@@ -11,7 +12,6 @@ use super::layout::Layout;
 use super::{addresses, identity, idmap, mounts, volume};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::{Record, observe};
-use crate::proxmox::guest::{Found, Kind};
 
 /// Every container has these, so an import lists them even where they hold only defaults: a
 /// configuration may then write them or not.

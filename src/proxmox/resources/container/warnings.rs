@@ -1,11 +1,11 @@
 //! What a plan tells the user beyond the diff.
 
+use pve::guest::Guest;
 use tfplugin::{Plan, Value};
 
 use super::intent::{ACCOUNT, is_blank};
 use super::steps::Work;
 use super::volume::Volume;
-use crate::proxmox::guest::Guest;
 use crate::proxmox::guest::announce::{names, warn_of_loss};
 use crate::proxmox::guest::settings::Record;
 

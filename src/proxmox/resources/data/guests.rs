@@ -4,6 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures::future::join_all;
 use pve::api::{self, Fields, Request};
+use pve::guest::Guest;
 use regex_lite::Regex;
 use serde_json::Value as Json;
 use tfplugin::{Attr, DataSource, Diagnostic, Nesting, Query, Schema, Value};
@@ -11,7 +12,6 @@ use tfplugin::{Attr, DataSource, Diagnostic, Nesting, Query, Schema, Value};
 use super::warn_if_filtered;
 use crate::proxmox::Proxmox;
 use crate::proxmox::binding::split_list;
-use crate::proxmox::guest::Guest;
 
 pub struct Family {
     /// Its name in the API.
@@ -96,7 +96,7 @@ impl DataSource<Proxmox> for One {
         };
         let mut reply = status(node).await;
         if let (Err(_), Ok(vmid)) = (&reply, id.parse())
-            && let Ok(Some(Guest { node: holder, .. })) = pve.listed_guest(vmid).await
+            && let Ok(Some(Guest { node: holder, .. })) = pve.cluster.listed_guest(vmid).await
             && holder != node
         {
             reply = status(&holder).await;

@@ -7,12 +7,12 @@ use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 use pve::api::{self, Fields, Request};
+use pve::guest::Guest;
 use serde_json::Value as Json;
 use tfplugin::{Attr, Diagnostics, Plan, Value};
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Needs;
-use crate::proxmox::guest::Guest;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Scope {
@@ -215,7 +215,7 @@ impl Scope {
     /// Whether this is a guest that the cluster does not have.
     pub async fn is_gone(&self, pve: &Proxmox) -> api::Result<bool> {
         match self {
-            Self::Guest { id, .. } => pve.is_vmid_free(*id).await,
+            Self::Guest { id, .. } => pve.cluster.is_vmid_free(*id).await,
             _ => Ok(false),
         }
     }
@@ -246,7 +246,7 @@ impl Scope {
                 id,
             },
         ) = (&outcome, self)
-            && let Ok(Some(Guest { node: holder, .. })) = pve.listed_guest(*id).await
+            && let Ok(Some(Guest { node: holder, .. })) = pve.cluster.listed_guest(*id).await
             && holder != *node
         {
             let moved = Self::Guest {

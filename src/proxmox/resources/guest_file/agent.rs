@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use pve::api::{self, Client, Fields, Request};
+use pve::guest::Guest;
 use serde_json::Value as Json;
 
-use crate::proxmox::guest::Guest;
 use crate::proxmox::text::is_latin1;
 
 /// Proxmox takes 61440 characters, and the content travels in Base64.

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use async_trait::async_trait;
+use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
-use crate::proxmox::guest::{Found, Guest, Kind, Lookup};
 use agent::{Agent, Exit, MAX_CONTENT_BYTES};
 
 const REFRESH_PATIENCE: Duration = Duration::from_secs(5);
@@ -33,7 +33,7 @@ fn account(name: &'static str, doc: &'static str) -> Attr {
 
 async fn find(pve: &Proxmox, object: &Value) -> Result<Option<Found>> {
     let believed = Guest::parse(Kind::Qemu, &object["vm_id"].to_string())?;
-    match pve.find_guest(&believed).await? {
+    match pve.cluster.find_guest(&believed).await? {
         Lookup::Here(found) => Ok(Some(found)),
         Lookup::Gone => Ok(None),
         Lookup::OtherKind(other) => bail!("{other} has no guest agent; only a VM does"),
@@ -312,7 +312,7 @@ impl Resource<Proxmox> for GuestFile {
             return Ok(None);
         };
         // A stopped guest has not lost its files.
-        if !refresh.imported && !pve.is_running(&found.guest).await? {
+        if !refresh.imported && !pve.cluster.is_running(&found.guest).await? {
             return Ok(Some(state));
         }
         let agent = Agent {
@@ -353,7 +353,7 @@ impl Resource<Proxmox> for GuestFile {
             .await?
             .filter(|found| Value::from(found.smbios_uuid()) == prior["smbios_uuid"])
         {
-            Some(found) if pve.power(&found.guest).await?.running => {
+            Some(found) if pve.cluster.power(&found.guest).await?.running => {
                 agent(pve, &found, prior)
                     .must_run(&["rm", "-f", prior["path"].text()])
                     .await

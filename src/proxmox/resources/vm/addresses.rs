@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use pve::api::{self, Fields, Request};
+use pve::guest::Found;
 use serde_json::Value as Json;
 use tfplugin::{Diagnostics, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::{Found, Moment, is_routable};
+use crate::proxmox::guest::{Moment, is_routable};
 
 pub const ADDRESS_ATTRIBUTES: [&str; 4] = [
     "ipv4_addresses",

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use pve::api::Options;
+use pve::guest::{Guest, Kind};
 use tfplugin::{Apply, Diagnostic, Diagnostics, Value};
 
 use super::blocks::ATTRIBUTES;
@@ -13,7 +14,7 @@ use super::steps::{Situation, Work, decide};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Remains};
+use crate::proxmox::guest::{Claim, Marker, Remains};
 
 /// The clone's options as the configuration is merged over them: without our marker.
 pub fn inheritance(source: &Source, cloned: &Options) -> Options {

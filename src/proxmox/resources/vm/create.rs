@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, anyhow};
 use pve::api::{Options, Request};
+use pve::guest::{Guest, Kind};
 use tfplugin::{Apply, Diagnostic, Value};
 
 use super::blocks::ATTRIBUTES;
@@ -14,7 +15,7 @@ use super::{clone, password, update};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::settings::{Origin, Record, merge, observe};
-use crate::proxmox::guest::{Claim, Guest, Kind, Marker, Moment, Remains, own, timeout};
+use crate::proxmox::guest::{Claim, Marker, Moment, Remains, own, timeout};
 
 pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     let mut record = Record::default();
@@ -51,7 +52,7 @@ pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
             )
             .await?;
     }
-    let found = pve.read_guest(&guest).await?;
+    let found = pve.cluster.read_guest(&guest).await?;
     let mut job = Job::new(pve, found, record, Value::Null, apply.planned.clone());
     let mut base = apply.planned.clone();
     let outcome = async {

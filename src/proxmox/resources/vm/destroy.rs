@@ -1,13 +1,14 @@
 //! Destroying a VM, and only the one that the state means.
 
 use anyhow::Result;
+use pve::guest::{Found, Stop};
 use tfplugin::Apply;
 
 use super::addresses::has_agent;
 use super::read;
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::Record;
-use crate::proxmox::guest::{Found, Stop, Teardown, timeout};
+use crate::proxmox::guest::{Teardown, timeout};
 
 pub async fn destroy(pve: &Proxmox, apply: &Apply) -> Result<()> {
     let (state, record) = (&apply.prior, Record::load(&apply.private));

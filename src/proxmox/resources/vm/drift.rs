@@ -1,11 +1,11 @@
 //! What has changed outside Terraform and cannot be undone stays in the plan, with a warning. The
 //! same difference is refused when it comes from an edit of the configuration.
 
+use pve::guest::Guest;
 use tfplugin::{Diagnostic, Plan, Value};
 
 use super::drive::Drive;
 use super::volumes::{self, Wanted};
-use crate::proxmox::guest::Guest;
 use crate::proxmox::guest::settings::Record;
 
 /// Returns the warnings and the refusals.

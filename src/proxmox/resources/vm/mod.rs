@@ -24,10 +24,10 @@ mod warnings;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use pve::guest::{Guest, Kind};
 use tfplugin::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::{Guest, Kind};
 
 pub use job::QM;
 

@@ -4,6 +4,7 @@
 //! configuration may fail a plan; drift warns.
 
 use anyhow::{Context, Result};
+use pve::guest::Kind;
 use tfplugin::{Diagnostics, Plan, Value};
 
 use super::blocks::ATTRIBUTES;
@@ -13,7 +14,7 @@ use super::volumes::disk_at;
 use super::{clone, create, drift, needs, password, read, warnings};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Guest, Kind, Placement, announce_id, plan_node, plan_pool};
+use crate::proxmox::guest::{Placement, announce_id, guest_in, plan_node, plan_pool};
 
 /// Terraform plans a replacement as an update and then a create. This private key carries the
 /// volumes that will be lost from the first to the second.
@@ -21,11 +22,7 @@ pub const DOOMED: &str = "doomed_volumes";
 
 pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     if plan.destroys() {
-        warnings::of_loss(
-            plan,
-            &Guest::of_state(Kind::Qemu, &plan.prior)?,
-            "destroyed",
-        );
+        warnings::of_loss(plan, &guest_in(Kind::Qemu, &plan.prior)?, "destroyed");
         return Ok(());
     }
     if plan.config["vm_id"] == Value::Int(-1) {
@@ -110,7 +107,7 @@ fn refuse_doomed_volumes(plan: &mut Plan) {
 }
 
 async fn plan_update(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
-    let guest = Guest::of_state(Kind::Qemu, &plan.prior)?;
+    let guest = guest_in(Kind::Qemu, &plan.prior)?;
     let record = match (Record::load(&plan.private), pve) {
         (Some(record), _) => record,
         // bpg's state, under -refresh=false.

@@ -1,6 +1,7 @@
 //! Finding the VM that a state means, and describing it.
 
 use anyhow::Result;
+use pve::guest::{Found, Kind};
 use tfplugin::{Refresh, Value};
 
 use super::blocks::ATTRIBUTES;
@@ -8,12 +9,12 @@ use super::{addresses, drive, password};
 use crate::proxmox::Proxmox;
 use crate::proxmox::binding::Binding;
 use crate::proxmox::guest::settings::{Record, observe};
-use crate::proxmox::guest::{Found, Guest, Kind, Marker};
+use crate::proxmox::guest::{Marker, guest_in, replaced_by_stranger};
 
 /// The VM of this state, wherever it is. `None` on proof that it is gone; an error if another
 /// guest has its id.
 pub async fn find(pve: &Proxmox, state: &Value, record: Option<&Record>) -> Result<Option<Found>> {
-    let guest = Guest::of_state(Kind::Qemu, state)?;
+    let guest = guest_in(Kind::Qemu, state)?;
     let recorded = state["smbios_uuid"].text();
     let Some(found) = pve.find_recorded(&guest, recorded).await? else {
         return Ok(None);
@@ -34,7 +35,7 @@ pub async fn find(pve: &Proxmox, state: &Value, record: Option<&Record>) -> Resu
         found.options.get("name").unwrap_or_default(),
         found.smbios_uuid()
     );
-    Err(found.guest.replaced_by_stranger(&evidence).into())
+    Err(replaced_by_stranger(&found.guest, &evidence).into())
 }
 
 /// `prior` as the VM's options have it now.

@@ -1,12 +1,12 @@
 //! What a plan tells the user beyond the diff.
 
+use pve::guest::Guest;
 use tfplugin::{Diagnostic, Plan, Value};
 
 use super::blocks::runs_cloud_init_again;
 use super::drive::{self, Drive, Use};
 use super::steps::Work;
 use super::volumes::disk_at;
-use crate::proxmox::guest::Guest;
 use crate::proxmox::guest::announce::{names, warn_of_loss};
 use crate::proxmox::guest::settings::Record;
 

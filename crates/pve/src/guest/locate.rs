@@ -3,10 +3,10 @@
 
 use anyhow::{Result, anyhow, bail};
 use futures::future::BoxFuture;
-use pve::api::{self, Fields, Options, Request};
 
-use super::{Guest, Kind, Marker};
-use crate::proxmox::Proxmox;
+use super::{Guest, Kind};
+use crate::api::{self, Fields, Options, Request};
+use crate::cluster::Cluster;
 
 /// A guest and its options, with pending changes merged in.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ pub enum Lookup {
     OtherKind(Guest),
 }
 
-impl Proxmox {
+impl Cluster {
     pub async fn read_guest(&self, guest: &Guest) -> api::Result<Found> {
         let mut options =
             Options::from_reply(&self.api.send(Request::get(guest.path(&["config"]))).await?);
@@ -64,7 +64,7 @@ impl Proxmox {
                         self.ensure_quorum(believed).await?;
                         return Ok(Lookup::Gone);
                     }
-                    self.cluster.forget_guests();
+                    self.forget_guests();
                 }
                 let Some(listed) = self.listed_guest(believed.vmid).await? else {
                     continue;
@@ -88,7 +88,6 @@ impl Proxmox {
                 }
                 _ => {
                     let advice = self
-                        .cluster
                         .how_to_grant(&format!("/vms/{}", believed.vmid), &["VM.Audit"])
                         .await;
                     let cause = failure
@@ -103,33 +102,22 @@ impl Proxmox {
         })
     }
 
-    /// The guest that a state with this `identity` may mean. `None` on proof that it is gone, or, for
-    /// an identity that is still a marker, that the guest there is not the one that was asked for.
-    pub async fn find_recorded(&self, guest: &Guest, identity: &str) -> Result<Option<Found>> {
-        match (
-            self.find_guest(guest).await?,
-            Marker::from_identity(identity),
-        ) {
-            (Lookup::Here(found), None) => Ok(Some(found)),
-            (Lookup::Here(found), Some(marker)) if marker.is_on(&found.options) => Ok(Some(found)),
-            (
-                Lookup::Here(Found {
-                    lock: Some(lock), ..
-                }),
-                Some(_),
-            ) => bail!(
-                "{guest} is locked ({lock}), so it is not yet known whether this resource made it; try again when its task has ended"
-            ),
-            (Lookup::OtherKind(other), None) => Err(other
-                .replaced_by_stranger(&format!("{guest} is gone, and there is a {other}."))
-                .into()),
-            _ => Ok(None),
+    /// Needs no privilege, and sees guests that the caller cannot.
+    pub async fn is_vmid_free(&self, vmid: u32) -> api::Result<bool> {
+        match self
+            .api
+            .send(Request::get(["cluster", "nextid"]).param("vmid", vmid))
+            .await
+        {
+            Ok(_) => Ok(true),
+            Err(error) if error.says("already exists") => Ok(false),
+            Err(error) => Err(error),
         }
     }
 
     /// Where the cluster's list has the guest with this id.
     pub async fn listed_guest(&self, vmid: u32) -> api::Result<Option<Guest>> {
-        let guests = self.cluster.guests().await?;
+        let guests = self.guests().await?;
         Ok(guests.get(&vmid).map(|row| {
             let kind = if row.text("type") == "lxc" {
                 Kind::Lxc
@@ -146,7 +134,7 @@ impl Proxmox {
 
     /// A node that is cut off does not see the guests that the others have made since.
     async fn ensure_quorum(&self, guest: &Guest) -> Result<()> {
-        let status = match self.cluster.status().await {
+        let status = match self.status().await {
             Err(error) if error.is_forbidden() => return Ok(()),
             status => status?,
         };

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use futures::future::BoxFuture;
-use pve::api::{self, Fields, Request};
 
 use super::{Guest, Kind};
-use crate::proxmox::Proxmox;
+use crate::api::{self, Fields, Request};
+use crate::cluster::Cluster;
 
 /// What Proxmox needs beyond a shutdown's own time limit to force it and end the task.
 const FORCE_MARGIN: Duration = Duration::from_secs(60);
@@ -27,7 +27,7 @@ pub enum Stop {
     Hard(Duration),
 }
 
-impl Proxmox {
+impl Cluster {
     /// Asked afresh, as it must be before any start, stop or destroy.
     pub async fn power(&self, guest: &Guest) -> api::Result<Power> {
         let status = self
@@ -43,7 +43,6 @@ impl Proxmox {
     /// For a refresh: from one live list per node, since the cluster's list lags.
     pub async fn is_running(&self, guest: &Guest) -> api::Result<bool> {
         match self
-            .cluster
             .live_guests(&guest.node, guest.kind.segment())
             .await?
             .get(&guest.vmid)
@@ -94,7 +93,7 @@ impl Proxmox {
                 .api
                 .run(request.repeatable().starts_task(), timeout)
                 .await;
-            self.cluster.forget_guests();
+            self.forget_guests();
             match outcome {
                 // Someone else, or our own first try, got there first.
                 Err(error)
