@@ -1,12 +1,6 @@
-//! One executable: a plugin when Terraform or OpenTofu starts it, else a command-line tool.
-
-mod cli;
-mod consul;
-mod proxmox;
-mod run;
-
 use std::process::ExitCode;
 
+use terraform_provider_proxmox::{cli, providers};
 use tfplugin::plugin;
 
 fn main() -> ExitCode {
@@ -28,21 +22,12 @@ fn start() -> anyhow::Result<ExitCode> {
         if !plugin::started_by_terraform() {
             return cli::run().await;
         }
-        if installed_as_consul() {
-            plugin::serve(consul::provider()).await?;
-        } else {
-            plugin::serve(proxmox::provider()).await?;
-        }
+        // `current_exe` would follow a link to another provider's name.
+        let started_as = std::env::args_os().next().unwrap_or_default();
+        (providers::installed_as(started_as.as_ref()).serve)().await?;
         Ok(ExitCode::SUCCESS)
     });
     // Terraform waits for the exit, and a blocked name lookup must not hold it up.
     runtime.shutdown_background();
     outcome
-}
-
-/// By the name that it was started under: `current_exe` would follow a link to the other name.
-fn installed_as_consul() -> bool {
-    let path = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with("terraform-provider-consul")
 }

@@ -1,9 +1,11 @@
 //! `docs`: writes the reference pages. It runs at the root of the repository.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use tfplugin::reference::Manual;
+
+use crate::providers::PROVIDERS;
 
 #[derive(clap::Args)]
 pub struct Docs {
@@ -15,9 +17,9 @@ pub struct Docs {
 impl Docs {
     pub fn run(self) -> Result<()> {
         let mut manual = Manual::default();
-        manual.add(&crate::proxmox::provider(), Path::new("docs"));
-        // A registry shows one provider from `docs/`, so the second has a folder of its own.
-        manual.add(&crate::consul::provider(), Path::new("docs/consul"));
+        for provider in &PROVIDERS {
+            (provider.document)(&mut manual);
+        }
         ensure!(
             manual.missing_examples.is_empty(),
             "these examples are missing:{}",

@@ -7,13 +7,12 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, bail};
 use regex_lite::Regex;
 
+use crate::providers::PROVIDERS;
+
 const LOCK_FILE: &str = ".terraform.lock.hcl";
 
 /// The host that each CLI assumes for a source such as `bpg/proxmox`.
 const REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
-
-/// Each peer's source, and the release of it that this provider matches.
-const PEERS: [(&str, &str); 2] = [("bpg/proxmox", "0.111.1"), ("hashicorp/consul", "2.23.0")];
 
 #[derive(clap::Args)]
 pub struct Install {
@@ -49,9 +48,10 @@ impl FromStr for Peer {
             .iter()
             .find_map(|host| source.strip_prefix(host)?.strip_prefix('/'));
         let source = without_host.unwrap_or(source);
-        let Some((source, matched_version)) = PEERS.into_iter().find(|(known, _)| *known == source)
-        else {
-            bail!("this provider stands in for bpg/proxmox and hashicorp/consul only");
+        let mut peers = PROVIDERS.iter().map(|provider| provider.peer);
+        let Some((source, matched_version)) = peers.find(|(known, _)| *known == source) else {
+            let known = PROVIDERS.each_ref().map(|provider| provider.peer.0);
+            bail!("this provider stands in for {} only", known.join(" and "));
         };
         if version.is_some_and(|version| !is_version(version)) {
             bail!("the version must be exact, as in {source}@{matched_version}");
@@ -119,22 +119,27 @@ impl Install {
 
     fn under_own_addresses(self) -> Result<()> {
         let mirror = self.dir.clone().map_or_else(user_mirror, Ok)?;
-        let packages = ["proxmox", "consul"].map(|name| Package {
-            address: format!("terraform.local/pve/{name}"),
+        let packages = PROVIDERS.each_ref().map(|provider| Package {
+            address: format!("terraform.local/pve/{}", provider.name),
             version: env!("CARGO_PKG_VERSION").to_owned(),
         });
         lay_out(&mirror, &packages)?;
+        let sources = PROVIDERS.iter().zip(&packages).map(|(provider, package)| {
+            format!(
+                "      {:7} = {{ source = \"{}\" }}\n",
+                provider.name, package.address
+            )
+        });
         println!(
             r#"
 Name the providers in your configuration:
 
   terraform {{
     required_providers {{
-      proxmox = {{ source = "terraform.local/pve/proxmox" }}
-      consul  = {{ source = "terraform.local/pve/consul" }}
-    }}
+{}    }}
   }}
-"#
+"#,
+            String::from_iter(sources)
         );
         self.say_how_to_init();
         Ok(())

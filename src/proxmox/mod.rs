@@ -5,6 +5,7 @@ pub mod checks;
 pub mod config;
 pub mod guest;
 pub mod resources;
+mod run;
 pub mod text;
 
 use client_base::Opaque;
@@ -28,7 +29,7 @@ pub struct Proxmox {
 
 pub fn provider() -> Provider<Proxmox> {
     resources::register(Provider {
-        is_destroy: crate::run::is_destroy,
+        is_destroy: crate::proxmox::run::is_destroy,
         ..Provider::new("proxmox", config::ProviderBlock)
     })
 }

@@ -14,9 +14,8 @@ pub use verdict::{Finding, Need};
 
 use tfplugin::{Diagnostic, Diagnostics, Plan, Value};
 
-use super::Proxmox;
 use super::resources::files::Volume;
-use crate::run;
+use super::{Proxmox, run};
 
 pub const SWITCH: &str =
     "To skip the checks at plan, set `plan_checks = false` in the provider block.";

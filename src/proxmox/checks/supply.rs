@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::binding::split_list;
-use crate::run::notes;
+use crate::proxmox::run::notes;
 
 #[derive(Clone, Copy, Serialize)]
 pub enum Supply<'a> {
