@@ -5,12 +5,12 @@ use std::io::Write;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use pve::api::{Fields, Request};
+use pve::ids::split_list;
 use serde_json::Value as Json;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{Connection, without_switch};
 use crate::proxmox::Proxmox;
-use crate::proxmox::binding::split_list;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,15 +2,14 @@
 
 use futures::future::join_all;
 use pve::api::{Fields, Result};
-use pve::ssh::{Destination, WriteAccess};
+use pve::ids::split_list;
+use pve::ssh::{Destination, QM, WriteAccess};
 use serde_json::Value as Json;
 
 use super::report::Report;
 use crate::proxmox::Proxmox;
-use crate::proxmox::binding::split_list;
 use crate::proxmox::checks::Need;
-use crate::proxmox::resources::files::Volume;
-use crate::proxmox::resources::vm::QM;
+use crate::proxmox::storage::Volume;
 
 /// Each type of content, and what a node cannot hold without it.
 const CONTENTS: [(&str, &str); 6] = [

@@ -3,18 +3,20 @@
 //! A type lists what its change needs. A certain failure is an error at the attribute, a doubt is
 //! a warning, and each says how to fix it.
 
+mod filtered;
 mod lacks;
 mod ssh;
 mod supply;
 mod verdict;
 
+pub use filtered::warn_if_filtered;
 pub use ssh::likely_vmid;
 pub use supply::{Access, PlannedAccess, Supply};
 pub use verdict::{Finding, Need};
 
 use tfplugin::{Diagnostic, Diagnostics, Plan, Value};
 
-use super::resources::files::Volume;
+use super::storage::Volume;
 use super::{Proxmox, run};
 
 pub const SWITCH: &str =

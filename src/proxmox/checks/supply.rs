@@ -2,11 +2,11 @@
 //! makes good is a doubt, and no error.
 
 use pve::api::Fields;
+use pve::ids::split_list;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::binding::split_list;
 use crate::proxmox::run::notes;
 
 #[derive(Clone, Copy, Serialize)]

@@ -2,12 +2,12 @@
 
 use futures::future::{BoxFuture, join_all};
 use pve::api::{Fields, Result};
+use pve::ids::split_list;
 
 use super::Needs;
 use super::supply::{Supply, is_supplied};
 use crate::proxmox::Proxmox;
-use crate::proxmox::binding::split_list;
-use crate::proxmox::resources::files::Volume;
+use crate::proxmox::storage::Volume;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Need {

@@ -2,10 +2,9 @@
 
 use client_base::tls::Pem;
 use pve::api::{Credentials, Settings, TaskWarnings, Trust};
+use pve::ids::split_list;
 use tfplugin::{Attr, Diagnostic, FromEnvironment, Value, notify};
 use url::Url;
-
-use crate::proxmox::binding::split_list;
 
 pub fn attributes() -> Vec<Attr> {
     vec![

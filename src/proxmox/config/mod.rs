@@ -15,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::Proxmox;
 use super::checks::{self, PlannedAccess};
-use super::resources::files::Ledger;
 
 pub struct ProviderBlock;
 
@@ -102,11 +101,9 @@ impl Proxmox {
         Ok(Self {
             cluster: Opaque::new(Cluster::new(api.clone())),
             ssh: Opaque::new(ssh::client(&config["ssh"], &api)?),
-            files: Opaque::new(Ledger::new(config["tmp_dir"].filled().map(Into::into))),
             api,
-            firewall_indexes: Opaque::new(Default::default()),
-            reservations: Default::default(),
-            templates: Opaque::new(Default::default()),
+            tmp_dir: config["tmp_dir"].filled().map(Into::into),
+            memory: Default::default(),
             plan_checks: config["plan_checks"].as_bool().unwrap_or(true),
             random_vm_ids: config["random_vm_ids"].is_true().then_some(ids),
         })

@@ -9,7 +9,7 @@ use pve::api::{self, Error, Options, Request, Task};
 use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
-use super::{stranded, timeout};
+use super::{Reservations, stranded, timeout};
 use crate::proxmox::Proxmox;
 
 const MOST_LOST_RACES: u32 = 100;
@@ -167,14 +167,14 @@ impl Proxmox {
         } else if !claim.is_marked_clone && !self.cluster.is_vmid_free(guest.vmid).await? {
             return Err(self.id_in_use(&guest).await.into());
         }
-        self.reservations.take(guest.vmid);
+        self.shared::<Reservations>().take(guest.vmid);
         let (mut lost_races, mut lost_replies, mut tries) = (0, 0, 1);
         let mut strandings = 0;
         let locks_first = guest.kind == Kind::Lxc || claim.source.is_none();
         loop {
             if let Some(report) = claim
                 .source
-                .and_then(|it| self.reservations.stranding_of(it))
+                .and_then(|it| self.shared::<Reservations>().stranding_of(it))
             {
                 return Err(report.into());
             }
@@ -277,7 +277,8 @@ impl Proxmox {
         }
         let report = stranded::report(guest, claim.source, cause);
         if let Some(source) = claim.source {
-            self.reservations.note_stranding(source, report.clone());
+            self.shared::<Reservations>()
+                .note_stranding(source, report.clone());
         }
         if claim.fixed_id || claim.source.is_some() || !may_go_on {
             return Err(report.into());

@@ -40,7 +40,7 @@ impl Templates {
 impl Proxmox {
     /// Call after a write to any guest, since it may be a template.
     pub(super) fn forget_template(&self, guest: &Guest) {
-        self.templates.slots().remove(&guest.vmid);
+        self.shared::<Templates>().slots().remove(&guest.vmid);
     }
 
     /// The source that `planned` names, if it names one.
@@ -57,7 +57,12 @@ impl Proxmox {
             .unwrap_or(planned["node_name"].text())
             .to_owned();
         let guest = Guest { kind, vmid, node };
-        let slot = self.templates.slots().entry(vmid).or_default().clone();
+        let slot = self
+            .shared::<Templates>()
+            .slots()
+            .entry(vmid)
+            .or_default()
+            .clone();
         let mut remembered = slot.lock().await;
         if let Some((since, source)) = &*remembered
             && since.elapsed() < TEMPLATE_MEMORY

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use pve::api::{self, Options};
+use pve::ids::split_list;
 use tfplugin::{Attr, Value};
 
 use super::settings::{Declare, Slot};
-use crate::proxmox::binding::{Bind, split_list, trimmed_text};
-use crate::proxmox::text::not_zero;
+use crate::proxmox::object::binding::{Bind, trimmed_text};
+use crate::proxmox::object::text::not_zero;
 
 const OPTIONS: &[&str] = &["VM.Config.Options"];
 const MAX_DESCRIPTION_CHARS: usize = 8192;
@@ -36,6 +37,13 @@ pub fn vm_id(doc: &'static str) -> Attr {
         Some(-1 | 100..=999_999_999) => Ok(()),
         _ => Err("must be between 100 and 999999999".into()),
     })
+}
+
+pub fn pool_id(doc: &'static str) -> Attr {
+    Attr::string("pool_id", doc).matching(
+        r"[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+){0,2}",
+        "made of letters, digits, `.`, `_` and `-`, nested with `/` at most three deep",
+    )
 }
 
 pub fn seconds(name: &'static str, default: i64, doc: &'static str) -> Attr {

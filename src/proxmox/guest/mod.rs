@@ -6,6 +6,7 @@ pub mod cloning;
 pub mod common;
 mod destroy;
 pub mod job;
+mod of_guest;
 mod placement;
 mod recorded;
 mod removal;
@@ -21,6 +22,7 @@ use tfplugin::Value;
 
 pub use claim::{Claim, Marker, Remains, own};
 pub use destroy::Teardown;
+pub use of_guest::OfGuest;
 pub use placement::{Placement, plan_node, plan_pool};
 pub use recorded::{guest_in, replaced_by_stranger};
 pub use sighting::{Moment, is_routable};

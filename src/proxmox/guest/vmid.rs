@@ -59,7 +59,7 @@ impl Reservations {
 /// Notes that the plan makes a guest with its `vm_id`, be it in place of another.
 pub fn announce_id(pve: Option<&Proxmox>, planned: &Value) {
     if let (Some(pve), Some(Ok(vmid))) = (pve, planned["vm_id"].as_int().map(u32::try_from)) {
-        pve.reservations.announce(vmid);
+        pve.shared::<Reservations>().announce(vmid);
     }
 }
 
@@ -69,7 +69,9 @@ impl Proxmox {
         if let Some(range) = &self.random_vm_ids {
             for _ in 0..MOST_CANDIDATES {
                 let vmid = rand::random_range(range.clone());
-                if self.reservations.take(vmid) && self.cluster.is_vmid_free(vmid).await? {
+                if self.shared::<Reservations>().take(vmid)
+                    && self.cluster.is_vmid_free(vmid).await?
+                {
                     return Ok(vmid);
                 }
             }
@@ -84,7 +86,7 @@ impl Proxmox {
             bail!("Proxmox suggested no id");
         };
         for vmid in (first..=u32::MAX).take(MOST_CANDIDATES) {
-            if !self.reservations.take(vmid) {
+            if !self.shared::<Reservations>().take(vmid) {
                 continue;
             }
             if vmid == first

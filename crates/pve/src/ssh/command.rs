@@ -6,13 +6,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::StreamExt;
 use futures::future::BoxFuture;
-use futures::{StreamExt, stream};
+use futures::stream::{self, BoxStream};
 use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
 
 use super::connection::Connection;
-use super::{Client, Content, Error};
+use super::{Client, Error, quote};
 
 /// Of each output stream, at most this much of the end is kept.
 const MAX_OUTPUT: usize = 1 << 20;
@@ -32,6 +33,9 @@ pub struct Output {
     /// How the connection was lost, if it was.
     pub loss: Option<String>,
 }
+
+/// The bytes of a file. An error in it abandons the upload.
+pub type Content = BoxStream<'static, std::io::Result<Bytes>>;
 
 impl Output {
     /// Whether sudo is missing or said no, so that the program never ran. Scripts ask for
@@ -237,22 +241,6 @@ fn command_line(argv: &[&str]) -> String {
         .map(|argument| quote(argument))
         .collect::<Vec<_>>()
         .join(" ")
-}
-
-/// fish reads a backslash as an escape even between single quotes, so backslashes, like single
-/// quotes, go between double quotes.
-pub fn quote(argument: &str) -> String {
-    if !argument.is_empty()
-        && argument
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "_-./:".contains(c))
-    {
-        return argument.to_owned();
-    }
-    let inner = argument
-        .replace('\'', r#"'"'"'"#)
-        .replace('\\', r#"'"\\"'"#);
-    format!("'{inner}'")
 }
 
 #[cfg(test)]

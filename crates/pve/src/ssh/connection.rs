@@ -10,13 +10,24 @@ use russh::Channel;
 use russh::client::Msg;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
+use super::Error;
 use super::sftp::Sftp;
 use super::transport::Session;
-use super::{Error, Login};
 
 /// sshd allows ten sessions on a connection by default. One is SFTP's, and one is left spare
 /// because sshd frees a session a moment after we have seen it close.
 const MAX_COMMANDS: usize = 8;
+
+/// Who is logged in where, and with what.
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub node: String,
+    pub user: String,
+    /// `user@host:port`, and the jump hosts before it.
+    pub route: String,
+    /// The key or method that was accepted.
+    pub credential: String,
+}
 
 pub struct Connection {
     pub login: Login,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use russh::keys::PrivateKey;
 use russh::keys::agent::AgentIdentity;
 
-use super::route::Hop;
+use super::hop::Hop;
 use super::{Settings, keys};
 
 /// Long enough to touch a hardware key or confirm in an agent.

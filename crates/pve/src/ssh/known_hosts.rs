@@ -10,10 +10,9 @@ use russh::keys::ssh_key::known_hosts::{Entry, HostPatterns, Marker};
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey};
 use wildmatch::WildMatch;
 
-use super::command::quote;
+use super::hop::Hop;
 use super::host_options::Strictness;
-use super::keys;
-use super::route::Hop;
+use super::{keys, quote};
 
 /// What the `known_hosts` files hold for one host and port.
 pub struct KnownHost {

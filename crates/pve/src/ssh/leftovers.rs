@@ -6,11 +6,10 @@
 use std::sync::{LazyLock, PoisonError};
 
 use regex_lite::Regex;
-use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::StatusCode;
 
-use super::sftp::{self, Sftp, is_status};
+use super::sftp::{Sftp, Writer, is_status};
 
 /// Longer than a source or a storage may stall before its upload fails.
 const ABANDONED_AFTER_SECONDS: u32 = 600;
@@ -19,30 +18,6 @@ static DRAFT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^\.upload-[0-9a-f]{32}(?:-(?<boot>[0-9a-f]{32})-(?<pid>[0-9]+))?$")
         .expect("the pattern is valid")
 });
-
-/// The process that serves an SFTP session.
-pub struct Writer {
-    /// Tells this machine, since its last start, from others that share the storage.
-    boot: String,
-    pid: u32,
-}
-
-impl Writer {
-    /// `None` where `/proc` is out of sight, or hides other users' processes.
-    pub async fn behind(session: &RawSftpSession) -> Option<Self> {
-        let (boot, own, first) = tokio::join!(
-            sftp::read_short(session, "/proc/sys/kernel/random/boot_id"),
-            session.readlink("/proc/self"),
-            session.stat("/proc/1"),
-        );
-        first.ok()?;
-        let boot = uuid::Uuid::try_parse_ascii(boot?.trim_ascii()).ok()?;
-        Some(Self {
-            boot: boot.simple().to_string(),
-            pid: own.ok()?.files.first()?.filename.parse().ok()?,
-        })
-    }
-}
 
 impl Sftp {
     pub fn draft_name(&self) -> String {

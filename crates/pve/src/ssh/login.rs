@@ -8,8 +8,9 @@ use russh::keys::{HashAlg, PrivateKeyWithHashAlg, PublicKey};
 
 use super::connection::Connection;
 use super::credentials::{self, Credential, OFFER_TIMEOUT};
+use super::hop::{self, Hop};
 use super::proof::Inquiry;
-use super::route::{self, Hop, Route, UserConfig};
+use super::route::{self, Route, UserConfig};
 use super::transport::{self, Failure, Session};
 use super::{Directory, Error, Login, Settings, keys};
 
@@ -47,7 +48,7 @@ pub async fn log_in(
         &file.unwrap_or_default(),
         node,
         located.as_deref(),
-        &route::local_user(),
+        &hop::local_user(),
     );
 
     let has_credential = settings.agent

@@ -2,9 +2,9 @@
 
 use futures::{StreamExt, stream};
 
-use super::command::{any_file_in, grant_sudo, quote};
+use super::command::{any_file_in, grant_sudo};
 use super::connection::Connection;
-use super::{Client, Destination, Error};
+use super::{Client, Destination, Error, quote};
 
 /// The answers carry a prefix because a login script may print something too.
 const MAY_RUN: &str = r#"if [ "$(id -u)" = 0 ] || sudo -n -l -- "$@" >/dev/null 2>&1; then echo may:yes; else echo may:no; fi"#;

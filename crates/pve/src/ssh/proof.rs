@@ -8,9 +8,10 @@ use futures::{StreamExt, stream};
 use tokio::sync::OnceCell;
 
 use super::connection::Connection;
+use super::hop::Hop;
 use super::marks::{MACHINE_ID_FILE, Marks, RSA_KEY_FILE, Verdict};
 use super::peek::Vantage;
-use super::route::{Doubt, Hop, same_address};
+use super::route::{Doubt, same_address};
 use super::transport::{Failure, Session};
 use super::{Directory, Settings, sftp};
 

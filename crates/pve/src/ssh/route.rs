@@ -6,20 +6,12 @@ use std::path::{Path, PathBuf};
 
 use ssh2_config::{HostParams, ParseRule, SshConfig};
 
+use super::hop::Hop;
 use super::host_options::{HostOptions, Strictness};
 use super::{Settings, config_text};
 
 /// Bounds a `ProxyJump` that leads back to itself.
 const MAX_JUMP_DEPTH: usize = 4;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Hop {
-    pub user: String,
-    pub host: String,
-    pub port: u16,
-    pub identity_files: Vec<PathBuf>,
-    pub options: HostOptions,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
@@ -37,19 +29,6 @@ pub enum Doubt {
     Address,
     /// They agree, but the file looks for the address behind a jump host.
     Network,
-}
-
-impl fmt::Display for Hop {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self {
-            user, host, port, ..
-        } = self;
-        if host.contains(':') {
-            write!(f, "{user}@[{host}]:{port}")
-        } else {
-            write!(f, "{user}@{host}:{port}")
-        }
-    }
 }
 
 impl fmt::Display for Route {
@@ -213,12 +192,6 @@ impl UserConfig {
         }
         hops
     }
-}
-
-pub fn local_user() -> String {
-    std::env::var("USER")
-        .or_else(|_| std::env::var("USERNAME"))
-        .unwrap_or_else(|_| "root".into())
 }
 
 /// The routes to try, in order: the settings completed by the user's file, then the settings

@@ -9,7 +9,6 @@ use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
 
-use super::leftovers::Writer;
 use super::pulse::Pulse;
 
 pub const ATOMIC_RENAME: &str = "posix-rename@openssh.com";
@@ -29,6 +28,30 @@ pub struct Sftp {
     pub writer: Option<Writer>,
     /// The directories that have been searched for leftovers.
     pub cleared: Mutex<HashSet<String>>,
+}
+
+/// The process that serves an SFTP session.
+pub struct Writer {
+    /// Tells this machine, since its last start, from others that share the storage.
+    pub boot: String,
+    pub pid: u32,
+}
+
+impl Writer {
+    /// `None` where `/proc` is out of sight, or hides other users' processes.
+    pub async fn behind(session: &RawSftpSession) -> Option<Self> {
+        let (boot, own, first) = tokio::join!(
+            read_short(session, "/proc/sys/kernel/random/boot_id"),
+            session.readlink("/proc/self"),
+            session.stat("/proc/1"),
+        );
+        first.ok()?;
+        let boot = uuid::Uuid::try_parse_ascii(boot?.trim_ascii()).ok()?;
+        Some(Self {
+            boot: boot.simple().to_string(),
+            pid: own.ok()?.files.first()?.filename.parse().ok()?,
+        })
+    }
 }
 
 impl Sftp {

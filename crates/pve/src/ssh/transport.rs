@@ -13,9 +13,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_socks::tcp::Socks5Stream;
 
+use super::hop::Hop;
 use super::known_hosts::{Accepted, KnownHost};
 use super::pulse::{CLOSED, Pulse};
-use super::route::Hop;
 use super::{Settings, keys};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(15);

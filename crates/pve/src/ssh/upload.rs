@@ -6,16 +6,15 @@
 
 use std::sync::Arc;
 
-use bytes::{BufMut, Bytes};
-use futures::stream::{self, BoxStream};
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use bytes::BufMut;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use russh_sftp::client::error::Error as SftpError;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 
 use super::command::begun;
 use super::connection::Connection;
 use super::sftp::{ATOMIC_RENAME, REPLY_TIMEOUT_SECONDS, Sftp, is_status};
-use super::{Client, Error};
+use super::{Client, Content, Error};
 
 /// Writes on their way at once: enough to fill sshd's 2 MiB window twice.
 const BYTES_IN_FLIGHT: usize = 4 << 20;
@@ -27,9 +26,6 @@ else exec sudo -n /usr/bin/tee "$2" >/dev/null; fi"#;
 
 const OWNER_WRITES: u32 = 0o200;
 const CHMOD: &str = r#"chmod "$@" 2>/dev/null || LC_ALL=C exec sudo -n chmod "$@""#;
-
-/// The bytes of a file. An error in it abandons the upload.
-pub type Content = BoxStream<'static, std::io::Result<Bytes>>;
 
 pub struct Destination {
     /// An absolute path.

@@ -7,7 +7,7 @@ use tfplugin::{Attr, Diagnostic, Kind, Value, join_path};
 
 use super::declare::{Edit, Setting, Slot};
 use super::slots;
-use crate::proxmox::binding::{self, Binding};
+use crate::proxmox::object::binding::{self, Binding};
 
 /// One attribute or device that is written.
 #[derive(Clone, Debug)]

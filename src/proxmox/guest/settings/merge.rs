@@ -4,7 +4,7 @@ use tfplugin::{Attr, Kind, Value, join_path, plan_attribute};
 
 use super::declare::{Setting, Slot};
 use super::{Record, slots};
-use crate::proxmox::binding;
+use crate::proxmox::object::binding;
 
 /// Where the values come from that the configuration leaves out.
 #[derive(Clone, Copy, PartialEq)]

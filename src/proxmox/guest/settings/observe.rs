@@ -5,7 +5,7 @@ use tfplugin::{Attr, Value};
 
 use super::declare::{Setting, Slot};
 use super::slots;
-use crate::proxmox::binding;
+use crate::proxmox::object::binding;
 
 /// `prior` as the options have it now. Only the blocks that `prior` holds are read, so that a
 /// clone's inheritance and disks attached by hand stay out of the state; with `everything`, as

@@ -4,7 +4,7 @@ use pve::api::Options;
 use tfplugin::{Attr, Kind, Value};
 
 use super::declare::{Setting, Slot};
-use crate::proxmox::binding::Binding;
+use crate::proxmox::object::binding::Binding;
 
 pub fn is_single(block: &Attr) -> bool {
     matches!(block.kind, Kind::Block { max: 1, .. })

@@ -1,0 +1,120 @@
+//! `proxmox_acl`
+
+use anyhow::Result;
+use async_trait::async_trait;
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+
+use super::fields::{plain_name, user_id};
+use super::grant::{Grant, Subject, path_attribute, role_attribute};
+use super::supply;
+use crate::proxmox::Proxmox;
+use crate::proxmox::object::{fill, parse};
+
+const HOLDERS: [(&str, &str); 3] = [
+    ("user", "user_id"),
+    ("group", "group_id"),
+    ("token", "token_id"),
+];
+
+pub struct Acl;
+
+/// Its kind, and the attribute that names it.
+fn holder(acl: &Value) -> (&'static str, &'static str) {
+    let holder = HOLDERS.iter().find(|(_, name)| !acl[*name].is_null());
+    *holder.unwrap_or(&HOLDERS[0])
+}
+
+fn grant(acl: &Value) -> Grant<'_> {
+    let (kind, name) = holder(acl);
+    let id = acl[name].text();
+    Grant::new(Subject { kind, id }, acl)
+}
+
+fn with_id(acl: &Value) -> Value {
+    let id = fill("{path}?{user_id}{group_id}{token_id}?{role_id}", acl);
+    acl.clone().with("id", id)
+}
+
+#[async_trait]
+impl Resource<Proxmox> for Acl {
+    fn schema(&self) -> Schema {
+        Schema::new(
+            "Grants a role on a path to one user, group or API token.",
+            vec![
+                Attr::string("id", "`<path>?<user, group or token>?<role>`").read_only(),
+                path_attribute().replaces(),
+                role_attribute().replaces(),
+                Attr::bool("propagate", "Whether the role also applies below the path.")
+                    .computed()
+                    .default(true),
+                user_id("The user who gets the role.").replaces(),
+                plain_name(Attr::string("group_id", "The group that gets the role.")).replaces(),
+                Attr::string("token_id", "The API token that gets the role.")
+                    .matching(
+                        r"[^\s:/]+@[A-Za-z][A-Za-z0-9._-]+![A-Za-z][A-Za-z0-9._-]+",
+                        "a token's id, `user@realm!name`, without its secret",
+                    )
+                    .replaces(),
+            ],
+        )
+        .import_id("`<path>?<user, group or token>?<role>`")
+    }
+
+    fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
+        let holders = HOLDERS.map(|(_, name)| &config[name]);
+        let given = holders
+            .iter()
+            .filter(|holder| holder.as_str().is_some())
+            .count();
+        if given > 1 || holders.iter().all(|holder| holder.is_null()) {
+            let detail = "Set exactly one of `user_id`, `group_id` and `token_id`.";
+            diagnostics.error("", "A grant has one holder", detail);
+        }
+    }
+
+    async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+        let Some(pve) = pve.filter(|_| plan.writes()) else {
+            return Ok(());
+        };
+        let planned = plan.planned.clone();
+        if planned["path"].is_known() {
+            grant(&planned)
+                .check(pve, plan, |attribute| attribute)
+                .await?;
+        }
+        let (kind, name) = holder(&planned);
+        supply::of_grant(pve, plan, kind, &planned[name], &planned).await;
+        Ok(())
+    }
+
+    async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        grant(&apply.planned).give(pve).await?;
+        apply.state = with_id(&apply.planned);
+        Ok(())
+    }
+
+    async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+        let prior = refresh.prior.clone();
+        let propagate = grant(&prior).read(pve, refresh).await?;
+        Ok(propagate.map(|propagate| with_id(&prior).with("propagate", propagate)))
+    }
+
+    async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        grant(&apply.planned).give(pve).await
+    }
+
+    async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        grant(&apply.prior).revoke(pve).await
+    }
+
+    async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
+        let acl = parse("{path}?{holder}?{role_id}", id)?;
+        let holder = acl["holder"].clone();
+        let name = match holder.text().rsplit_once('@') {
+            Some((_, realm)) if realm.contains('!') => "token_id",
+            Some(_) => "user_id",
+            None => "group_id",
+        };
+        Ok(acl.with(name, holder))
+    }
+}

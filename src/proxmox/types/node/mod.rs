@@ -1,0 +1,5 @@
+//! A node's own settings.
+
+mod settings;
+
+pub use settings::register;

@@ -1,0 +1,166 @@
+//! `proxmox_virtual_environment_time` and `_dns`. Destroying either leaves the node as it is.
+
+use std::net::IpAddr;
+
+use chrono::{DateTime, FixedOffset, SecondsFormat};
+use pve::api::Options;
+use tfplugin::{Attr, Diagnostics, Provider, Schema, Value};
+
+use crate::proxmox::Proxmox;
+use crate::proxmox::object::binding::{Bind, trimmed_text};
+use crate::proxmox::object::text::not_zero;
+use crate::proxmox::object::{Crud, Destroy, Update, fill, parse, segments};
+
+const SERVER_KEYS: [&str; 3] = ["dns1", "dns2", "dns3"];
+
+pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
+    provider
+        .resource(&["proxmox_virtual_environment_time"], time())
+        .resource(&["proxmox_virtual_environment_dns"], dns())
+}
+
+fn settings(doc: &'static str, own: Vec<Attr>) -> Crud {
+    let mut attributes = vec![
+        Attr::legacy_id("The node's name, with a suffix."),
+        Attr::string("node_name", "The node.").required().replaces(),
+    ];
+    attributes.extend(own);
+    Crud {
+        // A node's name has no underscore, so the stored id works too.
+        import: |id| parse("{node_name}", id.split('_').next().unwrap_or(id)),
+        update: Update::Whole,
+        destroy: Destroy::Keep,
+        needs: |settings, needs| {
+            for privilege in ["Sys.Modify", "Sys.Audit"] {
+                needs.privilege("node_name", fill("/nodes/{node_name}", settings), privilege);
+            }
+        },
+        ..Crud::new(
+            Schema::new(doc, attributes)
+                .legacy()
+                .import_id("`<node_name>`"),
+        )
+    }
+}
+
+/// The node's clock, in the zone whose own reading of it is under `key`.
+fn clock(options: &Options, key: &str) -> Option<String> {
+    let seconds = |key| options.get(key)?.parse::<i64>().ok();
+    let offset = i32::try_from(seconds(key)?.checked_sub(seconds("time")?)?).ok()?;
+    let time = DateTime::from_timestamp(seconds("time")?, 0)?
+        .with_timezone(&FixedOffset::east_opt(offset)?);
+    Some(time.to_rfc3339_opts(SecondsFormat::Secs, true))
+}
+
+fn time() -> Crud {
+    let reading = |name, key, doc| {
+        let attribute = Attr::string(name, doc).read_only().volatile().key(key);
+        attribute.custom(|options, key| clock(options, key).into(), |_, _, _| Ok(()))
+    };
+    let attributes = vec![
+        Attr::string("time_zone", "The zone, such as `Europe/Vienna` or `UTC`.")
+            .required()
+            .matching(
+                r"\s*[A-Za-z0-9_+/-]+\s*",
+                "a zone's name, such as `America/New_York`",
+            )
+            .normalized(trimmed_text)
+            .key("timezone"),
+        reading(
+            "local_time",
+            "localtime",
+            "The node's time at the last refresh, in its zone.",
+        ),
+        reading(
+            "utc_time",
+            "time",
+            "The node's time at the last refresh, in UTC.",
+        ),
+    ];
+    Crud {
+        path: |time| segments("nodes/{node_name}/time", time),
+        id: |time| fill("{node_name}_time", time),
+        ..settings(
+            "A node's time zone. Destroying this leaves it set.",
+            attributes,
+        )
+    }
+}
+
+/// Proxmox drops a fourth or a repeated server without a word.
+fn validate_servers(dns: &Value, diagnostics: &mut Diagnostics) {
+    let servers: Vec<_> = dns["servers"].strings().collect();
+    let repeats = (1..servers.len()).any(|index| servers[..index].contains(&servers[index]));
+    if repeats || dns["servers"].items().len() > SERVER_KEYS.len() {
+        diagnostics.error(
+            "servers",
+            "Invalid servers",
+            "A node takes at most three servers, each once.",
+        );
+    }
+}
+
+fn dns() -> Crud {
+    let attributes = vec![
+        Attr::string(
+            "domain",
+            "The search domain; several are separated by spaces.",
+        )
+        .required()
+        .matching(r"\s*\S[^\r\n]*\s*", "a domain, on one line")
+        .normalized(trimmed_text)
+        .validate(not_zero)
+        .key("search")
+        .unencoded(),
+        Attr::strings(
+            "servers",
+            "The addresses of up to three name servers, in order.",
+        )
+        .validate(|server| match server.text().parse::<IpAddr>() {
+            Ok(address) if !address.is_unspecified() => Ok(()),
+            _ => Err("must hold IP addresses".into()),
+        })
+        .normalized(|servers| {
+            Value::list(servers.items().iter().filter(|server| !server.is_empty()))
+        })
+        .custom(
+            |options, _| Value::list(SERVER_KEYS.iter().filter_map(|key| options.get(key))),
+            |options, _, servers| {
+                for (index, key) in SERVER_KEYS.iter().enumerate() {
+                    options.set(key, &servers[index]);
+                }
+                Ok(())
+            },
+        ),
+    ];
+    Crud {
+        path: |dns| segments("nodes/{node_name}/dns", dns),
+        id: |dns| fill("{node_name}_dns", dns),
+        validate: validate_servers,
+        // Proxmox writes every domain to resolv.conf, and reports the first.
+        reconcile: |fresh, stored| {
+            if stored["domain"].text().split_whitespace().next() == fresh["domain"].filled() {
+                fresh.set("domain", &stored["domain"]);
+            }
+        },
+        ..settings(
+            "A node's resolver settings. Destroying this leaves them set.",
+            attributes,
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_local_time_is_the_same_instant_with_the_nodes_offset() {
+        let options = Options::from_iter([("time", "1700000000"), ("localtime", "1700019800")]);
+        assert_eq!(clock(&options, "time").unwrap(), "2023-11-14T22:13:20Z");
+        assert_eq!(
+            clock(&options, "localtime").unwrap(),
+            "2023-11-15T03:43:20+05:30"
+        );
+    }
+}

@@ -1,0 +1,24 @@
+//! Pools, and what is in them.
+
+mod membership;
+mod resource;
+mod sources;
+
+use tfplugin::Provider;
+
+use crate::proxmox::Proxmox;
+use crate::proxmox::guest::OfGuest;
+
+pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
+    provider
+        .resource(&["proxmox_virtual_environment_pool"], resource::Pool)
+        .resource(
+            &[
+                "proxmox_virtual_environment_pool_membership",
+                "proxmox_pool_membership",
+            ],
+            OfGuest(membership::PoolMembership),
+        )
+        .data_source(&["proxmox_virtual_environment_pool"], sources::Pool)
+        .data_source(&["proxmox_virtual_environment_pools"], sources::Pools)
+}

@@ -1,0 +1,78 @@
+//! Which computed values a plan cannot know.
+
+use tfplugin::{Plan, Value};
+
+use super::addresses::ADDRESS_ATTRIBUTES;
+use super::volumes::disk_at;
+use super::work::{Step, Work};
+
+/// Marks as unknown the computed values that the work will change.
+pub fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
+    let changed = |name: &str| plan.planned[name] != plan.prior[name];
+    let converts = changed("template");
+    let drives = ["disk", "cdrom", "efi_disk", "tpm_state", "initialization"]
+        .into_iter()
+        .any(changed);
+    let drives_come_or_go = !work.allocations.is_empty() || !work.detached().is_empty();
+    let undecided = !plan.config.is_known();
+    let mut outdated: Vec<String> = Vec::new();
+    if restarts
+        || converts
+        || ["started", "network_device", "agent"]
+            .into_iter()
+            .any(changed)
+    {
+        outdated.extend(ADDRESS_ATTRIBUTES.map(Into::into));
+    }
+    if migrates || converts || drives_come_or_go || changed("disk") || (drives && undecided) {
+        outdated.push("volumes".into());
+    }
+    if changed("smbios") {
+        outdated.push("smbios_uuid".into());
+    }
+    let cdrom_moves = plan.planned.at("cdrom.0.interface") != plan.prior.at("cdrom.0.interface");
+    let boot_device_goes = plan.prior["boot_order"].strings().any(|device| {
+        work.steps.iter().any(|step| matches!(step, Step::Detach(gone) | Step::Configure { delete: gone, .. } if gone.iter().any(|slot| slot == device)))
+    });
+    let renewed = |device: &str| {
+        work.offline
+            .iter()
+            .chain(&work.changes)
+            .any(|change| change.name == format!("disk.{device}"))
+            && !disk_at(&plan.planned, device).is_null()
+    };
+    let keeps_devices = plan.prior["boot_order"].strings().any(renewed);
+    if plan.config["boot_order"].is_null()
+        && (cdrom_moves
+            || (boot_device_goes && !keeps_devices)
+            || (undecided && (drives || changed("network_device"))))
+    {
+        outdated.push("boot_order".into());
+    }
+    for drive in super::volumes::wanted(&plan.prior, &plan.planned) {
+        let written = match drive.path.starts_with("disk.") {
+            true => disk_at(&plan.config, drive.slot),
+            false => plan.config.at(&drive.path),
+        };
+        let edited = |field: &str| drive.block[field] != drive.prior[field];
+        let remade = edited("datastore_id")
+            || edited("file_format")
+            || edited("path_in_datastore")
+            || edited("interface")
+            || edited("type");
+        for (field, stale) in [
+            ("path_in_datastore", remade || migrates || converts),
+            ("file_format", remade),
+            ("size", edited("path_in_datastore")),
+        ] {
+            if stale && written[field].is_empty() {
+                outdated.push(format!("{}.{field}", drive.path));
+            }
+        }
+    }
+    for path in outdated {
+        if let Some(value) = plan.planned.at_mut(&path) {
+            *value = Value::Unknown;
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! The drives that a VM should have, and what each needs: allocating, moving or growing.
+
+use pve::api::Options;
+use pve::ids::{PropertyString, Unwritable};
+use tfplugin::{Diagnostic, Value};
+
+use super::drive::{self, Drive, Use};
+use super::work::{Step, Work};
+use crate::proxmox::guest::settings::Change;
+
+pub const DEFAULT_GIBIBYTES: i64 = 8;
+
+/// A block that stands for a drive.
+pub struct Wanted<'a> {
+    pub kind: Use,
+    pub slot: &'a str,
+    /// The block's path by position, and by identity.
+    pub path: String,
+    pub name: String,
+    pub block: &'a Value,
+    pub prior: &'a Value,
+}
+
+pub fn wanted<'a>(prior: &'a Value, wanted: &'a Value) -> Vec<Wanted<'a>> {
+    let mut drives = Vec::new();
+    for (index, block) in wanted["disk"].items().iter().enumerate() {
+        let slot = block["interface"].text();
+        let prior = disk_at(prior, slot);
+        drives.push(Wanted {
+            kind: Use::Disk,
+            slot,
+            path: format!("disk.{index}"),
+            name: format!("disk.{slot}"),
+            block,
+            prior,
+        });
+    }
+    for (name, kind, fixed_slot) in [
+        ("cdrom", Use::Cdrom, None),
+        ("initialization", Use::CloudInit, None),
+        ("efi_disk", Use::Firmware, Some("efidisk0")),
+        ("tpm_state", Use::Firmware, Some("tpmstate0")),
+    ] {
+        let Some(block) = wanted[name].items().first() else {
+            continue;
+        };
+        if let Some(slot) = fixed_slot.or(block["interface"].filled()) {
+            let path = format!("{name}.0");
+            drives.push(Wanted {
+                kind,
+                slot,
+                name: path.clone(),
+                path,
+                block,
+                prior: &prior[name][0],
+            });
+        }
+    }
+    drives
+}
+
+/// The `disk` block of a state or configuration for this slot, or null.
+pub fn disk_at<'a>(object: &'a Value, slot: &str) -> &'a Value {
+    object["disk"]
+        .items()
+        .iter()
+        .find(|disk| disk["interface"].text() == slot)
+        .unwrap_or(&Value::Null)
+}
+
+/// Whether the API refuses to import this volume by its id.
+pub fn needs_a_path(image: &str) -> bool {
+    image.split_once(':').is_some_and(|(_, name)| {
+        ["iso/", "vztmpl/", "snippets/", "backup/"]
+            .iter()
+            .any(|kind| name.starts_with(kind))
+    })
+}
+
+impl Wanted<'_> {
+    pub fn is_unchanged(&self) -> bool {
+        self.block == self.prior
+    }
+
+    pub fn change(&self, restarts: bool) -> Change {
+        Change {
+            path: self.path.clone(),
+            name: self.name.clone(),
+            restarts,
+            privileges: &[],
+            needs_root: false,
+        }
+    }
+
+    /// The new value of a field that differs both from the stored one and from `actual`.
+    fn edited(&self, field: &str, actual: &str) -> Option<&str> {
+        self.block[field].filled().filter(|value| {
+            !value.eq_ignore_ascii_case(actual) && *value != self.prior[field].text()
+        })
+    }
+
+    fn new_format(&self, present: &Drive) -> Option<&str> {
+        self.edited("file_format", present.format())
+            .filter(|_| present.can_change_format())
+    }
+
+    /// The slot of a drive that cannot become what is wanted, and has to be made anew.
+    pub fn outdated_slot<'a>(&'a self, options: &'a Options, planning: bool) -> Option<&'a str> {
+        let slot = if self.kind == Use::CloudInit {
+            drive::cloud_init_slot(options)?
+        } else {
+            self.slot
+        };
+        let present =
+            Drive::at(options, slot).filter(|_| drive::use_of(options, slot) == Some(self.kind))?;
+        let outdated = match (self.kind, slot) {
+            (Use::Disk, _) => {
+                let undecided = planning
+                    && self.block["path_in_datastore"].is_unknown()
+                    && !self.prior.is_null();
+                undecided || self.edited("path_in_datastore", present.path()).is_some()
+            }
+            // It is generated at each start, so making it anew loses nothing.
+            (Use::CloudInit, _) => self
+                .edited("interface", slot)
+                .or(self.edited("datastore_id", present.storage()))
+                .or(self.new_format(&present))
+                .is_some(),
+            (_, "efidisk0") => self
+                .edited("type", present.property("efitype").unwrap_or("2m"))
+                .is_some(),
+            (_, "tpmstate0") => self
+                .edited("version", present.property("version").unwrap_or("v1.2"))
+                .is_some(),
+            _ => false,
+        };
+        outdated.then_some(slot)
+    }
+
+    /// Gives a new drive its volume in `target`, or takes it out of there to be imported apart.
+    pub fn allocate(
+        &self,
+        target: &mut Options,
+        work: &mut Work,
+    ) -> Result<Option<Step>, Diagnostic> {
+        let (block, storage) = (self.block, &self.block["datastore_id"]);
+        let image = block["import_from"].filled().or(block["file_id"].filled());
+        let existing = block["path_in_datastore"].filled();
+        if storage.is_empty() && existing.is_none() && self.kind != Use::Cdrom {
+            work.refuse(
+                format!("{}.datastore_id", self.path),
+                "Invalid datastore_id",
+                format!("The drive at {} is new, and needs a storage.", self.slot),
+            );
+        }
+        let volume = match (self.kind, existing) {
+            (Use::Cdrom | Use::Unused, _) => return Ok(None),
+            (Use::CloudInit, _) => format!("{storage}:cloudinit"),
+            (Use::Firmware, _) => format!("{storage}:1"),
+            (Use::Disk, Some(path)) if path.starts_with('/') || storage.is_empty() => {
+                path.to_owned()
+            }
+            (Use::Disk, Some(path)) => format!("{storage}:{path}"),
+            (Use::Disk, None) if image.is_some() => format!("{storage}:0"),
+            (Use::Disk, None) => format!(
+                "{storage}:{}",
+                block["size"].as_int().unwrap_or(DEFAULT_GIBIBYTES)
+            ),
+        };
+        let image = image.filter(|_| existing.is_none());
+        // bpg asks for qcow2 for these; a storage without it falls back to its own format.
+        let format = block["file_format"]
+            .filled()
+            .or(block["file_id"].filled().map(|_| "qcow2"))
+            .filter(|_| existing.is_none());
+        self.edit(target, |drive| {
+            drive.set_head("file", Some(&volume))?;
+            drive.set("format", format)?;
+            drive.set("import-from", image.filter(|image| !needs_a_path(image)))
+        })?;
+        if existing.is_none() {
+            work.allocations.push((self.path.clone(), storage.clone()));
+        }
+        Ok(image
+            .filter(|image| needs_a_path(image))
+            .map(|image| Step::Import {
+                slot: self.slot.to_owned(),
+                image: image.to_owned(),
+                drive: target.remove(self.slot).unwrap_or_default(),
+            }))
+    }
+
+    pub fn relocate(&self, present: &Drive, vmid: u32, work: &mut Work) -> Option<Step> {
+        let (storage, format) = (
+            self.edited("datastore_id", present.storage()),
+            self.new_format(present),
+        );
+        if !matches!(self.kind, Use::Disk | Use::Firmware) || storage.or(format).is_none() {
+            return None;
+        }
+        if !present.belongs_to(vmid) {
+            let detail = format!(
+                "{} belongs to another guest or to the host, and a move would take it from there.",
+                present.volume()
+            );
+            work.refuse(
+                format!("{}.datastore_id", self.path),
+                "A borrowed disk cannot be moved",
+                detail,
+            );
+            return None;
+        }
+        let storage = storage.unwrap_or(present.storage());
+        work.allocations.push((self.path.clone(), storage.into()));
+        if self.slot == "tpmstate0" {
+            work.offline.push(self.change(true));
+        }
+        Some(Step::Move {
+            slot: self.slot.to_owned(),
+            storage: storage.to_owned(),
+            format: self.block["file_format"].filled().map(str::to_owned),
+        })
+    }
+
+    pub fn grow(
+        &self,
+        present: &Drive,
+        vmid: u32,
+        target: &mut Options,
+    ) -> Result<Option<Step>, Diagnostic> {
+        let larger = |size: &i64| {
+            present.property("size").is_some() && *size > present.whole_gibibytes().unwrap_or(0)
+        };
+        let Some(gibibytes) = self.block["size"].as_int().filter(larger) else {
+            return Ok(None);
+        };
+        if present.belongs_to(vmid) {
+            return Ok(Some(Step::Grow {
+                slot: self.slot.to_owned(),
+                gibibytes,
+            }));
+        }
+        // Its owner grows it. Sending the drive again makes Proxmox look up the size.
+        self.edit(target, |drive| {
+            drive.set("size", Some(&format!("{gibibytes}G")))
+        })?;
+        Ok(None)
+    }
+
+    fn edit(
+        &self,
+        target: &mut Options,
+        edit: impl FnOnce(&mut PropertyString) -> Result<(), Unwritable>,
+    ) -> Result<(), Diagnostic> {
+        target.edit(self.slot, edit).map_err(|error| {
+            Diagnostic::error(format!("Invalid {}", self.name), error.to_string()).at(&self.path)
+        })
+    }
+}
