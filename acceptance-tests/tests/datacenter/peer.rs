@@ -45,7 +45,10 @@ fn cluster() -> Sandbox {
     pve
 }
 
-/// Without digests, the order of a property string and the ways of storing nothing.
+/// What Proxmox adds by itself: a digest, an interface's place in its file, and whether the kernel has it.
+const DERIVED: [&str; 3] = ["digest", "priority", "exists"];
+
+/// Without those, the order of a property string and the ways of storing nothing.
 fn essence(value: &Value) -> Value {
     let is_blank = |value: &Value| value.is_null() || *value == "" || *value == json!([]);
     match value {
@@ -53,7 +56,7 @@ fn essence(value: &Value) -> Value {
         Value::Object(fields) => {
             let kept = fields
                 .iter()
-                .filter(|(name, value)| *name != "digest" && !is_blank(value));
+                .filter(|(name, value)| !DERIVED.contains(&name.as_str()) && !is_blank(value));
             kept.map(|(name, value)| (name.clone(), essence(value)))
                 .collect()
         }
@@ -103,7 +106,7 @@ fn bpg_leaves_the_same_cluster_and_state_and_its_state_opens_without_a_write() {
     };
     let held = server(&pve);
     for path in COMPARED {
-        compare(path, &held[path], &bpg["server"][path]);
+        compare(path, &held[path], &essence(&bpg["server"][path]));
     }
     for resource in bpg["state"]["resources"].as_array().unwrap() {
         let text = |field: &str| resource[field].as_str().unwrap();
