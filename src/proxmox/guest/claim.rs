@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use pve::api::{self, Error, Options, Request, Task};
+use pve::api::{self, Error, Options, Phrase, Request, Task};
 use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
@@ -142,17 +142,6 @@ enum Owner {
     Nobody,
 }
 
-/// A leftover volume "already exists" too, and that is no race.
-fn is_taken(error: &Error, vmid: u32) -> bool {
-    [
-        &format!(" {vmid} already exists"),
-        "config file already exists",
-        "File exists",
-    ]
-    .iter()
-    .any(|phrase| error.says(phrase))
-}
-
 impl Proxmox {
     /// Sends `request(vmid)` until it has made a guest.
     pub async fn claim(
@@ -198,11 +187,11 @@ impl Proxmox {
             let may_be_ours = lost_replies > 0
                 || progress == Progress::TaskRunning
                 || (progress == Progress::TaskEnded
-                    && !is_taken(&error, guest.vmid)
+                    && !error.is(Phrase::IdTaken(guest.vmid))
                     && !error.is_locked());
             let failure = anyhow::Error::from(error.clone()).context(format!("making {guest}"));
             let owner = match claim.marker {
-                _ if !may_be_ours => Ok(if is_taken(&error, guest.vmid) {
+                _ if !may_be_ours => Ok(if error.is(Phrase::IdTaken(guest.vmid)) {
                     Owner::Stranger
                 } else {
                     Owner::Nobody
@@ -228,7 +217,9 @@ impl Proxmox {
             let may_go_on = self.api.ensure_running().is_ok() && started.elapsed() < claim.timeout;
             match (owner, progress) {
                 (Ok(Owner::Us), Progress::Lost | Progress::Refused) => break,
-                (Ok(Owner::Us), Progress::TaskEnded) if is_taken(&error, guest.vmid) => break,
+                (Ok(Owner::Us), Progress::TaskEnded) if error.is(Phrase::IdTaken(guest.vmid)) => {
+                    break;
+                }
                 (Ok(Owner::Stranger), _) if claim.fixed_id => {
                     return Err(self.id_in_use(&guest).await.into());
                 }

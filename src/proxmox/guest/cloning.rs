@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use pve::api::{self, Options, Request};
+use pve::api::{self, Options, Phrase, Request};
 use pve::cluster::lists_storage;
 use pve::guest::{Guest, Kind, Lookup};
 use tfplugin::{Diagnostic, Value};
@@ -142,7 +142,10 @@ impl Proxmox {
                 .await;
             match outcome {
                 Err(Remains { error, guest: None })
-                    if node != source.node && error.downcast_ref().is_some_and(needs_a_detour) => {}
+                    if node != source.node
+                        && error.downcast_ref().is_some_and(|error: &api::Error| {
+                            error.is(Phrase::StorageNotOnTarget)
+                        }) => {}
                 outcome => return outcome,
             }
             node.clone_from(&source.node);
@@ -150,14 +153,4 @@ impl Proxmox {
             storage = storage.filter(|id| lists_storage(&at_home, id));
         }
     }
-}
-
-fn needs_a_detour(error: &api::Error) -> bool {
-    [
-        "uses local storage",
-        "non-shared storage",
-        "is not available on node",
-    ]
-    .iter()
-    .any(|phrase| error.says(phrase))
 }

@@ -1,7 +1,7 @@
 //! Destroying the guest that a state means, and no other.
 
 use anyhow::Result;
-use pve::api::{self, Options};
+use pve::api::{self, Options, Phrase};
 use pve::guest::Found;
 use tfplugin::Value;
 
@@ -20,10 +20,7 @@ impl Proxmox {
         teardown: impl Fn(&Found) -> Teardown,
     ) -> Result<()> {
         let is_doubtful = |error: &api::Error| {
-            // The last is what a stop or a shutdown says of a VM that has left the node.
-            error.is_uncertain()
-                || error.says("does not exist")
-                || error.says("unable to find configuration file")
+            error.is_uncertain() || error.is(Phrase::NoSuchGuest) || error.is(Phrase::GuestLeftNode)
         };
         let mut tries = 0;
         while let Some(found) = recognise().await? {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use pve::api::{self, Fields, Options, Request};
+use pve::api::{self, Fields, Options, Phrase, Request};
 use serde_json::Value as Json;
 use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
@@ -35,8 +35,7 @@ fn written_alike(attribute: &Attr, a: &Value, b: &Value) -> bool {
 
 impl Crud {
     fn proves_absence(&self, error: &api::Error) -> bool {
-        matches!(error.status(), Some(400 | 404 | 500))
-            && self.gone.iter().any(|phrase| error.says(phrase))
+        self.gone.is_some_and(|phrase| error.is(phrase))
     }
 
     /// The object's reply, or `None` on proof that it is gone.
@@ -162,7 +161,7 @@ impl Crud {
         let was_absent = matches!(self.fetch(pve, planned).await, Ok(None));
         let reply = pve.api.send(request).await;
         match &reply {
-            Err(error) if error.says("already exists") || error.says("already defined") => {
+            Err(error) if error.is(Phrase::AlreadyExists) => {
                 let detail = format!(
                     "{error}\n\nTo manage it, import it by its id, which has the form {}:\n\n  \
                      terraform import <address> '<id>'",

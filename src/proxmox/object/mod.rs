@@ -6,7 +6,7 @@
 //!     id: |group| fill("{group_id}", group),
 //!     import: |id| parse("{group_id}", id),
 //!     create: Create::InParent("groupid"),
-//!     gone: &["does not exist"],
+//!     gone: Some(Phrase::NoSuchGroupOrRole),
 //!     needs: |_, needs| needs.privilege("group_id", "/access/groups", "Group.Allocate"),
 //!     ..Crud::new(schema)
 //! }
@@ -22,7 +22,7 @@ mod template;
 pub mod text;
 
 use anyhow::{Result, bail};
-use pve::api::Options;
+use pve::api::{Options, Phrase};
 use serde_json::Value as Json;
 use tfplugin::{Diagnostic, Diagnostics, Schema, Value};
 
@@ -73,8 +73,8 @@ pub struct Crud {
     pub create: Create,
     pub update: Update,
     pub destroy: Destroy,
-    /// Parts of Proxmox's errors that prove the object absent. Nothing else does.
-    pub gone: &'static [&'static str],
+    /// The error that proves the object absent. Nothing else does.
+    pub gone: Option<Phrase<'static>>,
     /// What a create or update needs. Not called while the path has unknown parts.
     /// A `node_name` is checked anyway.
     pub needs: fn(&Value, &mut Needs),
@@ -108,7 +108,7 @@ impl Crud {
             create: Create::Singleton,
             update: Update::Changes,
             destroy: Destroy::Delete,
-            gone: &[],
+            gone: None,
             needs: |_, _| {},
             validate: |_, _| {},
             options: Options::from_reply,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use pve::api::{self, Fields, Request};
+use pve::api::{self, Fields, Phrase, Request};
 use pve::cluster::Memo;
 use pve::ids::split_list;
 use serde_json::Value as Json;
@@ -141,7 +141,7 @@ impl Volume {
     }
 
     fn has_lost_its_storage(&self, error: &api::Error) -> bool {
-        error.says(&format!("storage '{}' does not exist", self.storage))
+        error.is(Phrase::NoSuchStorage(&self.storage))
     }
 
     /// Why the listing would leave the file out even if it were there.

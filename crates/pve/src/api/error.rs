@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Phrase;
 use crate::ids::Unwritable;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -51,13 +52,13 @@ impl Error {
         }
     }
 
-    /// Whether Proxmox's own text, of a reply or a task, contains `phrase`. It has no error codes.
-    pub fn says(&self, phrase: &str) -> bool {
+    /// Whether Proxmox said so itself, in a reply or as the outcome of a task.
+    pub fn is(&self, phrase: Phrase) -> bool {
         match self {
-            Self::Refused { message, .. }
-            | Self::TaskFailed {
-                status: message, ..
-            } => message.contains(phrase),
+            Self::Refused {
+                status, message, ..
+            } => phrase.is_in(Some(*status), message),
+            Self::TaskFailed { status, .. } => phrase.is_in(None, status),
             _ => false,
         }
     }
@@ -84,12 +85,7 @@ impl Error {
 
     /// The call did all that comes before its task, and the task never ran.
     pub fn is_without_worker(&self) -> bool {
-        let phrases = [
-            "start worker failed",
-            "starting worker failed",
-            "unable to fork worker",
-        ];
-        self.status() == Some(500) && phrases.iter().any(|phrase| self.says(phrase))
+        self.status().is_some() && self.is(Phrase::NoWorker)
     }
 
     /// The request arrived, or may have, and its outcome is not known.
@@ -99,13 +95,11 @@ impl Error {
 
     /// The work was not begun because someone else held a lock.
     pub fn is_locked(&self) -> bool {
-        (self.says("can't lock file") && self.says("got timeout"))
-            || self.says("got lock request timeout")
-            || self.says("is locked (")
+        self.is(Phrase::Locked)
     }
 
     /// The configuration changed since its digest was read, and nothing was written.
     pub fn is_stale(&self) -> bool {
-        self.says("checksum mismatch (file change") || self.says("detected modified configuration")
+        self.is(Phrase::Stale)
     }
 }

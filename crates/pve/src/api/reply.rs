@@ -207,7 +207,7 @@ mod tests {
             let head = format!("HTTP/1.1 {reply}").leak();
             let error = read(head, false).await.unwrap_err();
             assert_eq!(!error.is_uncertain(), is_refusal, "{reply}: {error}");
-            assert!(is_refusal || !error.says("does not exist"));
+            assert!(is_refusal || !error.is(crate::api::Phrase::NoSuchGuest));
         }
     }
 

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use serde_json::Value as Json;
 
 use super::Cluster;
-use crate::api::{Fields, Request, Result};
+use crate::api::{Fields, Phrase, Request, Result};
 
 const READS_AT_ONCE: usize = 8;
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
@@ -54,7 +54,7 @@ impl Cluster {
                     .send(Request::get(["pools"]).param("poolid", &id))
                     .await
                 {
-                    Err(error) if error.says("does not exist") => Ok(None),
+                    Err(error) if error.is(Phrase::NoSuchPool) => Ok(None),
                     reply => reply.map(|reply| Some((id, reply[0].clone()))),
                 }
             })
@@ -110,7 +110,7 @@ impl Cluster {
             .param(kind, member);
         self.edit_members(
             request.maybe("allow-move", may_move.then_some(1)),
-            "is already a pool member",
+            Phrase::AlreadyInPool,
         )
         .await
     }
@@ -120,17 +120,17 @@ impl Cluster {
             .param("poolid", pool)
             .param(kind, member)
             .flag("delete", true);
-        match self.edit_members(request, "is not a pool member").await {
-            Err(error) if error.says(&format!("pool '{pool}' does not exist")) => Ok(()),
+        match self.edit_members(request, Phrase::NotInPool).await {
+            Err(error) if error.is(Phrase::NoSuchPool) => Ok(()),
             outcome => outcome,
         }
     }
 
-    async fn edit_members(&self, request: Request, already_so: &str) -> Result<()> {
+    async fn edit_members(&self, request: Request, already_so: Phrase<'_>) -> Result<()> {
         let outcome = self.api.run(request.repeatable(), LOCK_PATIENCE).await;
         self.forget_pools();
         outcome.or_else(|error| {
-            if error.says(already_so) {
+            if error.is(already_so) {
                 Ok(())
             } else {
                 Err(error)

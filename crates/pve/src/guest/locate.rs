@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow, bail};
 use futures::future::BoxFuture;
 
 use super::{Guest, Kind};
-use crate::api::{self, Fields, Options, Request};
+use crate::api::{self, Fields, Options, Phrase, Request};
 use crate::cluster::Cluster;
 
 /// A guest and its options, with pending changes merged in.
@@ -81,7 +81,7 @@ impl Cluster {
                 }
             }
             Err(match failure {
-                Some(error) if !error.is_forbidden() && !error.says("does not exist") => {
+                Some(error) if !error.is_forbidden() && !error.is(Phrase::NoSuchGuest) => {
                     anyhow!(
                         "{error}\n\n{believed} still exists, but its node did not answer. Nothing was changed."
                     )
@@ -110,7 +110,7 @@ impl Cluster {
             .await
         {
             Ok(_) => Ok(true),
-            Err(error) if error.says("already exists") => Ok(false),
+            Err(error) if error.is(Phrase::AlreadyExists) => Ok(false),
             Err(error) => Err(error),
         }
     }

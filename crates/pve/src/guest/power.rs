@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use futures::future::BoxFuture;
 
 use super::{Guest, Kind};
-use crate::api::{self, Fields, Request};
+use crate::api::{self, Fields, Phrase, Request};
 use crate::cluster::Cluster;
 
 /// What Proxmox needs beyond a shutdown's own time limit to force it and end the task.
@@ -97,10 +97,10 @@ impl Cluster {
             match outcome {
                 // Someone else, or our own first try, got there first.
                 Err(error)
-                    if error.says(if running {
-                        "already running"
+                    if error.is(if running {
+                        Phrase::AlreadyRunning
                     } else {
-                        "not running"
+                        Phrase::NotRunning
                     }) => {}
                 outcome => outcome?,
             }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use pve::api::Options;
+use pve::api::{Options, Phrase};
 use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
 use super::fields::{NEVER, date, expiration_date, note, plain_name, seconds, user_id};
@@ -110,7 +110,7 @@ pub fn user() -> Account {
         update: Update::Blanks,
         // Whoever administers only some groups is judged by this parameter.
         always: &["groups"],
-        gone: &["no such user"],
+        gone: Some(Phrase::NoSuchUser),
         needs: user_needs,
         options: |reply| {
             let mut options = Options::from_reply(reply);
@@ -146,7 +146,7 @@ pub fn group() -> Account {
         import: |id| parse("{group_id}", id),
         create: Create::InParent("groupid"),
         update: Update::Blanks,
-        gone: &["' does not exist"],
+        gone: Some(Phrase::NoSuchGroupOrRole),
         needs: |_, needs| needs.privilege("group_id", "/access/groups", "Group.Allocate"),
         ..Crud::new(schema.legacy().import_id("`<group_id>`"))
     };

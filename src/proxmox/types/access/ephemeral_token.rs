@@ -4,11 +4,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use pve::api::{Error, Request};
+use pve::api::{Error, Phrase, Request};
 use tfplugin::{Attr, Diagnostic, Ephemeral, Private, Query, Schema, Value};
 
 use super::fields::{date, note, token_name, user_id};
-use super::token::{GONE, ID, PATH, credential, lost_its_user};
+use super::token::{ID, PATH, credential, lost_its_user};
 use crate::proxmox::Proxmox;
 use crate::proxmox::object::{fill, segments};
 
@@ -80,7 +80,9 @@ impl Ephemeral<Proxmox> for EphemeralToken {
             query.private.set(OPEN_TOKEN, token.to_json());
         }
         let reply = match reply {
-            Err(error) if error.says("no such user") || lost_its_user(pve, user, &error).await => {
+            Err(error)
+                if error.is(Phrase::NoSuchUser) || lost_its_user(pve, user, &error).await =>
+            {
                 let detail = format!(
                     "{error}\n\nIf this configuration creates the user, refer to the resource's `id` \
                      rather than its `user_id`: the token then waits for it."
@@ -119,7 +121,7 @@ impl Ephemeral<Proxmox> for EphemeralToken {
         let Err(error) = pve.api.send(request).await else {
             return Ok(());
         };
-        if GONE.iter().any(|phrase| error.says(phrase))
+        if error.is(Phrase::NoSuchToken)
             || lost_its_user(pve, token["user_id"].text(), &error).await
         {
             return Ok(());

@@ -1,7 +1,7 @@
 //! One entry of the access control list: a role, on a path, for a user, group or token.
 
 use anyhow::Result;
-use pve::api::{Fields, Request};
+use pve::api::{Fields, Phrase, Request};
 use tfplugin::{Attr, Diagnostic, Plan, Refresh, Value};
 
 use super::fields::plain_name;
@@ -141,13 +141,9 @@ impl<'a> Grant<'a> {
         let revoked = pve.api.send(self.request().flag("delete", true)).await;
         pve.cluster.forget_lists();
         // A grant ends with its role or its holder.
-        let ended = ["' does not exist", "no such user", "no such token"];
+        let ended = [Phrase::NoSuchGroupOrRole, Phrase::NoSuchToken];
         match revoked {
-            Err(error)
-                if error.status() == Some(500) && ended.iter().any(|end| error.says(end)) =>
-            {
-                Ok(())
-            }
+            Err(error) if ended.into_iter().any(|end| error.is(end)) => Ok(()),
             revoked => Ok(revoked.map(drop)?),
         }
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use pve::api::{Fields, Options};
+use pve::api::{Fields, Options, Phrase};
 use pve::ids::split_list;
 use serde_json::Value as Json;
 use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
@@ -41,7 +41,7 @@ pub fn role() -> Role {
         import: |id| parse("{role_id}", id),
         create: Create::InParent("roleid"),
         update: Update::Whole,
-        gone: &["' does not exist"],
+        gone: Some(Phrase::NoSuchGroupOrRole),
         needs: |_, needs| needs.privilege("role_id", "/access", "Sys.Modify"),
         options: |reply| {
             let granted = Options::from_reply(reply);

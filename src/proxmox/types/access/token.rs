@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use pve::api::{Error, Fields, Options, Request};
+use pve::api::{Error, Fields, Options, Phrase, Request};
 use serde_json::Value as Json;
 use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
@@ -15,7 +15,6 @@ use crate::proxmox::object::{Create, Crud, Update, fill, parse, segments};
 
 pub const PATH: &str = "access/users/{user_id}/token/{token_name}";
 pub const ID: &str = "{user_id}!{token_name}";
-pub const GONE: &[&str] = &["no such token", "no such user"];
 
 pub struct Token(Crud);
 
@@ -61,7 +60,7 @@ pub fn token() -> Token {
         },
         create: Create::InPlace,
         update: Update::Blanks,
-        gone: GONE,
+        gone: Some(Phrase::NoSuchToken),
         ..Crud::new(schema.import_id("`<user_id>!<token_name>`"))
     })
 }
@@ -77,7 +76,7 @@ pub fn credential(token: &Value, reply: &Json) -> Result<String> {
 pub async fn lost_its_user(pve: &Proxmox, user: &str, error: &Error) -> bool {
     error.is_forbidden() && {
         let reply = pve.api.send(Request::get(["access", "users", user])).await;
-        reply.is_err_and(|error| error.says("no such user"))
+        reply.is_err_and(|error| error.is(Phrase::NoSuchUser))
     }
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use anyhow::Result;
 use async_trait::async_trait;
 use ipnet::IpNet;
-use pve::api::{self, Fields, Request};
+use pve::api::{self, Fields, Phrase, Request};
 use serde_json::Value as Json;
 use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
@@ -33,7 +33,7 @@ fn with_contents(request: Request, alias: &Value) -> Request {
 async fn fetch(pve: &Proxmox, alias: &Value) -> api::Result<Option<Json>> {
     let path = ["aliases", alias["name"].text()];
     match Scope::of(alias).read(pve, &path).await {
-        Err(error) if error.says("no such alias") => Ok(None),
+        Err(error) if error.is(Phrase::NoSuchAlias) => Ok(None),
         found => found,
     }
 }

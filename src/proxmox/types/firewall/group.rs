@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use pve::api::{self, Request};
+use pve::api::{self, Phrase, Request};
 use serde_json::Value as Json;
 use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
@@ -39,7 +39,7 @@ async fn create_or_rename(pve: &Proxmox, group: &Value, name: Option<&Value>) ->
 /// `None` on proof that there is no such group.
 async fn rows(pve: &Proxmox, group: &Value) -> api::Result<Option<Json>> {
     match pve.api.send(Request::get(path(group))).await {
-        Err(error) if error.says("no such security group") => Ok(None),
+        Err(error) if error.is(Phrase::NoSuchSecurityGroup) => Ok(None),
         rows => rows.map(Some),
     }
 }

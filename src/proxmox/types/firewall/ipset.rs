@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use pve::api::{self, Fields, Request};
+use pve::api::{self, Fields, Phrase, Request};
 use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::alias::network;
@@ -81,7 +81,7 @@ async fn create_or_rename(pve: &Proxmox, set: &Value, name: Option<&Value>) -> a
 async fn fetch(pve: &Proxmox, set: &Value) -> api::Result<Option<Value>> {
     let name = lower_case(&set["name"]);
     let rows = match Scope::of(set).read(pve, &["ipset", name.text()]).await {
-        Err(error) if error.says("no such IPSet") => None,
+        Err(error) if error.is(Phrase::NoSuchIpSet) => None,
         rows => rows?,
     };
     let Some(rows) = rows else {

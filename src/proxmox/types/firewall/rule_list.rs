@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
-use pve::api::{self, Fields, Options, Request};
+use pve::api::{self, Fields, Options, Phrase, Request};
 use serde_json::Value as Json;
 use tfplugin::Value;
 
@@ -174,7 +174,7 @@ impl RuleList {
         for key in ["source", "dest"] {
             let sent = options.get(key).unwrap_or_default();
             let meant = names::canonical(sent);
-            let unknown = |error: &api::Error| error.says(&format!("{key}: no such ipset"));
+            let unknown = |error: &api::Error| error.is(Phrase::UnknownSetIn(key));
             if meant != sent && outcome.as_ref().is_err_and(unknown) {
                 options.set(key, meant);
                 outcome = send(&options).await;

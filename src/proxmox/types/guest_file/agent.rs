@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use pve::api::{self, Client, Fields, Request};
+use pve::api::{self, Client, Fields, Phrase, Request};
 use pve::guest::Guest;
 use serde_json::Value as Json;
 
@@ -47,16 +47,16 @@ pub fn can_be_sent(path: &str) -> Result<(), String> {
 /// The agent puts a program that it cannot start in curly quotes. Proxmox fails to send those, and
 /// drops the connection.
 fn broke_off(error: &api::Error) -> bool {
-    error.status() == Some(596) && error.says("Broken pipe")
+    error.is(Phrase::BrokenPipe)
 }
 
 /// Whether the VM or its agent was not there to be asked.
 pub fn is_out_of_reach(error: &api::Error) -> bool {
-    is_silent(error) || error.says("is not running") || error.says("No QEMU guest agent")
+    is_silent(error) || error.is(Phrase::NoAgentToAsk)
 }
 
 pub fn is_silent(error: &api::Error) -> bool {
-    error.says("guest agent is not running") || error.says("got timeout")
+    error.is(Phrase::AgentDown) || error.is(Phrase::AgentTimedOut)
 }
 
 /// Proxmox hands on each byte as one character.
@@ -76,10 +76,7 @@ impl Agent<'_> {
         let started = Instant::now();
         loop {
             match self.api.send(request.clone()).await {
-                Err(error)
-                    if error.says("guest agent is not running")
-                        && started.elapsed() < self.patience =>
-                {
+                Err(error) if error.is(Phrase::AgentDown) && started.elapsed() < self.patience => {
                     self.api.pause_since(started).await?
                 }
                 outcome => return outcome,
@@ -92,13 +89,7 @@ impl Agent<'_> {
         let request = Request::get(self.guest.path(&["agent", "file-read"])).param("file", path);
         match self.send(request.once().timeout(limit)).await {
             Ok(reply) => Ok(Some(bytes(&reply.text("content")))),
-            Err(error)
-                if ["No such file", "cannot find the"]
-                    .iter()
-                    .any(|phrase| error.says(phrase)) =>
-            {
-                Ok(None)
-            }
+            Err(error) if error.is(Phrase::NoSuchGuestFile) => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -126,14 +117,12 @@ impl Agent<'_> {
         if begun.as_ref().is_err_and(broke_off) {
             begun = self.send(request).await;
         }
-        let refused = ["has been disabled", "is not allowed"];
+
         let process = match begun {
-            Err(error)
-                if error.is_forbidden() || refused.iter().any(|phrase| error.says(phrase)) =>
-            {
+            Err(error) if error.is_forbidden() || error.is(Phrase::CommandBlocked) => {
                 return Ok(Exit::Forbidden);
             }
-            Err(error) if broke_off(&error) || error.says("Failed to execute") => {
+            Err(error) if broke_off(&error) || error.is(Phrase::NoSuchProgram) => {
                 return Ok(Exit::NoSuchProgram);
             }
             process => process?,

@@ -1,6 +1,6 @@
 //! High availability: `proxmox_haresource`, `proxmox_hagroup` and `proxmox_harule`.
 
-use pve::api::{Fields, Options};
+use pve::api::{Fields, Options, Phrase};
 use pve::ids::split_list;
 use serde_json::Value as Json;
 use tfplugin::{Attr, Diagnostic, Diagnostics, Provider, Schema, Type, Value};
@@ -171,7 +171,7 @@ fn resource() -> Crud {
         id: |resource| fill("{resource_id}", resource),
         import: |id| parse("{type}:{vm_id}", id).map(|parts| parts.with("resource_id", id)),
         create: Create::InParent("sid"),
-        gone: &["no such resource", "not HA managed"],
+        gone: Some(Phrase::NoSuchHaResource),
         reconcile: |fresh, stored| keep_bare_comment(fresh, stored, read_bare),
         needs,
         validate: |config, diagnostics| {
@@ -225,8 +225,7 @@ fn group() -> Crud {
         id: |group| fill("{group}", group),
         import: |id| parse("{group}", id),
         create: Create::InParent("group"),
-        // Proxmox VE 9 says the latter exactly when there is no group at all.
-        gone: &["no such ha group", "have been migrated to rules"],
+        gone: Some(Phrase::NoSuchHaGroup),
         reconcile: |fresh, stored| keep_bare_comment(fresh, stored, read_bare),
         needs,
         // During an upgrade the groups that exist can still be edited.
@@ -314,7 +313,7 @@ fn rule() -> Crud {
         create: Create::InParent("rule"),
         always: &["type"],
         options: rule_options,
-        gone: &["no such ha rule"],
+        gone: Some(Phrase::NoSuchHaRule),
         needs,
         validate: validate_rule,
         unavailable: Some(|_, (major, _)| {

@@ -1,7 +1,7 @@
 //! `proxmox_hardware_mapping_pci`, `_usb` and `_dir`: one name for a device or folder on each node.
 
 use percent_encoding::{AsciiSet, utf8_percent_encode};
-use pve::api::{Options, Result};
+use pve::api::{Options, Phrase, Result};
 use tfplugin::{Attr, Diagnostic, Nesting, Provider, Schema, Value};
 
 use crate::proxmox::Proxmox;
@@ -159,7 +159,7 @@ fn mapping(doc: &'static str, own: Vec<Attr>) -> Crud {
         create: Create::InParent("id"),
         always: &[MAP],
         arrays: &[MAP],
-        gone: &["' not found"],
+        gone: Some(Phrase::NoSuchMapping),
         reconcile: |fresh, stored| keep_bare_comment(fresh, stored, read_comment),
         validate: |mapping, diagnostics| {
             if mapping[MAP].is_empty() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use pve::api::{Fields, Options, Request};
+use pve::api::{Fields, Options, Phrase, Request};
 use serde_json::Value as Json;
 use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Provider, Refresh, Resource, Schema, Value};
 
@@ -17,7 +17,6 @@ use crate::proxmox::object::{binding, fill, parse};
 use staging::{Edit, Listing, Outcome};
 
 const ID: &str = "{node_name}:{name}";
-const ABSENT: &str = "interface does not exist";
 const STAGED: &str = "The node has staged network changes";
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
@@ -198,13 +197,13 @@ impl Resource<Proxmox> for Interface {
             .params(self.options(planned)?.iter());
         // If the reply is lost, only this tells our interface from one that was there before.
         let before = pve.api.send(Request::get(path(planned))).await;
-        let was_absent = before.is_err_and(|error| error.says(ABSENT));
+        let was_absent = before.is_err_and(|error| error.is(Phrase::NoSuchInterface));
         let outcome = submit(pve, planned, request).await;
         if outcome.written && (outcome.accepted || was_absent) {
             apply.state = planned.clone().with("id", &id);
         }
         match outcome.result {
-            Err(error) if error.says("interface already exists") => {
+            Err(error) if error.is(Phrase::AlreadyExists) => {
                 let detail = format!(
                     "{error}\n\nTo manage it, import it:\n\n  terraform import <address> {id}"
                 );
@@ -235,7 +234,7 @@ impl Resource<Proxmox> for Interface {
             }
             // The list hides the bridges that the caller may not use; this call does not.
             None => match pve.api.send(Request::get(path(prior))).await {
-                Err(error) if error.says(ABSENT) => return Ok(None),
+                Err(error) if error.is(Phrase::NoSuchInterface) => return Ok(None),
                 reply => reply?,
             },
         };
@@ -269,7 +268,7 @@ impl Resource<Proxmox> for Interface {
             .await
             .result
         {
-            Err(error) if !error.says(ABSENT) => Err(error.into()),
+            Err(error) if !error.is(Phrase::NoSuchInterface) => Err(error.into()),
             _ => Ok(()),
         }
     }

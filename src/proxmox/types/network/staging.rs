@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use pve::api::{Client, Error, Fields, Request, Result};
+use pve::api::{Client, Error, Fields, Phrase, Request, Result};
 use serde_json::Value as Json;
 use tokio::sync::{RwLock, oneshot};
 
@@ -17,8 +17,6 @@ const GATHERING: Duration = Duration::from_millis(250);
 /// Another Terraform run, or another provider alias, reloads its staged edits within this time.
 const FOREIGN_PATIENCE: Duration = Duration::from_secs(2);
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
-/// How `ifreload` ends while another is running.
-const RELOAD_IS_BUSY: &str = "exit code 89";
 /// What is compared to notice another's edit. Proxmox itself adjusts some other settings of a port.
 const TELLING: [&str; 10] = [
     "cidr",
@@ -227,7 +225,7 @@ async fn reload(
             .await
         {
             Ok(()) => return Ok(()),
-            Err(error) if error.says(RELOAD_IS_BUSY) && started.elapsed() < timeout => {
+            Err(error) if error.is(Phrase::ReloadIsBusy) && started.elapsed() < timeout => {
                 api.pause_since(started)
                     .await
                     .map_err(|error| (error, false))?;

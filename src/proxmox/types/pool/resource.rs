@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use pve::api::{Fields, Request};
+use pve::api::{Fields, Phrase, Request};
 use serde_json::Value as Json;
 use tfplugin::{Apply, Attr, Diagnostic, Nesting, Plan, Refresh, Resource, Schema, Value};
 
@@ -106,7 +106,7 @@ impl Resource<Proxmox> for Pool {
             .api
             .send(Request::get(["pools"]).param("poolid", id))
             .await;
-        let was_absent = before.is_err_and(|error| error.says("does not exist"));
+        let was_absent = before.is_err_and(|error| error.is(Phrase::NoSuchPool));
         let created = pve
             .api
             .send(
@@ -117,7 +117,7 @@ impl Resource<Proxmox> for Pool {
             .await;
         pve.cluster.forget_pools();
         match &created {
-            Err(error) if error.says("already exists") => {
+            Err(error) if error.is(Phrase::AlreadyExists) => {
                 let detail = format!(
                     "{error}\n\nTo manage it, import it:\n\n  terraform import <address> {id}"
                 );
@@ -176,7 +176,7 @@ impl Resource<Proxmox> for Pool {
             .await;
         pve.cluster.forget_pools();
         match deleted {
-            Err(error) if !error.says("does not exist") => Err(error.into()),
+            Err(error) if !error.is(Phrase::NoSuchPool) => Err(error.into()),
             _ => Ok(()),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use pve::api::{self, Fields, Request};
+use pve::api::{self, Fields, Phrase, Request};
 use pve::guest::Found;
 use serde_json::Value as Json;
 use tfplugin::{Diagnostics, Value};
@@ -71,7 +71,7 @@ pub async fn read(
     let guest = &found.guest;
     match outcome {
         Some(Err(error)) if error.is_forbidden() => {
-            let privilege = if error.says("VM.Monitor") {
+            let privilege = if error.is(Phrase::AgentNeedsMonitor) {
                 "VM.Monitor"
             } else {
                 "VM.GuestAgent.Audit"

@@ -1,7 +1,7 @@
 //! Changing a VM in place, with a restart only where the plan announced one.
 
 use anyhow::{Context, Result};
-use pve::api::{self, Fields};
+use pve::api::{self, Fields, Phrase};
 use tfplugin::{Apply, Diagnostics};
 
 use super::blocks::{ATTRIBUTES, hotplugs};
@@ -63,7 +63,7 @@ async fn change(job: &mut Job<'_>, diagnostics: &mut Diagnostics) -> Result<Mome
     // Proxmox leaves what it failed to plug in pending, and the next plan would not see that.
     job.record.restart_owed |= outcome.as_ref().is_err_and(|e| {
         e.downcast_ref()
-            .is_some_and(|e: &api::Error| e.says("hotplug problem"))
+            .is_some_and(|e: &api::Error| e.is(Phrase::HotplugFailed))
     });
     outcome?;
     match (was_running, should_run) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use pve::api::{self, Fields, Request};
+use pve::api::{self, Fields, Phrase, Request};
 use tfplugin::Value;
 
 use crate::proxmox::Proxmox;
@@ -76,8 +76,7 @@ pub async fn fetch(pve: &Proxmox, volume: &Volume, download: &Value) -> api::Res
 /// Whether [`fetch`] found another file under the name. A download with a wrong checksum fails in
 /// the same words, less the last.
 pub fn is_occupied(error: &api::Error) -> bool {
-    error.says("refusing to override existing file")
-        || (error.says("checksum mismatch") && error.says(", aborting"))
+    error.is(Phrase::FileInTheWay)
 }
 
 /// Puts the download in the place of the file that is there. Proxmox can neither overwrite nor
