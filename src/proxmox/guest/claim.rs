@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use pve::api::{self, Error, Options, Phrase, Request, Task};
+use pve::api::{Error, Options, Phrase, Request};
 use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
@@ -15,8 +15,6 @@ use crate::proxmox::Proxmox;
 const MOST_LOST_RACES: u32 = 100;
 const MOST_LOST_REPLIES: u32 = 3;
 const MOST_STRANDINGS: u32 = 3;
-/// How long an aborted task gets to clean up after itself.
-const ABORT_PATIENCE: Duration = Duration::from_secs(6);
 const UNCONFIRMED: &str = "unconfirmed:";
 
 /// Text that is sent with a create, and that no other guest has.
@@ -304,24 +302,11 @@ impl Proxmox {
         };
         match self.api.wait(&task, timeout).await {
             Err(error @ Error::TaskFailed { .. }) => Err((error, Progress::TaskEnded)),
-            Err(error) => match self.abort_and_wait(&task).await {
+            Err(error) => match self.api.abort_and_wait(&task).await {
                 Ok(Some(ending)) => ending.map_err(|_| (error, Progress::TaskEnded)),
                 _ => Err((error, Progress::TaskRunning)),
             },
             Ok(()) => Ok(()),
-        }
-    }
-
-    /// How the task ended, if it did. Goes on after Ctrl-C, since the state depends on it.
-    async fn abort_and_wait(&self, task: &Task) -> api::Result<Option<api::Result<()>>> {
-        self.api.abort(task).await?;
-        let started = Instant::now();
-        loop {
-            let ending = self.api.outcome(task).await?;
-            if ending.is_some() || started.elapsed() > ABORT_PATIENCE {
-                return Ok(ending);
-            }
-            tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 
@@ -332,17 +317,19 @@ impl Proxmox {
         marker: &Marker,
         patience: Duration,
     ) -> anyhow::Result<Owner> {
-        let started = Instant::now();
-        loop {
-            match self.cluster.find_guest(guest).await? {
-                Lookup::Gone => return Ok(Owner::Nobody),
-                Lookup::Here(Found {
-                    lock: Some(lock), ..
-                }) if started.elapsed() >= patience => anyhow::bail!("{guest} is locked ({lock})"),
-                Lookup::Here(Found { lock: Some(_), .. }) => self.api.pause_since(started).await?,
-                Lookup::Here(found) if marker.is_on(&found.options) => return Ok(Owner::Us),
-                _ => return Ok(Owner::Stranger),
-            }
+        let is_over = |seen: &anyhow::Result<_>| {
+            !matches!(seen, Ok(Lookup::Here(Found { lock: Some(_), .. })))
+        };
+        let waited = self
+            .api
+            .wait_until(patience, |_| self.cluster.find_guest(guest), is_over);
+        match waited.await.unless_interrupted()?? {
+            Lookup::Gone => Ok(Owner::Nobody),
+            Lookup::Here(Found {
+                lock: Some(lock), ..
+            }) => anyhow::bail!("{guest} is locked ({lock})"),
+            Lookup::Here(found) if marker.is_on(&found.options) => Ok(Owner::Us),
+            _ => Ok(Owner::Stranger),
         }
     }
 }

@@ -104,18 +104,17 @@ impl Proxmox {
             node: target.to_owned(),
             ..guest.clone()
         };
-        loop {
-            match self.cluster.find_guest(&moved).await? {
-                Lookup::Here(found) if found.guest == moved && found.lock.is_none() => {
-                    return Ok(moved);
-                }
-                Lookup::Here(_) if started.elapsed() < timeout => {
-                    self.api.pause_since(started).await?
-                }
-                _ => bail!(
-                    "{guest} has not arrived on {target}; see `ha-manager status` and the cluster's task log"
-                ),
-            }
+        let is_on_its_way = |seen: &Lookup| matches!(seen, Lookup::Here(found) if found.guest != moved || found.lock.is_some());
+        let waited = self.api.wait_until(
+            timeout.saturating_sub(started.elapsed()),
+            |_| self.cluster.find_guest(&moved),
+            |seen| !seen.as_ref().is_ok_and(is_on_its_way),
+        );
+        match waited.await.unless_interrupted()?? {
+            seen @ Lookup::Here(_) if !is_on_its_way(&seen) => Ok(moved),
+            _ => bail!(
+                "{guest} has not arrived on {target}; see `ha-manager status` and the cluster's task log"
+            ),
         }
     }
 

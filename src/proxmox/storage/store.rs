@@ -14,6 +14,7 @@ use tfplugin::{Diagnostic, Refresh};
 use super::Volume;
 use crate::proxmox::Proxmox;
 
+const LISTING_PATIENCE: Duration = Duration::from_millis(3500);
 const DELETE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What this process has learnt about the storages' files, and what it has done to them.
@@ -98,13 +99,11 @@ impl Volume {
 
     /// Looks for a file that has just been written. Shared storage may take a moment to list it.
     pub async fn await_listing(&self, pve: &Proxmox) -> api::Result<Option<u64>> {
-        for delay in [100, 400, 1000, 2000] {
-            if let Some(row) = self.look_up(pve).await? {
-                return Ok(Some(size_in(&row)));
-            }
-            pve.api.pause(Duration::from_millis(delay)).await?;
-        }
-        Ok(self.look_up(pve).await?.as_ref().map(size_in))
+        let is_over = |seen: &api::Result<_>| !matches!(seen, Ok(None));
+        let waited = pve
+            .api
+            .wait_until(LISTING_PATIENCE, |_| self.look_up(pve), is_over);
+        Ok(waited.await.unless_interrupted()??.as_ref().map(size_in))
     }
 
     /// Its size by the listing that all files of the directory share, and by our own writes.

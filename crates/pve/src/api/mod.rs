@@ -9,6 +9,7 @@ mod phrase;
 mod reply;
 mod request;
 mod task;
+mod wait;
 
 pub use auth::Credentials;
 pub use client::{Client, Settings};
@@ -19,3 +20,4 @@ pub use phrase::Phrase;
 pub use reply::Fields;
 pub use request::Request;
 pub use task::{Task, TaskWarnings};
+pub use wait::Waited;

@@ -4,19 +4,22 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::lull::Slot;
+use super::wait::{FIRST_POLL, SLOWEST_POLL, poll, poll_delay};
 use super::{Client, Error, Fields, Request, Result};
 
-const FIRST_POLL: Duration = Duration::from_millis(20);
 const LATEST_FIRST_POLL: Duration = Duration::from_secs(1);
 /// Between two looks, whichever tasks they are at.
 const POLL_SPACING: Duration = Duration::from_millis(10);
-const SLOWEST_POLL: Duration = Duration::from_secs(2);
 /// How long the status may stay unreadable. A new task is unknown until its log file exists.
 const BLIND_LIMIT: Duration = Duration::from_secs(15);
+/// How long an aborted task gets to clean up after itself.
+const ABORT_PATIENCE: Duration = Duration::from_secs(6);
+const ABORT_POLL: Duration = Duration::from_millis(100);
 const LOG_TAIL: usize = 10;
 /// Proxmox 8 logs this without counting it as a warning.
 const DISK_REMAINS: &str = "Could not remove disk";
@@ -65,11 +68,6 @@ impl Task {
     }
 }
 
-/// The delay before the next look, so that waiting adds about a fifth to the time taken.
-fn poll_delay(waited: Duration) -> Duration {
-    (waited / 4).clamp(FIRST_POLL, SLOWEST_POLL)
-}
-
 /// Spares the node's three workers the looks that would find a task still running.
 #[derive(Default)]
 pub(super) struct Pace {
@@ -113,21 +111,8 @@ impl Client {
     /// Sends a request, waits for its task if it starts one, and starts again while a lock is
     /// in the way, all within `timeout`.
     pub fn run(&self, request: Request, timeout: Duration) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            let started = Instant::now();
-            loop {
-                match self
-                    .run_once(request.clone(), timeout.saturating_sub(started.elapsed()))
-                    .await
-                {
-                    Err(error) if error.is_locked() && started.elapsed() < timeout => {
-                        tracing::info!("{error}; waiting for the lock");
-                        self.pause_since(started).await?;
-                    }
-                    outcome => return outcome,
-                }
-            }
-        })
+        let attempt = move |left| self.run_once(request.clone(), left);
+        Box::pin(self.wait_out(timeout, Error::is_locked, attempt))
     }
 
     /// For a request that may have done part of its work when it meets a lock.
@@ -160,40 +145,44 @@ impl Client {
         Some(task.holding(slot, false))
     }
 
-    /// One step of a polling loop that began at `started`: short at first, then backing off.
-    pub async fn pause_since(&self, started: Instant) -> Result<()> {
-        self.pause(poll_delay(started.elapsed())).await
-    }
-
     pub fn wait<'a>(&'a self, task: &'a Task, timeout: Duration) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let started = Instant::now();
-            let mut last_seen = started;
             let pace = self.pace();
             let _waiting = pace.waiters.clone();
-            let mut delay = pace.first_delay(task);
-            loop {
-                self.pause(delay).await?;
-                let waited = started.elapsed();
-                delay = pace.delay(waited);
-                match self.outcome(task).await {
-                    Ok(Some(outcome)) => {
-                        pace.learn(task, waited, last_seen != started);
-                        return outcome;
-                    }
-                    Ok(None) => last_seen = Instant::now(),
-                    Err(error) if error.is_forbidden() || last_seen.elapsed() > BLIND_LIMIT => {
-                        return Err(error);
-                    }
-                    Err(error) => tracing::warn!("{error}"),
+            self.pause(pace.first_delay(task)).await?;
+            let mut last_seen = started;
+            let look = |_| async { (started.elapsed(), self.outcome(task).await) };
+            let is_over = |(_, seen): &(Duration, Result<Option<Result<()>>>)| match seen {
+                Ok(Some(_)) => true,
+                Ok(None) => {
+                    last_seen = Instant::now();
+                    false
                 }
-                if started.elapsed() >= timeout {
-                    let waited = Duration::from_secs(started.elapsed().as_secs());
-                    return Err(Error::TaskTimeout {
-                        upid: task.upid.clone(),
-                        waited,
-                    });
+                Err(error) => {
+                    tracing::warn!("{error}");
+                    error.is_forbidden() || last_seen.elapsed() > BLIND_LIMIT
                 }
+            };
+            let pause = |_| self.pause(pace.delay(started.elapsed()));
+            let waited = poll(
+                timeout.saturating_sub(started.elapsed()),
+                pause,
+                look,
+                is_over,
+            );
+            match waited.await.unless_interrupted()? {
+                (took, Ok(Some(outcome))) => {
+                    pace.learn(task, took, last_seen != started);
+                    outcome
+                }
+                (_, Err(error)) if error.is_forbidden() || started.elapsed() < timeout => {
+                    Err(error)
+                }
+                _ => Err(Error::TaskTimeout {
+                    upid: task.upid.clone(),
+                    waited: Duration::from_secs(started.elapsed().as_secs()),
+                }),
             }
         })
     }
@@ -228,6 +217,16 @@ impl Client {
         self.send(Request::delete(["nodes", &task.node, "tasks", &task.upid]).repeatable())
             .await
             .map(drop)
+    }
+
+    /// How the task ended, if it did. Goes on after Ctrl-C, since the state depends on it.
+    pub async fn abort_and_wait(&self, task: &Task) -> Result<Option<Result<()>>> {
+        self.abort(task).await?;
+        let pause = |_| tokio::time::sleep(ABORT_POLL).map(Ok);
+        let is_over = |seen: &Result<_>| !matches!(seen, Ok(None));
+        poll(ABORT_PATIENCE, pause, |_| self.outcome(task), is_over)
+            .await
+            .last
     }
 
     async fn pass_on_warnings(&self, task: &Task, has_warned: bool) {

@@ -104,14 +104,19 @@ impl Cluster {
                     }) => {}
                 outcome => outcome?,
             }
-            while power.ha_managed && self.power(guest).await?.running != running {
-                if started.elapsed() > timeout {
-                    bail!(
-                        "HA has not {} {guest} in time; see `ha-manager status`",
-                        if running { "started" } else { "stopped" }
-                    );
-                }
-                self.api.pause_since(started).await?;
+            if !power.ha_managed {
+                return Ok(());
+            }
+            let waited = self.api.wait_until(
+                timeout.saturating_sub(started.elapsed()),
+                |_| self.power(guest),
+                |seen| !seen.as_ref().is_ok_and(|power| power.running != running),
+            );
+            if waited.await.unless_interrupted()??.running != running {
+                bail!(
+                    "HA has not {} {guest} in time; see `ha-manager status`",
+                    if running { "started" } else { "stopped" }
+                );
             }
             Ok(())
         })

@@ -1,8 +1,8 @@
 //! The addresses of a running container.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use pve::api::{Fields, Request};
+use pve::api::{self, Fields, Request};
 use pve::guest::Found;
 use serde_json::Value as Json;
 use tfplugin::{Diagnostics, Value};
@@ -63,25 +63,21 @@ pub async fn read(
     let asks =
         moment != Moment::Stopped && found.options.iter().any(|(key, _)| key.starts_with("net"));
     let mut interfaces = Json::Null;
-    let started = Instant::now();
     if asks {
-        loop {
-            match pve
-                .api
-                .send(Request::get(found.guest.path(&["interfaces"])).may_be_null())
-                .await
-            {
-                Ok(reply) => interfaces = reply,
+        let request = Request::get(found.guest.path(&["interfaces"])).may_be_null();
+        let is_over = |seen: &api::Result<Json>| {
+            match seen {
+                Ok(reply) => interfaces.clone_from(reply),
                 Err(error) => tracing::warn!("{error}"),
             }
-            // Ctrl-C ends the wait and no more: the container itself is complete.
-            if is_ready(&interfaces, &wait)
-                || started.elapsed() >= patience
-                || pve.api.pause_since(started).await.is_err()
-            {
-                break;
-            }
-        }
+            is_ready(&interfaces, &wait)
+        };
+        // Ctrl-C ends the wait and no more: the container itself is complete.
+        drop(
+            pve.api
+                .wait_until(patience, |_| pve.api.send(request.clone()), is_over)
+                .await,
+        );
     }
     for (name, family) in FAMILIES {
         if asks && interfaces.is_null() && moment == Moment::Running && !state[name].is_null() {

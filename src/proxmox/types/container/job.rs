@@ -1,6 +1,6 @@
 //! The steps of a job, as a container takes them.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::future::BoxFuture;
@@ -116,16 +116,17 @@ impl Job<'_> {
             .api
             .run(Request::post(guest.path(&["template"])), self.limit())
             .await?;
-        let started = Instant::now();
-        while !self.pve.cluster.read_guest(guest).await?.is_template() {
-            if started.elapsed() > CONVERSION_PATIENCE.min(self.limit()) {
-                bail!(
-                    "it has not become one; see `pvenode task list --vmid {}` on {}",
-                    guest.vmid,
-                    guest.node
-                );
-            }
-            self.pve.api.pause_since(started).await?;
+        let waited = self.pve.api.wait_until(
+            CONVERSION_PATIENCE.min(self.limit()),
+            |_| self.pve.cluster.read_guest(guest),
+            |seen| !seen.as_ref().is_ok_and(|found| !found.is_template()),
+        );
+        if !waited.await.unless_interrupted()??.is_template() {
+            bail!(
+                "it has not become one; see `pvenode task list --vmid {}` on {}",
+                guest.vmid,
+                guest.node
+            );
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Files and commands in a running VM, through its guest agent.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use base64::Engine;
@@ -73,15 +73,9 @@ fn bytes(text: &str) -> String {
 
 impl Agent<'_> {
     async fn send(&self, request: Request) -> api::Result<Json> {
-        let started = Instant::now();
-        loop {
-            match self.api.send(request.clone()).await {
-                Err(error) if error.is(Phrase::AgentDown) && started.elapsed() < self.patience => {
-                    self.api.pause_since(started).await?
-                }
-                outcome => return outcome,
-            }
-        }
+        let is_down = |error: &api::Error| error.is(Phrase::AgentDown);
+        let attempt = |_| self.api.send(request.clone());
+        self.api.wait_out(self.patience, is_down, attempt).await
     }
 
     /// `None` if there is no such file.
@@ -127,25 +121,22 @@ impl Agent<'_> {
             }
             process => process?,
         };
-        let started = Instant::now();
-        while started.elapsed() < COMMAND_PATIENCE {
-            let status = self
-                .send(
-                    Request::get(self.guest.path(&["agent", "exec-status"]))
-                        .param("pid", process.text("pid")),
-                )
-                .await?;
-            if status.flag("exited") {
-                let output = |stream| bytes(&status.text(stream)).trim().to_owned();
-                return Ok(if status.int("exitcode") == Some(0) {
-                    Exit::Success(output("out-data"))
-                } else {
-                    Exit::Failure(output("err-data"))
-                });
-            }
-            self.api.pause_since(started).await?;
+        let ask = Request::get(self.guest.path(&["agent", "exec-status"]))
+            .param("pid", process.text("pid"));
+        let waited = self.api.wait_until(
+            COMMAND_PATIENCE,
+            |_| self.send(ask.clone()),
+            |seen| !seen.as_ref().is_ok_and(|status| !status.flag("exited")),
+        );
+        let status = waited.await.unless_interrupted()??;
+        if !status.flag("exited") {
+            bail!("`{}` did not end in {}", argv.join(" "), self.guest);
         }
-        bail!("`{}` did not end in {}", argv.join(" "), self.guest)
+        let output = |stream| bytes(&status.text(stream)).trim().to_owned();
+        Ok(match status.int("exitcode") {
+            Some(0) => Exit::Success(output("out-data")),
+            _ => Exit::Failure(output("err-data")),
+        })
     }
 
     pub async fn must_run(&self, argv: &[&str]) -> Result<()> {

@@ -215,23 +215,10 @@ async fn reload(
         .map(|edit| edit.reload_timeout)
         .max()
         .unwrap_or_default();
-    let started = Instant::now();
-    let error = loop {
-        match api
-            .run_once(
-                Request::put(path).repeatable().starts_task(),
-                timeout.saturating_sub(started.elapsed()),
-            )
-            .await
-        {
-            Ok(()) => return Ok(()),
-            Err(error) if error.is(Phrase::ReloadIsBusy) && started.elapsed() < timeout => {
-                api.pause_since(started)
-                    .await
-                    .map_err(|error| (error, false))?;
-            }
-            Err(error) => break error,
-        }
+    let reload = |left| api.run_once(Request::put(path).repeatable().starts_task(), left);
+    let is_busy = |error: &Error| error.is(Phrase::ReloadIsBusy);
+    let Err(error) = api.wait_out(timeout, is_busy, reload).await else {
+        return Ok(());
     };
     // Left staged, our edits would pass for applied at the next refresh, and block the next apply.
     let untouched = Listing::fetch(api, node)

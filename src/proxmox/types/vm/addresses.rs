@@ -1,6 +1,6 @@
 //! The addresses that the guest agent reports.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pve::api::{self, Fields, Phrase, Request};
 use pve::guest::Found;
@@ -109,33 +109,23 @@ pub async fn read(
 
 /// The first answer that has the wanted addresses, or else the last one.
 async fn ask(pve: &Proxmox, found: &Found, wait: &Value, patience: Duration) -> api::Result<Json> {
-    let started = Instant::now();
-    loop {
-        let limit = patience
-            .saturating_sub(started.elapsed())
-            .clamp(REFRESH_PATIENCE, Duration::from_secs(10));
+    let look = |left: Duration| async move {
         let request = Request::get(found.guest.path(&["agent", "network-get-interfaces"]))
             .once()
-            .timeout(limit);
-        let outcome = pve
-            .api
-            .send(request)
-            .await
-            .and_then(|reply| match &reply["result"] {
-                Json::Array(_) => Ok(reply["result"].clone()),
-                _ => Err(api::Error::Unusable(
-                    "the agent listed no interfaces".into(),
-                )),
-            });
-        let settled = match &outcome {
-            Ok(interfaces) => is_ready(interfaces, wait),
-            Err(error) => error.is_forbidden(),
-        };
-        // Ctrl-C ends the wait and no more: the VM itself is complete.
-        if settled || started.elapsed() >= patience || pve.api.pause_since(started).await.is_err() {
-            return outcome;
+            .timeout(left.clamp(REFRESH_PATIENCE, Duration::from_secs(10)));
+        match &pve.api.send(request).await?["result"] {
+            interfaces @ Json::Array(_) => Ok(interfaces.clone()),
+            _ => Err(api::Error::Unusable(
+                "the agent listed no interfaces".into(),
+            )),
         }
-    }
+    };
+    let is_over = |seen: &api::Result<Json>| match seen {
+        Ok(interfaces) => is_ready(interfaces, wait),
+        Err(error) => error.is_forbidden(),
+    };
+    // Ctrl-C ends the wait and no more: the VM itself is complete.
+    pve.api.wait_until(patience, look, is_over).await.last
 }
 
 fn addresses<'a>(interface: &'a Json, family: &'a str) -> impl Iterator<Item = String> + 'a {
