@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::{Context, Result};
+use pve::ids::VolumeId;
 
 /// Prints as Proxmox's volume id, such as `local:iso/debian.iso`.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,19 +24,14 @@ impl Volume {
     pub fn parse(import_id: &str) -> Result<Self> {
         let split = || {
             let (node, id) = import_id.split_once('/')?;
-            let (storage, rest) = id.split_once(':')?;
-            let (content, name) = rest.split_once('/')?;
-            let parts = [node, storage, content, name];
-            let [node, storage, content, name] = parts.map(str::to_owned);
-            parts
-                .iter()
-                .all(|part| !part.is_empty() && !part.contains('/'))
-                .then_some(Self {
-                    node,
-                    storage,
-                    content,
-                    name,
-                })
+            let id = VolumeId::parse(id);
+            let (storage, (content, name)) = (id.storage?, id.file()?);
+            (!node.is_empty() && !storage.contains('/')).then(|| Self {
+                node: node.into(),
+                storage: storage.into(),
+                content: content.into(),
+                name: name.into(),
+            })
         };
         split().with_context(|| format!("{import_id:?} does not name a file on a node"))
     }

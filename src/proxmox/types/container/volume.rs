@@ -1,6 +1,7 @@
 //! Volumes: the one that an option holds, and the one that a configuration asks for.
 
 use pve::api::Options;
+use pve::ids::{Size, VolumeId};
 
 use crate::proxmox::object::text::from_bytes;
 
@@ -21,24 +22,20 @@ impl Volume {
     }
 
     pub fn storage(&self) -> Option<&str> {
-        storage_of(&self.id)
+        VolumeId::parse(&self.id).storage
     }
 
     pub fn belongs_to(&self, vmid: u32) -> bool {
-        let mut steps = self.id.rsplit(['/', ':']);
-        let name = steps.next().unwrap_or_default();
-        let named = ["vm", "base", "subvol", "basevol"]
-            .iter()
-            .any(|prefix| name.starts_with(&format!("{prefix}-{vmid}-")));
-        self.storage().is_some() && (named || steps.next() == Some(&vmid.to_string()))
+        VolumeId::parse(&self.id).owner() == Some(vmid)
     }
 }
 
-/// A path of the node has no storage, and may hold colons.
-pub fn storage_of(id: &str) -> Option<&str> {
-    id.split(':')
-        .next()
-        .filter(|storage| !storage.is_empty() && !storage.starts_with('/'))
+/// Of a `volume` as it is configured, which may be a storage alone.
+pub fn storage_of(volume: &str) -> Option<&str> {
+    let is_bare = !volume.is_empty() && !volume.contains(':') && !volume.starts_with('/');
+    VolumeId::parse(volume)
+        .storage
+        .or(is_bare.then_some(volume))
 }
 
 /// The storage of a `volume` that leaves the name to Proxmox: `local-lvm` or `local-lvm:8`.
@@ -71,64 +68,6 @@ pub fn owned(options: &Options, vmid: u32) -> Vec<String> {
     ids.into_iter().collect()
 }
 
-/// A size such as `10G`, `512 MiB` or a number of bytes, rounded up. Every unit is a power of 1024.
 pub fn mebibytes(size: &str) -> Option<i64> {
-    let size = size.trim().to_ascii_lowercase();
-    let (number, unit) = size.split_at(
-        size.find(|c: char| !c.is_ascii_digit() && c != '.')
-            .unwrap_or(size.len()),
-    );
-    let power = match unit.trim() {
-        "" | "b" => -2,
-        "k" | "kb" | "kib" => -1,
-        "m" | "mb" | "mib" => 0,
-        "g" | "gb" | "gib" => 1,
-        "t" | "tb" | "tib" => 2,
-        _ => return None,
-    };
-    let mebibytes = (number.parse::<f64>().ok()? * 1024f64.powi(power)).ceil();
-    (mebibytes < 1e15).then_some(mebibytes as i64)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    #[test]
-    fn a_volume_belongs_to_the_guest_in_its_last_name() {
-        for (id, owned) in [
-            ("local-lvm:vm-101-disk-0", true),
-            ("local-zfs:basevol-100-disk-0/subvol-101-disk-0", true),
-            ("local:101/data.raw", true),
-            ("local:101/base-101-disk-0.raw/102/vm-102-disk-0.raw", false),
-            ("local-lvm:vm-1010-disk-0", false),
-            ("/mnt/101/vm-101-disk-0", false),
-        ] {
-            assert_eq!(
-                Volume {
-                    id: id.into(),
-                    mebibytes: 0
-                }
-                .belongs_to(101),
-                owned,
-                "{id}"
-            );
-        }
-    }
-
-    proptest! {
-        #[test]
-        fn a_size_reads_the_same_in_any_unit(size in 0i64..100_000) {
-            for text in [format!("{size}G"), format!(" {size} gib"), format!("{}M", size << 10), format!("{}", size << 30)] {
-                prop_assert_eq!(mebibytes(&text), Some(size << 10));
-            }
-        }
-
-        #[test]
-        fn any_other_text_is_refused_or_not_negative(text in "[0-9.GTé -]{0,24}") {
-            prop_assert!(mebibytes(&text).is_none_or(|size| size >= 0));
-        }
-    }
+    Size::parse(size).map(Size::mebibytes)
 }

@@ -1,9 +1,7 @@
 //! What a drive option says about its volume.
 
 use pve::api::Options;
-use pve::ids::PropertyString;
-
-const GIBIBYTE: f64 = (1u64 << 30) as f64;
+use pve::ids::{PropertyString, Size, VolumeId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Use {
@@ -87,21 +85,16 @@ impl Drive {
             .unwrap_or_default()
     }
 
-    /// A path of the host has no storage, and may hold colons.
-    fn split(&self) -> (&str, &str) {
-        let volume = self.volume();
-        volume
-            .split_once(':')
-            .filter(|_| !volume.starts_with('/'))
-            .unwrap_or(("", volume))
+    fn id(&self) -> VolumeId<'_> {
+        VolumeId::parse(self.volume())
     }
 
     pub fn storage(&self) -> &str {
-        self.split().0
+        self.id().storage.unwrap_or_default()
     }
 
     pub fn path(&self) -> &str {
-        self.split().1
+        self.id().name
     }
 
     pub fn format(&self) -> &str {
@@ -123,24 +116,11 @@ impl Drive {
 
     /// Rounded down, as bpg has it; `None` below one.
     pub fn whole_gibibytes(&self) -> Option<i64> {
-        let size = self.0.get("size")?;
-        let digits = size.trim_end_matches(['K', 'M', 'G', 'T']);
-        let unit = ["", "K", "M", "G", "T"]
-            .iter()
-            .zip(0..)
-            .find(|(unit, _)| size.strip_prefix(digits) == Some(**unit))?
-            .1;
-        let gibibytes = digits.parse::<f64>().ok()? * 1024f64.powi(unit) / GIBIBYTE;
-        (gibibytes >= 1.0).then_some(gibibytes as i64)
+        Some(Size::parse(self.0.get("size")?)?.gibibytes()).filter(|size| *size >= 1)
     }
 
     pub fn belongs_to(&self, vmid: u32) -> bool {
-        let mut folders = self.path().rsplit('/');
-        let name = folders.next().unwrap_or_default();
-        let named = ["vm", "base"]
-            .iter()
-            .any(|prefix| name.starts_with(&format!("{prefix}-{vmid}-")));
-        !self.storage().is_empty() && (named || folders.next() == Some(&vmid.to_string()))
+        self.id().owner() == Some(vmid)
     }
 }
 
