@@ -5,7 +5,7 @@ use std::io::Write;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use pve::api::{Fields, Request};
-use pve::ids::split_list;
+use pve::cluster::GuestRow;
 use serde_json::Value as Json;
 use tokio_util::sync::CancellationToken;
 
@@ -50,14 +50,8 @@ pub async fn run(args: Args) -> Result<()> {
     let (only_pools, only_nodes, tags) =
         (trimmed(&args.pool), trimmed(&args.node), trimmed(&args.tag));
 
-    let nodes: BTreeSet<_> = pve
-        .cluster
-        .nodes()
-        .await?
-        .rows()
-        .iter()
-        .map(|row| row.text("node"))
-        .collect();
+    let nodes = pve.cluster.nodes().await?;
+    let nodes = BTreeSet::from_iter(nodes.iter().map(|node| &node.name));
     for node in &only_nodes {
         ensure!(
             nodes.contains(node),
@@ -84,25 +78,16 @@ pub async fn run(args: Args) -> Result<()> {
         }
     }
 
-    let allows = |only: &[String], name: String| only.is_empty() || only.contains(&name);
-    let mut guests = pve
-        .api
-        .send(Request::get(["cluster", "resources"]).param("type", "vm"))
-        .await?
-        .rows()
-        .to_vec();
-    guests.retain(|guest| {
-        allows(&only_pools, guest.text("pool"))
-            && allows(&only_nodes, guest.text("node"))
-            && tags.iter().all(|tag| {
-                split_list(&guest.text("tags")).any(|held| held.eq_ignore_ascii_case(tag))
-            })
-    });
-    guests.sort_by_key(|guest| guest.int("vmid"));
+    let allows = |only: &[String], name: &String| only.is_empty() || only.contains(name);
+    let listed = pve.cluster.guests().await?;
+    let guests = Vec::from_iter(listed.values().filter(|guest| {
+        allows(&only_pools, &guest.pool)
+            && allows(&only_nodes, &guest.node)
+            && tags.iter().all(|tag| guest.has_tag(tag))
+    }));
     let by_guest = !only_nodes.is_empty() || !tags.is_empty();
     pools.retain(|pool| {
-        allows(&only_pools, pool.clone())
-            && (!by_guest || guests.iter().any(|guest| guest.text("pool") == *pool))
+        allows(&only_pools, pool) && (!by_guest || guests.iter().any(|guest| guest.pool == *pool))
     });
 
     let mut imports: Vec<_> = pools.into_iter().map(pool_import).collect();
@@ -125,14 +110,18 @@ fn pool_import(id: String) -> Import {
     }
 }
 
-async fn guest_import(pve: &Proxmox, guest: &Json) -> Import {
-    let (node, vmid, api_kind) = (guest.text("node"), guest.text("vmid"), guest.text("type"));
+async fn guest_import(pve: &Proxmox, guest: &GuestRow) -> Import {
+    let (node, vmid, api_kind) = (
+        guest.node.clone(),
+        guest.vmid.to_string(),
+        guest.kind.clone(),
+    );
     let (kind, name_key) = if api_kind == "lxc" {
         ("container", "hostname")
     } else {
         ("vm", "name")
     };
-    let mut label = guest.text("name");
+    let mut label = guest.name.clone();
     // The cluster's list learns a new guest's name only with its next sample.
     if label.is_empty()
         && let Ok(config) = pve

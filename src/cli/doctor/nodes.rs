@@ -1,10 +1,9 @@
 //! Each node: whether it answers, its storages, and SSH and sudo on it.
 
 use futures::future::join_all;
-use pve::api::{Fields, Result};
-use pve::ids::split_list;
+use pve::api::Result;
+use pve::cluster::{Node, NodeStatus, Storage};
 use pve::ssh::{Destination, QM, WriteAccess};
-use serde_json::Value as Json;
 
 use super::report::Report;
 use crate::proxmox::Proxmox;
@@ -22,8 +21,7 @@ const CONTENTS: [(&str, &str); 6] = [
 ];
 
 pub async fn examine(pve: &Proxmox, report: &mut Report) -> Result<()> {
-    let mut nodes = pve.cluster.nodes().await?.rows().to_vec();
-    nodes.sort_by_cached_key(|node| node.text("node"));
+    let nodes = pve.cluster.nodes().await?;
     for findings in join_all(nodes.iter().map(|node| examine_node(pve, node))).await {
         report.append(findings);
     }
@@ -35,9 +33,9 @@ pub async fn examine(pve: &Proxmox, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-async fn examine_node(pve: &Proxmox, row: &Json) -> Report {
-    let (node, mut report) = (row.text("node"), Report::default());
-    if row.text("status") == "offline" {
+async fn examine_node(pve: &Proxmox, row: &Node) -> Report {
+    let (node, mut report) = (row.name.clone(), Report::default());
+    if row.status == NodeStatus::Offline {
         report.fail(
             "node",
             format!("{node} is offline"),
@@ -53,12 +51,7 @@ async fn examine_node(pve: &Proxmox, row: &Json) -> Report {
         }
     };
     report.pass("node", format!("{node} is online"));
-    let mut enabled: Vec<_> = listed
-        .rows()
-        .iter()
-        .filter(|storage| storage.int("enabled") != Some(0))
-        .collect();
-    enabled.sort_by_cached_key(|storage| storage.text("storage"));
+    let enabled = Vec::from_iter(listed.iter().filter(|storage| storage.is_enabled));
     storages(pve, &node, &enabled, &mut report).await;
     if pve.ssh.is_requested() {
         ssh(pve, &node, &enabled, &mut report).await;
@@ -66,41 +59,34 @@ async fn examine_node(pve: &Proxmox, row: &Json) -> Report {
     report
 }
 
-fn takes(storage: &Json, content: &str) -> bool {
-    split_list(&storage.text("content")).any(|allowed| allowed == content)
-}
-
-async fn storages(pve: &Proxmox, node: &str, enabled: &[&Json], report: &mut Report) {
+async fn storages(pve: &Proxmox, node: &str, enabled: &[&Storage], report: &mut Report) {
     if enabled.is_empty() {
         let detail = "The list leaves out storages on which the caller has neither Datastore.Audit nor Datastore.AllocateSpace.";
         return report.fail("storage", format!("{node} lists no storage"), detail);
     }
-    let (active, inactive): (Vec<&Json>, Vec<&Json>) =
-        enabled.iter().partition(|storage| storage.flag("active"));
+    let (active, inactive): (Vec<&Storage>, Vec<&Storage>) =
+        enabled.iter().partition(|storage| storage.is_active);
     if !active.is_empty() {
-        let names: Vec<_> = active
-            .iter()
-            .map(|storage| storage.text("storage"))
-            .collect();
+        let names: Vec<_> = active.iter().map(|storage| storage.id.clone()).collect();
         report.pass("storage", format!("{node} has {}", names.join(", ")));
     }
-    for storage in inactive.iter().map(|storage| storage.text("storage")) {
+    for storage in inactive.iter().map(|storage| storage.id.clone()) {
         let detail = format!("On {node}, see:\n\n  pvesm status --storage {storage}");
         report.fail("storage", format!("{node} cannot reach {storage}"), detail);
     }
     let directory = enabled
         .iter()
-        .find(|storage| storage.text("type") == "dir")
+        .find(|storage| storage.kind == "dir")
         .or(enabled.first());
     for (content, what) in CONTENTS {
         let Some(candidate) =
-            directory.filter(|_| !enabled.iter().any(|storage| takes(storage, content)))
+            directory.filter(|_| !enabled.iter().any(|storage| storage.takes(content)))
         else {
             continue;
         };
         let need = Need::Storage {
             node: node.into(),
-            storage: candidate.text("storage"),
+            storage: candidate.id.clone(),
             content: content.into(),
         };
         for (_, finding) in pve.examine(&need.into()).await {
@@ -113,7 +99,7 @@ async fn storages(pve: &Proxmox, node: &str, enabled: &[&Json], report: &mut Rep
     }
 }
 
-async fn ssh(pve: &Proxmox, node: &str, storages: &[&Json], report: &mut Report) {
+async fn ssh(pve: &Proxmox, node: &str, storages: &[&Storage], report: &mut Report) {
     match pve.ssh.login(node).await {
         Ok(login) => report.pass(
             "ssh",
@@ -130,8 +116,8 @@ async fn ssh(pve: &Proxmox, node: &str, storages: &[&Json], report: &mut Report)
     if pve.ssh.may_run(node, &[QM]).await.is_ok() {
         report.pass("sudo", format!("{node}: may run qm, which amounts to root"));
     }
-    for storage in storages.iter().filter(|storage| takes(storage, "snippets")) {
-        let storage = storage.text("storage");
+    for storage in storages.iter().filter(|storage| storage.takes("snippets")) {
+        let storage = storage.id.clone();
         let summary = |verdict: &str| format!("{node}: {verdict} snippets to {storage}");
         match snippet_access(pve, node, &storage).await {
             Ok(WriteAccess::Direct) => report.pass("ssh", summary("may write")),

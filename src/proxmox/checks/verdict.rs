@@ -2,7 +2,7 @@
 
 use futures::future::{BoxFuture, join_all};
 use pve::api::{Fields, Result};
-use pve::ids::split_list;
+use pve::cluster::NodeStatus;
 
 use super::Needs;
 use super::supply::{Supply, is_supplied};
@@ -148,24 +148,22 @@ impl Proxmox {
 
     async fn judge_node(&self, node: &str) -> Result<Option<Finding>> {
         let nodes = self.cluster.nodes().await?;
-        Ok(
-            match nodes.rows().iter().find(|row| row.text("node") == node) {
-                None => finding(
-                    true,
-                    "No such node",
-                    format!(
-                        "The cluster has no node {node:?}. It has: {}.",
-                        names(&nodes, "node").join(", ")
-                    ),
+        Ok(match nodes.iter().find(|row| row.name == node) {
+            None => finding(
+                true,
+                "No such node",
+                format!(
+                    "The cluster has no node {node:?}. It has: {}.",
+                    Vec::from_iter(nodes.iter().map(|row| row.name.as_str())).join(", ")
                 ),
-                Some(row) if row.text("status") == "offline" => finding(
-                    false,
-                    "Node is offline",
-                    format!("The cluster reports {node} as offline."),
-                ),
-                Some(_) => None,
-            },
-        )
+            ),
+            Some(row) if row.status == NodeStatus::Offline => finding(
+                false,
+                "Node is offline",
+                format!("The cluster reports {node} as offline."),
+            ),
+            Some(_) => None,
+        })
     }
 
     async fn is_online(&self, node: &str) -> Result<bool> {
@@ -182,15 +180,11 @@ impl Proxmox {
             return Ok(None);
         }
         let storages = self.cluster.storages(node).await?;
-        let Some(found) = storages
-            .rows()
-            .iter()
-            .find(|row| row.text("storage") == storage)
-        else {
+        let Some(found) = storages.iter().find(|row| row.id == storage) else {
             let path = format!("/storage/{storage}");
             let listed = format!(
                 "Node {node} lists no storage {storage:?}. It lists: {}.",
-                names(&storages, "storage").join(", ")
+                Vec::from_iter(storages.iter().map(|row| row.id.as_str())).join(", ")
             );
             if self
                 .has_any(
@@ -208,34 +202,28 @@ impl Proxmox {
                 format!("{listed} Without Datastore.Audit it would be hidden. {advice}"),
             ));
         };
-        let present = found.text("content");
-        let mut kinds: Vec<&str> = split_list(&present)
-            .filter(|kind| *kind != "none")
-            .collect();
-        if found.int("enabled") == Some(0) {
+        if !found.is_enabled {
             let detail = format!(
                 "Storage {storage} is disabled, or restricted to other nodes than {node}. If it is disabled, run as root on a node:\n\n  pvesm set {storage} --disable 0"
             );
             return Ok(finding(true, "Storage is not enabled", detail));
         }
-        if content.is_empty() || kinds.contains(&content) {
+        if content.is_empty() || found.takes(content) {
             return Ok(None);
         }
         let holds_files = matches!(
-            found.text("type").as_str(),
+            found.kind.as_str(),
             "dir" | "nfs" | "cifs" | "cephfs" | "btrfs" | "glusterfs"
         );
         let detail = if holds_files || matches!(content, "images" | "rootdir") {
-            kinds.push(content);
-            kinds.sort_unstable();
             format!(
-                "Storage {storage} does not allow {content} content. As root on a node, run this, which keeps its present types:\n\n  pvesm set {storage} --content {}",
-                kinds.join(",")
+                "Storage {storage} does not allow {content} content. As root on a node, run this, which keeps its present types:\n\n  {}",
+                found.command_to_take(content)
             )
         } else {
             format!(
                 "Storage {storage} is of type {}, which cannot hold {content} content. Choose a directory or a network file system.",
-                found.text("type")
+                found.kind
             )
         };
         Ok(finding(

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use pve::api::{Fields, Request};
+use pve::api::Request;
 use pve::cluster::Membership;
 use pve::guest::{Guest, Lookup};
 use tfplugin::{Diagnostics, Plan, Value};
@@ -49,7 +49,7 @@ pub async fn plan_node(
             .guests()
             .await?
             .get(&guest.vmid)
-            .is_some_and(|row| !row.text("hastate").is_empty()),
+            .is_some_and(|row| row.is_under_ha),
         None => false,
     };
     if moved || ha_managed || record.is_untried() {

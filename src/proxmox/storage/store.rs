@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use pve::api::{self, Fields, Phrase, Request};
-use pve::cluster::Memo;
-use pve::ids::split_list;
+use pve::cluster::{Memo, Storage};
 use serde_json::Value as Json;
 use tfplugin::{Diagnostic, Refresh};
 
@@ -161,34 +160,25 @@ impl Volume {
                 "Proxmox leaves {content} out of the list without Datastore.Allocate on {path}. {advice}"
             )));
         }
-        let allowed = self.storage_status(pve).await?.text("content");
-        let mut kinds: Vec<&str> = split_list(&allowed)
-            .filter(|kind| *kind != "none")
-            .collect();
-        if kinds.contains(&content.as_str()) {
-            return Ok(None);
-        }
-        kinds.push(content);
-        kinds.sort_unstable();
-        Ok(Some(format!(
-            "Storage {storage} does not allow {content} content, and so lists none. As root on a node, run:\n\n  pvesm set {storage} --content {}",
-            kinds.join(",")
+        let status = self.storage_status(pve).await?;
+        Ok((!status.takes(content)).then(|| format!(
+            "Storage {storage} does not allow {content} content, and so lists none. As root on a node, run:\n\n  {}",
+            status.command_to_take(content)
         )))
     }
 
-    async fn storage_status(&self, pve: &Proxmox) -> api::Result<Json> {
+    async fn storage_status(&self, pve: &Proxmox) -> api::Result<Storage> {
         let storages = pve.cluster.storages(&self.node).await?;
-        Ok(storages
-            .rows()
-            .iter()
-            .find(|row| row.text("storage") == self.storage)
-            .cloned()
-            .unwrap_or_default())
+        let listed = storages.iter().find(|storage| storage.id == self.storage);
+        Ok(listed.cloned().unwrap_or_else(|| Storage {
+            id: self.storage.clone(),
+            ..Storage::default()
+        }))
     }
 
     /// Whether every node sees the same file.
     pub async fn is_shared(&self, pve: &Proxmox) -> api::Result<bool> {
-        Ok(self.storage_status(pve).await?.flag("shared"))
+        Ok(self.storage_status(pve).await?.is_shared)
     }
 
     /// The directory on the node that holds snippets or backups.

@@ -31,6 +31,24 @@ pub struct TaskWarnings {
     pub lines: Vec<String>,
 }
 
+enum Status {
+    Running,
+    Succeeded { has_warned: bool },
+    Failed(String),
+}
+
+impl From<&Json> for Status {
+    fn from(row: &Json) -> Self {
+        let exit = row.text("exitstatus");
+        let has_warned = exit.starts_with("WARNINGS");
+        match row.text("status").as_str() {
+            "stopped" if has_warned || exit == "OK" => Self::Succeeded { has_warned },
+            "stopped" => Self::Failed(exit),
+            _ => Self::Running,
+        }
+    }
+}
+
 pub struct Task {
     pub upid: String,
     /// Where it runs, which need not be the node that the request named.
@@ -189,18 +207,16 @@ impl Client {
 
     /// How the task ended, or `None` while it runs.
     pub async fn outcome(&self, task: &Task) -> Result<Option<Result<()>>> {
-        let reply = self.send(task.get("status")).await?;
-        if reply.text("status") != "stopped" {
-            return Ok(None);
-        }
-        let status = reply.text("exitstatus");
-        let has_warned = status.starts_with("WARNINGS");
-        if has_warned || (status == "OK" && task.kind() == "qmdestroy") {
-            self.pass_on_warnings(task, has_warned).await;
-        }
-        if status == "OK" || has_warned {
-            return Ok(Some(Ok(())));
-        }
+        let status = match Status::from(&self.send(task.get("status")).await?) {
+            Status::Running => return Ok(None),
+            Status::Failed(status) => status,
+            Status::Succeeded { has_warned } => {
+                if has_warned || task.kind() == "qmdestroy" {
+                    self.pass_on_warnings(task, has_warned).await;
+                }
+                return Ok(Some(Ok(())));
+            }
+        };
         let log = self
             .log_tail(task)
             .await

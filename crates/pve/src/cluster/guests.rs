@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::Cluster;
+use super::{Cluster, GuestRow};
 use crate::api::{Fields, Request, Result};
 
-pub type Guests = BTreeMap<u32, Json>;
+pub type Guests = BTreeMap<u32, GuestRow>;
 
 impl Cluster {
     /// Every guest with its node. `status`, `name` and `template` here lag by some seconds.
@@ -46,7 +46,8 @@ impl Cluster {
         Ok(rows
             .rows()
             .iter()
-            .filter_map(|row| Some((u32::try_from(row.int("vmid")?).ok()?, row.clone())))
+            .filter_map(GuestRow::parse)
+            .map(|guest| (guest.vmid, guest))
             .collect())
     }
 }

@@ -4,11 +4,13 @@ mod guests;
 mod memo;
 mod pools;
 mod privileges;
+mod rows;
 
 use std::sync::Arc;
 
 pub use memo::Memo;
 pub use pools::Membership;
+pub use rows::{GuestRow, Node, NodeStatus, Storage, lists_storage};
 use serde_json::Value as Json;
 
 use super::api::{Client, Fields, Request, Result};
@@ -18,6 +20,8 @@ pub struct Cluster {
     version: Memo<Json>,
     /// The lists that plan checks consult.
     lists: Memo<Json>,
+    nodes: Memo<Vec<Node>>,
+    storages: Memo<Vec<Storage>>,
     pools: Memo<pools::Pools>,
     guests: Memo<guests::Guests>,
 }
@@ -28,6 +32,8 @@ impl Cluster {
             api,
             version: Memo::default(),
             lists: Memo::default(),
+            nodes: Memo::default(),
+            storages: Memo::default(),
             pools: Memo::default(),
             guests: Memo::default(),
         }
@@ -48,20 +54,29 @@ impl Cluster {
         Ok((numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)))
     }
 
-    pub async fn nodes(&self) -> Result<Arc<Json>> {
-        self.lists
-            .get("nodes", self.api.send(Request::get(["nodes"])))
-            .await
+    /// Sorted by name.
+    pub async fn nodes(&self) -> Result<Arc<Vec<Node>>> {
+        let fetch = async {
+            let reply = self.api.send(Request::get(["nodes"])).await?;
+            let mut nodes = Vec::from_iter(reply.rows().iter().map(Node::from));
+            nodes.sort_by(|a, b| a.name.cmp(&b.name));
+            Ok(nodes)
+        };
+        self.nodes.get("", fetch).await
     }
 
-    /// The node's storages, less those that the caller may not see.
-    pub async fn storages(&self, node: &str) -> Result<Arc<Json>> {
-        self.lists
-            .get(
-                &format!("storage {node}"),
-                self.api.send(Request::get(["nodes", node, "storage"])),
-            )
-            .await
+    /// The node's storages by id, less those that the caller may not see.
+    pub async fn storages(&self, node: &str) -> Result<Arc<Vec<Storage>>> {
+        let fetch = self.storages_in(Request::get(["nodes", node, "storage"]));
+        self.storages.get(node, fetch).await
+    }
+
+    /// The same, asked afresh with a request that may have filters.
+    pub async fn storages_in(&self, request: Request) -> Result<Vec<Storage>> {
+        let reply = self.api.send(request).await?;
+        let mut storages = Vec::from_iter(reply.rows().iter().map(Storage::from));
+        storages.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(storages)
     }
 
     /// The node's bridges and SDN networks, less those that the caller may not see.
@@ -75,13 +90,7 @@ impl Cluster {
     /// Forgets nodes, storages, bridges and privileges.
     pub fn forget_lists(&self) {
         self.lists.forget();
+        self.nodes.forget();
+        self.storages.forget();
     }
-}
-
-/// Whether a node's list of storages has this one, enabled.
-pub fn lists_storage(storages: &Json, id: &str) -> bool {
-    storages
-        .rows()
-        .iter()
-        .any(|row| row.text("storage") == id && row.int("enabled") != Some(0))
 }

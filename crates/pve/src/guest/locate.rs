@@ -119,7 +119,7 @@ impl Cluster {
     pub async fn listed_guest(&self, vmid: u32) -> api::Result<Option<Guest>> {
         let guests = self.guests().await?;
         Ok(guests.get(&vmid).map(|row| {
-            let kind = if row.text("type") == "lxc" {
+            let kind = if row.kind == "lxc" {
                 Kind::Lxc
             } else {
                 Kind::Qemu
@@ -127,7 +127,7 @@ impl Cluster {
             Guest {
                 kind,
                 vmid,
-                node: row.text("node"),
+                node: row.node.clone(),
             }
         }))
     }

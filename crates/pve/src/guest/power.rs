@@ -47,7 +47,7 @@ impl Cluster {
             .await?
             .get(&guest.vmid)
         {
-            Some(row) => Ok(row.text("status") == "running"),
+            Some(row) => Ok(row.status == "running"),
             None => Ok(self.power(guest).await?.running),
         }
     }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use pve::api::{Fields, Request};
+use pve::cluster::{self, NodeStatus};
 use serde_json::Value as Json;
 use tfplugin::{Attr, DataSource, Query, Schema, Type, Value};
 
@@ -53,7 +54,11 @@ fn gather(schema: &Schema, value: impl Fn(&Source) -> Value) -> Value {
 }
 
 fn utilization(node: &Json) -> Value {
-    ((node.float("cpu").unwrap_or(0.0) * 100.0).round() / 100.0).into()
+    in_hundredths(node.float("cpu").unwrap_or(0.0))
+}
+
+fn in_hundredths(load: f64) -> Value {
+    ((load * 100.0).round() / 100.0).into()
 }
 
 fn number(object: &Json, key: &str, absent: i64) -> Value {
@@ -113,6 +118,13 @@ impl DataSource<Proxmox> for Node {
     }
 }
 
+/// Takes each item of a list attribute from a node's row.
+struct Column(fn(&cluster::Node) -> Value);
+
+fn column(attribute: Attr, cell: fn(&cluster::Node) -> Value) -> Attr {
+    attribute.read_only().extend(Column(cell))
+}
+
 pub struct Nodes;
 
 #[async_trait]
@@ -121,49 +133,49 @@ impl DataSource<Proxmox> for Nodes {
         let numbers = |name, doc| Attr::typed(name, Type::Number.list(), doc);
         let attributes = vec![
             Attr::legacy_id("Always `nodes`."),
-            from(
+            column(
                 Attr::strings(
                     "names",
                     "The nodes' names, sorted. The other lists are in this order.",
                 ),
-                |node| node.text("node").into(),
+                |node| (&node.name).into(),
             ),
-            from(
+            column(
                 Attr::typed("online", Type::Bool.list(), "Whether each is online."),
-                |node| (node.text("status") == "online").into(),
+                |node| (node.status == NodeStatus::Online).into(),
             ),
-            from(
+            column(
                 numbers("cpu_count", "The number of logical CPUs of each."),
-                |node| number(node, "maxcpu", 1),
+                |node| node.cpus.unwrap_or(1).into(),
             ),
-            from(
+            column(
                 numbers("cpu_utilization", "The CPU load of each, from 0 to 1."),
-                utilization,
+                |node| in_hundredths(node.cpu_load),
             ),
-            from(
+            column(
                 numbers(
                     "memory_available",
                     "All memory of each, used or not, in bytes.",
                 ),
-                |node| number(node, "maxmem", 0),
+                |node| node.memory.into(),
             ),
-            from(
+            column(
                 numbers("memory_used", "The memory in use on each, in bytes."),
-                |node| number(node, "mem", 0),
+                |node| node.memory_used.into(),
             ),
-            from(
+            column(
                 Attr::strings(
                     "ssl_fingerprints",
                     "The SHA-256 fingerprint of each one's certificate.",
                 ),
-                |node| node.text("ssl_fingerprint").into(),
+                |node| (&node.fingerprint).into(),
             ),
-            from(
+            column(
                 Attr::strings("support_levels", "The subscription level of each."),
-                |node| node.text("level").into(),
+                |node| (&node.support_level).into(),
             ),
-            from(numbers("uptime", "Seconds since each booted."), |node| {
-                number(node, "uptime", 0)
+            column(numbers("uptime", "Seconds since each booted."), |node| {
+                node.uptime.into()
             }),
         ];
         Schema::new(
@@ -174,11 +186,15 @@ impl DataSource<Proxmox> for Nodes {
     }
 
     async fn read(&self, pve: &Proxmox, _: &mut Query) -> Result<Value> {
-        let mut nodes = pve.cluster.nodes().await?.rows().to_vec();
-        nodes.sort_by_cached_key(|node| node.text("node"));
-        Ok(gather(&self.schema(), |source| {
-            Value::list(nodes.iter().map(source.0))
-        })
-        .with("id", "nodes"))
+        let nodes = pve.cluster.nodes().await?;
+        let columns = self
+            .schema()
+            .attributes
+            .into_iter()
+            .filter_map(|attribute| {
+                let Column(cell) = attribute.extension()?;
+                Some((attribute.name, Value::list(nodes.iter().map(cell))))
+            });
+        Ok(Value::object(columns).with("id", "nodes"))
     }
 }

@@ -1,13 +1,12 @@
 //! A VM or a container, and the lists of them.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures::future::join_all;
 use pve::api::{self, Fields, Request};
+use pve::cluster::GuestRow;
 use pve::guest::Guest;
-use pve::ids::split_list;
 use regex_lite::Regex;
-use serde_json::Value as Json;
 use tfplugin::{Attr, DataSource, Diagnostic, Nesting, Query, Schema, Value};
 
 use crate::proxmox::Proxmox;
@@ -52,17 +51,16 @@ fn guest_attributes() -> Vec<Attr> {
     ]
 }
 
-fn describe(node: &str, row: &Json) -> Value {
-    let tags = row.text("tags");
-    let mut tags: Vec<_> = split_list(&tags).collect();
+fn describe(node: &str, guest: &GuestRow) -> Value {
+    let mut tags = guest.tags.clone();
     tags.sort_unstable();
     Value::object([
         ("node_name", node.into()),
-        ("vm_id", row.int("vmid").into()),
-        ("name", row.text("name").into()),
+        ("vm_id", guest.vmid.into()),
+        ("name", (&guest.name).into()),
         ("tags", tags.into()),
-        ("status", row.text("status").into()),
-        ("template", row.flag("template").into()),
+        ("status", (&guest.status).into()),
+        ("template", guest.is_template.into()),
     ])
 }
 
@@ -106,7 +104,8 @@ impl DataSource<Proxmox> for One {
                 format!("Guest {id} is on {holder}, not {node}, and was read there."),
             );
         }
-        Ok(describe(node, &reply?).with("id", id))
+        let guest = GuestRow::parse(&reply?).context("Proxmox's reply names no guest")?;
+        Ok(describe(node, &guest).with("id", id))
     }
 }
 
@@ -143,11 +142,11 @@ fn filters(config: &Value) -> Result<Vec<Filter<'_>>, Diagnostic> {
 impl Many {
     /// What the cluster remembers of a node's guests. Left out, they would read as deleted to
     /// whatever is built from the list.
-    async fn remembered(&self, pve: &Proxmox, node: &str) -> api::Result<Vec<Json>> {
+    async fn remembered(&self, pve: &Proxmox, node: &str) -> api::Result<Vec<GuestRow>> {
         let all = pve.cluster.guests().await?;
         let there = all
             .values()
-            .filter(|row| row.text("node") == node && row.text("type") == self.0.kind);
+            .filter(|row| row.node == node && row.kind == self.0.kind);
         Ok(there.cloned().collect())
     }
 }
@@ -183,18 +182,17 @@ impl DataSource<Proxmox> for Many {
 
     async fn read(&self, pve: &Proxmox, query: &mut Query) -> Result<Value> {
         let filters = filters(&query.config)?;
-        let mut nodes: Vec<_> = match query.config["node_name"].filled() {
+        let nodes: Vec<_> = match query.config["node_name"].filled() {
             Some(node) => vec![node.to_owned()],
             None => pve
                 .cluster
                 .nodes()
                 .await?
-                .rows()
                 .iter()
-                .map(|row| row.text("node"))
+                .map(|node| node.name.clone())
                 .collect(),
         };
-        nodes.sort();
+
         let replies = join_all(
             nodes
                 .iter()
@@ -213,9 +211,9 @@ impl DataSource<Proxmox> for Many {
                         .warn("", format!("Node {node} does not answer"), detail);
                     self.remembered(pve, node).await?
                 }
-                reply => reply?.rows().to_vec(),
+                reply => reply?.rows().iter().filter_map(GuestRow::parse).collect(),
             };
-            rows.sort_by_key(|row| row.int("vmid"));
+            rows.sort_by_key(|row| row.vmid);
             guests.extend(rows.iter().map(|row| describe(node, row)));
         }
         if guests.is_empty() {

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use pve::api::{Fields, Request};
-use pve::ids::split_list;
+use pve::api::Request;
 use tfplugin::{Attr, DataSource, Nesting, Query, Schema, Value};
 
 use crate::proxmox::Proxmox;
@@ -59,30 +58,24 @@ impl DataSource<Proxmox> for Datastores {
             .maybe("content", (!content.is_empty()).then(|| content.join(",")))
             .maybe("storage", filters["id"].filled())
             .maybe("target", filters["target"].filled());
-        let mut rows = pve.api.send(request).await?.rows().to_vec();
+        let rows = pve.cluster.storages_in(request).await?;
         if rows.is_empty() {
             warn_if_filtered(pve, "/storage", "Datastore.Audit", &mut query.diagnostics).await;
         }
-        rows.sort_by_cached_key(|row| row.text("storage"));
+
         let datastores = rows.iter().map(|row| {
             Value::object([
-                ("id", row.text("storage").into()),
+                ("id", (&row.id).into()),
                 ("node_name", node.into()),
-                ("type", row.text("type").into()),
-                (
-                    "content_types",
-                    Value::list(split_list(&row.text("content"))),
-                ),
-                ("active", row.flag("active").into()),
-                ("enabled", row.flag("enabled").into()),
-                ("shared", row.flag("shared").into()),
-                ("space_available", row.int("avail").unwrap_or(0).into()),
-                ("space_total", row.int("total").unwrap_or(0).into()),
-                ("space_used", row.int("used").unwrap_or(0).into()),
-                (
-                    "space_used_fraction",
-                    row.float("used_fraction").unwrap_or(0.0).into(),
-                ),
+                ("type", (&row.kind).into()),
+                ("content_types", Value::list(&row.content)),
+                ("active", row.is_active.into()),
+                ("enabled", row.is_enabled.into()),
+                ("shared", row.is_shared.into()),
+                ("space_available", row.available.into()),
+                ("space_total", row.total.into()),
+                ("space_used", row.used.into()),
+                ("space_used_fraction", row.used_fraction.into()),
             ])
         });
         Ok(Value::object([("datastores", Value::list(datastores))]))
