@@ -273,7 +273,7 @@ impl Shared {
         }
         route.authorize(&cluster, &call)?;
         if route.proxied {
-            reach(&cluster, &call)?;
+            reach(&cluster, &call, call.node())?;
         }
         if let Some(schema) = &self.schema {
             schema.validate(
@@ -295,8 +295,8 @@ impl Shared {
     }
 }
 
-fn reach(cluster: &Cluster, call: &Call) -> Result<()> {
-    let name = call.node();
+/// Whether the proxy can pass the call on to this node.
+pub fn reach(cluster: &Cluster, call: &Call, name: &str) -> Result<()> {
     match cluster.nodes.get(name) {
         None => die(format!(
             "hostname lookup '{name}' failed - failed to get address info for: {name}: Name or service not known"

@@ -2,44 +2,115 @@
 
 use crate::{
     cluster::Cluster,
+    dispatch::reach,
     error::{Error, Result, die},
-    guest::checks::refuse_if,
     property::{self, Properties},
     router::{Call, Guard, Routes},
-    section::{self, Sections},
+    section::{self, Guards, Hooks, Kind, Table, Update, Wording, setting},
 };
 use serde_json::{Value, json};
 
 const SEE: &[&str] = &["Mapping.Modify", "Mapping.Use", "Mapping.Audit"];
+const MODIFY_ALL: Guard = Guard::Custom(|cluster, call| {
+    cluster.check(
+        call,
+        &format!("/mapping/{}", kind_of(call)),
+        &["Mapping.Modify"],
+    )
+});
+
+const PCI: Table = Table {
+    path: "/cluster/mapping/pci",
+    id: "id",
+    kinds: &[Kind::new(
+        "pci",
+        "map",
+        "description live-migration-capable mdev",
+    )],
+    numbers: "live-migration-capable mdev",
+    guards: Guards {
+        list: Guard::User,
+        read: Guard::Custom(|cluster, call| {
+            let allowed = cluster.check_any(call, &path(call, call.required("id")?), SEE);
+            allowed.map_err(|_| Error::denied())
+        }),
+        create: MODIFY_ALL,
+        update: Guard::Custom(|cluster, call| {
+            cluster.check(call, &path(call, call.required("id")?), &["Mapping.Modify"])
+        }),
+        delete: MODIFY_ALL,
+    },
+    lock: "file-mapping_pci_cfg",
+    update: Update::Whole,
+    wording: Wording {
+        taken: "pci ID '{}' already defined",
+        missing: "mapping '{}' not found",
+        missing_on_update: "pci ID '{}' does not exist",
+        missing_on_delete: None,
+        create_failed: "create hardware mapping failed",
+        update_failed: "update hardware mapping failed",
+        delete_failed: "delete pci mapping failed",
+    },
+    read: |cluster, call| {
+        cluster
+            .mappings
+            .get(kind_of(call))
+            .cloned()
+            .unwrap_or_default()
+    },
+    write: |cluster, call, all| {
+        cluster
+            .mappings
+            .insert(kind_of(call).to_owned(), section::unencoded(all));
+        Ok(())
+    },
+    hooks: Hooks {
+        // The node that is to be checked answers the call.
+        prepare: |cluster, call, _, _| match call.get("check-node") {
+            None | Some("localhost") => Ok(()),
+            Some(node) => reach(cluster, call, node),
+        },
+        show,
+        is_listed: |cluster, call, id, _| cluster.may(call, &path(call, id), SEE),
+        ..Hooks::NONE
+    },
+};
+
+const USB: Table = Table {
+    path: "/cluster/mapping/usb",
+    kinds: &[Kind::new("usb", "map", "description")],
+    lock: "file-mapping_usb_cfg",
+    wording: Wording {
+        taken: "usb ID '{}' already defined",
+        missing_on_update: "usb ID '{}' does not exist",
+        delete_failed: "delete usb mapping failed",
+        ..PCI.wording
+    },
+    ..PCI
+};
+
+const DIRECTORY: Table = Table {
+    path: "/cluster/mapping/dir",
+    kinds: &[Kind::new("dir", "map", "description")],
+    lock: "file-mapping_directory_cfg",
+    wording: Wording {
+        taken: "dir ID '{}' already defined",
+        missing_on_update: "dir ID '{}' does not exist",
+        create_failed: "create directory mapping failed",
+        update_failed: "update directory mapping failed",
+        delete_failed: "delete dir mapping failed",
+        ..PCI.wording
+    },
+    hooks: Hooks {
+        decode: check_one_entry_a_node,
+        ..PCI.hooks
+    },
+    ..PCI
+};
 
 pub fn routes(routes: &mut Routes) {
-    for kind in ["pci", "usb", "dir"] {
-        let (all, one) = (
-            format!("/cluster/mapping/{kind}"),
-            format!("/cluster/mapping/{kind}/{{id}}"),
-        );
-        let may_manage = || {
-            Guard::Custom(|cluster, call| {
-                cluster.check(
-                    call,
-                    &format!("/mapping/{}", kind_of(call)),
-                    &["Mapping.Modify"],
-                )
-            })
-        };
-        routes.get(&all, list);
-        routes.get(&one, read).guard(Guard::Custom(|cluster, call| {
-            cluster
-                .check_any(call, &path(call)?, SEE)
-                .map_err(|_| Error::denied())
-        }));
-        routes.post(&all, create).guard(may_manage());
-        routes
-            .put(&one, update)
-            .guard(Guard::Custom(|cluster, call| {
-                cluster.check(call, &path(call)?, &["Mapping.Modify"])
-            }));
-        routes.delete(&one, delete).guard(may_manage());
+    for table in [&PCI, &USB, &DIRECTORY] {
+        table.mount(routes);
     }
 }
 
@@ -59,86 +130,36 @@ fn kind_of(call: &Call) -> &str {
     call.template.split('/').nth(3).unwrap_or_default()
 }
 
-fn path(call: &Call) -> Result<String> {
-    Ok(format!(
-        "/mapping/{}/{}",
-        kind_of(call),
-        call.required("id")?
-    ))
+fn path(call: &Call, id: &str) -> String {
+    format!("/mapping/{}/{id}", kind_of(call))
 }
 
-fn file<'a>(cluster: &'a mut Cluster, call: &Call) -> &'a mut Sections {
-    cluster
-        .mappings
-        .entry(kind_of(call).to_owned())
-        .or_default()
-}
-
-fn describe(all: &Sections, call: &Call, id: &str) -> Option<Value> {
-    let mut reply = section::describe(all, "id", id, &["mdev", "live-migration-capable"])?;
-    reply["map"] = all
-        .get(id)?
-        .get("map")
-        .into_iter()
-        .flat_map(|map| map.split('\0'))
+fn show(cluster: &Cluster, call: &Call, id: &str, entry: &mut Value) {
+    let kind = kind_of(call);
+    entry["map"] = entry["map"]
+        .as_str()
+        .unwrap_or_default()
+        .split('\0')
         .collect();
-    reply["type"] = kind_of(call).into();
-    Some(reply)
+    if let Some(node) = call.get("check-node") {
+        entry[if kind == "usb" { "errors" } else { "checks" }] = match cluster
+            .mapping_is_on(kind, id, node)
+        {
+            Some(true) => json!([]),
+            _ => {
+                json!([{"severity": "warning", "message": format!("No mapping for node {node}.")}])
+            }
+        };
+    }
+    // Only the list names a mapping.
+    if let Some(fields) = entry.as_object_mut().filter(|_| call.has("id")) {
+        fields.remove("id");
+    }
 }
 
-fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let (all, kind) = (file(cluster, call).clone(), kind_of(call));
-    let entry = |id: &String| {
-        let mut entry = describe(&all, call, id)?;
-        if let Some(node) = call.get("check-node") {
-            let warning =
-                json!([{"severity": "warning", "message": format!("No mapping for node {node}.")}]);
-            let problems = if cluster.mapping_is_on(kind, id, node)? {
-                json!([])
-            } else {
-                warning
-            };
-            entry[if kind == "usb" { "errors" } else { "checks" }] = problems;
-        }
-        Some(entry)
-    };
-    Ok(all
-        .keys()
-        .filter(|id| cluster.may(call, &format!("/mapping/{kind}/{id}"), SEE))
-        .filter_map(entry)
-        .collect())
-}
-
-fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let id = call.required("id")?;
-    let mut reply = describe(file(cluster, call), call, id)
-        .ok_or_else(|| Error::new(format!("mapping '{id}' not found")))?;
-    reply.as_object_mut().and_then(|fields| fields.remove("id"));
-    Ok(reply)
-}
-
-fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<Value> {
-    cluster.lock_shared(call, &format!("file-mapping_{}_cfg", kind_of(call)))?;
-    let optional: &[&str] = if kind_of(call) == "pci" {
-        &["description", "map", "mdev", "live-migration-capable"]
-    } else {
-        &["description", "map"]
-    };
-    // An update is checked as if it were a create.
-    refuse_if(!call.has("map"), "missing value for required option 'map'")?;
-    let mapping = section::edited(present, call, "id", optional, &[])?;
-    section::save(file(cluster, call), call.required("id")?, mapping)?;
-    Ok(Value::Null)
-}
-
-/// A directory mapping has one entry for each node.
-fn check_nodes(call: &Call) -> Result<()> {
+fn check_one_entry_a_node(_: &Kind, sent: &mut Properties) -> Result<()> {
     let mut nodes = Vec::new();
-    for entry in call
-        .array("map")
-        .into_iter()
-        .filter(|_| kind_of(call) == "dir")
-    {
+    for entry in setting(sent, "map").split('\0') {
         let node = property::parse(entry, None)?
             .remove("node")
             .unwrap_or_default();
@@ -148,41 +169,4 @@ fn check_nodes(call: &Call) -> Result<()> {
         nodes.push(node);
     }
     Ok(())
-}
-
-fn failure(call: &Call, verb: &str) -> String {
-    format!(
-        "{verb} {} mapping failed",
-        if kind_of(call) == "dir" {
-            "directory"
-        } else {
-            "hardware"
-        }
-    )
-}
-
-fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let id = call.required("id")?;
-    check_nodes(call)?;
-    let outcome = match file(cluster, call).get(id) {
-        Some(_) => die(format!("{} ID '{id}' already defined", kind_of(call))),
-        None => store(cluster, call, Properties::new()),
-    };
-    outcome.map_err(|error| error.context(&failure(call, "create")))
-}
-
-fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let id = call.required("id")?;
-    let outcome = section::check_digest(file(cluster, call), call).and_then(|()| {
-        match file(cluster, call).get(id).cloned() {
-            Some(present) => check_nodes(call).and_then(|()| store(cluster, call, present)),
-            None => die(format!("{} ID '{id}' does not exist", kind_of(call))),
-        }
-    });
-    outcome.map_err(|error| error.context(&failure(call, "update")))
-}
-
-fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    file(cluster, call).remove(call.required("id")?);
-    Ok(Value::Null)
 }

@@ -80,15 +80,6 @@ impl Params {
         split_list(self.get(key).unwrap_or_default())
     }
 
-    /// The items of an array parameter.
-    pub fn array(&self, key: &str) -> Vec<&str> {
-        self.get(key)
-            .unwrap_or_default()
-            .split('\0')
-            .filter(|item| !item.is_empty())
-            .collect()
-    }
-
     /// Every parameter but the named ones.
     pub fn except(&self, keys: &[&str]) -> BTreeMap<String, String> {
         let mut rest = self.0.clone();

@@ -15,6 +15,8 @@ use tempfile::TempPath;
 /// Runs with the cluster locked, and returns the reply's `data`.
 pub type Handler = fn(&mut Cluster, &Call) -> Result<Value>;
 
+type BoxedHandler = Box<dyn Fn(&mut Cluster, &Call) -> Result<Value> + Send + Sync>;
+
 /// One authenticated request. Dereferences to its parameters, which include those in the path.
 pub struct Call {
     /// `user@realm`, or `user@realm!token`.
@@ -87,6 +89,7 @@ impl Deref for Call {
 }
 
 /// The permission check that the schema declares. It runs before proxying and validation.
+#[derive(Clone, Copy)]
 pub enum Guard {
     World,
     User,
@@ -99,7 +102,7 @@ pub struct Route {
     pub method: &'static str,
     /// As in the API schema: `/nodes/{node}/qemu/{vmid}`.
     pub template: String,
-    pub handler: Handler,
+    pub handler: BoxedHandler,
     pub guard: Guard,
     pub proxied: bool,
     pub needs_quorum: bool,
@@ -208,6 +211,15 @@ impl Routes {
     }
 
     pub fn add(&mut self, method: &'static str, template: &str, handler: Handler) -> &mut Route {
+        self.add_boxed(method, template, Box::new(handler))
+    }
+
+    pub fn add_boxed(
+        &mut self,
+        method: &'static str,
+        template: &str,
+        handler: BoxedHandler,
+    ) -> &mut Route {
         self.0.push_mut(Route {
             method,
             template: template.to_owned(),

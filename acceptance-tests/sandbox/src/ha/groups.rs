@@ -1,118 +1,67 @@
 //! `/cluster/ha/groups`, which Proxmox 9 refuses.
 
-use super::{Handlers, edit, sort_list};
+use super::{GUARDS, LOCK};
 use crate::{
     cluster::Cluster,
-    error::{Error, Result, die},
-    property::{self, Properties},
+    error::{Result, die},
+    guest::checks::refuse_if,
+    params::Params,
     router::Call,
-    section,
-};
-use serde_json::Value;
-
-pub const HANDLERS: Handlers = Handlers {
-    list,
-    read,
-    create,
-    update,
-    delete,
+    section::{self, Hooks, Kind, Table, Update, Verb, Wording, setting},
 };
 
-fn check_release(cluster: &Cluster, action: &str) -> Result<()> {
-    if cluster.is_pve8() {
+pub static TABLE: Table = Table {
+    path: "/cluster/ha/groups",
+    id: "group",
+    kinds: &[Kind::new("group", "nodes", "comment nofailback restricted")],
+    numbers: "nofailback restricted",
+    guards: GUARDS,
+    lock: LOCK,
+    update: Update::DeleteLast,
+    wording: Wording {
+        taken: "ha group ID '{}' already defined",
+        missing: "no such ha group '{}'",
+        missing_on_update: "no such ha group '{}'",
+        missing_on_delete: None,
+        create_failed: "create ha group failed",
+        update_failed: "update ha group failed",
+        delete_failed: "delete ha group failed",
+    },
+    read: |cluster, _| cluster.ha.groups.clone(),
+    write: |cluster, _, all| {
+        cluster.ha.groups = section::unencoded(all);
         Ok(())
-    } else {
-        die(format!(
-            "cannot {action}: ha groups have been migrated to rules"
-        ))
-    }
-}
-
-fn describe(cluster: &Cluster, id: &str) -> Option<Value> {
-    section::describe(
-        &cluster.ha.groups,
-        "group",
-        id,
-        &["nofailback", "restricted"],
-    )
-}
-
-fn missing(id: &str) -> Error {
-    Error::new(format!("no such ha group '{id}'"))
-}
-
-fn list(cluster: &mut Cluster, _: &Call) -> Result<Value> {
-    check_release(cluster, "index groups")?;
-    Ok(cluster
-        .ha
-        .groups
-        .keys()
-        .rev()
-        .filter_map(|id| describe(cluster, id))
-        .collect())
-}
-
-fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    check_release(cluster, "read group")?;
-    let id = call.required("group")?;
-    describe(cluster, id).ok_or_else(|| missing(id))
-}
-
-fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<()> {
-    let mut group = section::edited(
-        present,
-        call,
-        "group",
-        &["comment", "nofailback", "restricted"],
-        &["nodes"],
-    )?;
-    sort_list(&mut group, "nodes");
-    section::save(&mut cluster.ha.groups, call.required("group")?, group)
-}
-
-fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    check_release(cluster, "create group")?;
-    edit(
-        cluster,
-        call,
-        "create ha group failed",
-        |cluster| match call.required("group")? {
-            id if cluster.ha.groups.contains_key(id) => {
-                die(format!("ha group ID '{id}' already defined"))
-            }
-            _ => store(cluster, call, property::from_pairs(&[("type", "group")])),
+    },
+    hooks: Hooks {
+        prepare: check_release,
+        decode: |_, sent| {
+            section::sort_lists(sent, &["nodes"]);
+            Ok(())
         },
+        on_delete: check_unused,
+        lists_backwards: true,
+        ..Hooks::NONE
+    },
+};
+
+fn check_release(cluster: &Cluster, _: &Call, verb: Verb, _: &mut Params) -> Result<()> {
+    let action = match verb {
+        Verb::List => "index groups",
+        Verb::Read => "read group",
+        Verb::Create => "create group",
+        Verb::Update => "update group",
+        Verb::Delete => "delete group",
+    };
+    refuse_if(
+        !cluster.is_pve8(),
+        format!("cannot {action}: ha groups have been migrated to rules"),
     )
 }
 
-fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    check_release(cluster, "update group")?;
-    let id = call.required("group")?;
-    edit(cluster, call, "update ha group failed", |cluster| {
-        section::check_digest(&cluster.ha.groups, call)?;
-        let present = cluster
-            .ha
-            .groups
-            .get(id)
-            .cloned()
-            .ok_or_else(|| missing(id))?;
-        store(cluster, call, present)
-    })
-}
-
-fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    check_release(cluster, "delete group")?;
-    let id = call.required("group")?;
-    edit(cluster, call, "delete ha group failed", |cluster| {
-        if let Some((sid, _)) = cluster
-            .ha
-            .resources
-            .iter()
-            .find(|(_, resource)| resource.get("group").is_some_and(|group| group == id))
-        {
-            return die(format!("ha group is used by service '{sid}'"));
-        }
-        cluster.ha.groups.remove(id);
-        Ok(())
-    })
+fn check_unused(cluster: &mut Cluster, _: &Call, id: &str) -> Result<()> {
+    let mut resources = cluster.ha.resources.iter();
+    match resources.find(|(_, resource)| setting(resource, "group") == id) {
+        Some((sid, _)) => die(format!("ha group is used by service '{sid}'")),
+        None => Ok(()),
+    }
 }

@@ -1,22 +1,56 @@
 //! `/cluster/ha/resources`.
 
-use super::{Handlers, edit, items};
+use super::{GUARDS, LOCK};
 use crate::{
     cluster::Cluster,
     error::{Error, Result, die},
-    guest::Kind,
-    property::{self, Properties},
+    guest::{Kind, checks::refuse_if},
+    params::Params,
     router::Call,
-    section,
+    schema::UNKNOWN,
+    section::{self, Hooks, Table, Update, Verb, Wording, items},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-pub const HANDLERS: Handlers = Handlers {
-    list,
-    read,
-    create,
-    update,
-    delete,
+const OPTIONS: &str = "comment failback group max_relocate max_restart state";
+
+pub static TABLE: Table = Table {
+    path: "/cluster/ha/resources",
+    id: "sid",
+    kinds: &[
+        section::Kind::new("ct", "", OPTIONS),
+        section::Kind::new("vm", "", OPTIONS),
+    ],
+    numbers: "failback max_relocate max_restart",
+    guards: GUARDS,
+    lock: LOCK,
+    update: Update::DeleteLast,
+    wording: Wording {
+        taken: "resource ID '{}' already defined",
+        missing: "no such resource '{}'",
+        missing_on_update: "no such resource '{}'",
+        missing_on_delete: None,
+        create_failed: "create resource failed",
+        update_failed: "update resources config failed",
+        delete_failed: "delete resource failed",
+    },
+    read: |cluster, _| cluster.ha.resources.clone(),
+    write: |cluster, _, all| {
+        cluster.ha.resources = section::unencoded(all);
+        Ok(())
+    },
+    hooks: Hooks {
+        prepare,
+        on_delete: |cluster, call, sid| {
+            if call.flag_or("purge", true) {
+                cluster.purge_from_rules(sid);
+            }
+            Ok(())
+        },
+        show: report_missing_group,
+        lists_backwards: true,
+        ..Hooks::NONE
+    },
 };
 
 impl Cluster {
@@ -89,118 +123,59 @@ fn addressed(cluster: &Cluster, call: &Call) -> Result<String> {
     })
 }
 
-fn describe(cluster: &Cluster, sid: &str) -> Option<Value> {
-    section::describe(
-        &cluster.ha.resources,
-        "sid",
-        sid,
-        &["max_restart", "max_relocate", "failback"],
-    )
-}
-
-fn missing(sid: &str) -> Error {
-    Error::new(format!("no such resource '{sid}'"))
-}
-
-fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let wanted = cluster
-        .ha
-        .resources
-        .keys()
-        .rev()
-        .filter(|sid| sid.starts_with(call.get("type").unwrap_or_default()));
-    Ok(wanted.filter_map(|sid| describe(cluster, sid)).collect())
-}
-
-fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+fn prepare(cluster: &Cluster, call: &Call, verb: Verb, params: &mut Params) -> Result<()> {
+    if verb == Verb::List {
+        return Ok(());
+    }
+    let mut newer = ["failback", "purge"].into_iter();
+    if let Some(key) = newer.find(|key| cluster.is_pve8() && call.has(key)) {
+        return Err(Error::param(key, UNKNOWN));
+    }
     let sid = addressed(cluster, call)?;
-    describe(cluster, &sid).ok_or_else(|| missing(&sid))
-}
-
-fn check_parameters(cluster: &Cluster, call: &Call, sid: &str) -> Result<()> {
-    if call.get("type").is_some_and(|kind| !sid.starts_with(kind)) {
-        return die("types does not match");
+    let (kind, vmid) = sid.split_once(':').unwrap_or_default();
+    refuse_if(
+        call.get("type").is_some_and(|sent| sent != kind),
+        "types does not match",
+    )?;
+    refuse_if(
+        call.has("group") && !cluster.is_pve8(),
+        "invalid parameter 'group': ha groups have been migrated to rules",
+    )?;
+    match (verb, call.text("group")) {
+        (Verb::Create, _) => check_guest(cluster, kind, vmid)?,
+        (Verb::Update, Some(group)) => refuse_if(
+            !cluster.ha.groups.contains_key(&group),
+            format!("HA group '{group}' does not exist"),
+        )?,
+        (Verb::Delete, _) => refuse_if(
+            !cluster.ha.resources.contains_key(&sid),
+            format!("cannot delete service '{sid}', not HA managed!"),
+        )?,
+        _ => {}
     }
-    if call.has("group") && !cluster.is_pve8() {
-        return die("invalid parameter 'group': ha groups have been migrated to rules");
-    }
-    if call.has("failback") && cluster.is_pve8() {
-        return Err(Error::param("failback", crate::schema::UNKNOWN));
-    }
+    params.0.insert("type".to_owned(), kind.to_owned());
+    params.0.insert("sid".to_owned(), sid);
     Ok(())
 }
 
-fn store(cluster: &mut Cluster, call: &Call, sid: String, present: Properties) -> Result<()> {
-    let options = [
-        "comment",
-        "failback",
-        "group",
-        "max_relocate",
-        "max_restart",
-        "state",
-    ];
-    let resource = section::edited(present, call, "sid", &options, &[])?;
-    section::save(&mut cluster.ha.resources, &sid, resource)
-}
-
-fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let sid = addressed(cluster, call)?;
-    check_parameters(cluster, call, &sid)?;
-    let (kind, vmid) = sid.split_once(':').unwrap_or_default();
+fn check_guest(cluster: &Cluster, kind: &str, vmid: &str) -> Result<()> {
+    let sid = format!("{kind}:{vmid}");
+    let noun = if kind == "vm" { "VM" } else { "container" };
     match vmid.parse().ok().and_then(|vmid| cluster.sid_of(vmid)) {
-        None => return die(format!("resource '{sid}' does not exist in cluster")),
-        Some(actual) if actual != sid => {
-            return die(format!(
-                "resource '{sid}' - guest with ID {vmid} is not a {}",
-                if kind == "vm" { "VM" } else { "container" }
-            ));
-        }
-        Some(_) => {}
+        None => die(format!("resource '{sid}' does not exist in cluster")),
+        Some(actual) => refuse_if(
+            actual != sid,
+            format!("resource '{sid}' - guest with ID {vmid} is not a {noun}"),
+        ),
     }
-    edit(cluster, call, "create resource failed", |cluster| {
-        if cluster.ha.resources.contains_key(&sid) {
-            return die(format!("resource ID '{sid}' already defined"));
-        }
-        store(
-            cluster,
-            call,
-            sid.clone(),
-            property::from_pairs(&[("type", kind)]),
-        )
-    })
 }
 
-fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let sid = addressed(cluster, call)?;
-    check_parameters(cluster, call, &sid)?;
-    if let Some(group) = call
-        .get("group")
-        .filter(|group| !cluster.ha.groups.contains_key(*group))
+/// A create does not check the group. Only the list tells.
+fn report_missing_group(cluster: &Cluster, call: &Call, _: &str, entry: &mut Value) {
+    if let Some(group) = entry["group"].as_str()
+        && !call.has("sid")
+        && !cluster.ha.groups.contains_key(group)
     {
-        return die(format!("HA group '{group}' does not exist"));
+        entry["errors"] = json!({"group": format!("group '{group}' does not exist")});
     }
-    edit(cluster, call, "update resources config failed", |cluster| {
-        section::check_digest(&cluster.ha.resources, call)?;
-        let present = cluster
-            .ha
-            .resources
-            .get(&sid)
-            .cloned()
-            .ok_or_else(|| missing(&sid))?;
-        store(cluster, call, sid, present)
-    })
-}
-
-fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let sid = addressed(cluster, call)?;
-    if call.has("purge") && cluster.is_pve8() {
-        return Err(Error::param("purge", crate::schema::UNKNOWN));
-    }
-    if cluster.ha.resources.remove(&sid).is_none() {
-        return die(format!("cannot delete service '{sid}', not HA managed!"));
-    }
-    if call.flag_or("purge", true) {
-        cluster.purge_from_rules(&sid);
-    }
-    Ok(Value::Null)
 }

@@ -1,83 +1,104 @@
 //! `/cluster/ha/rules`, which Proxmox 8 does not have.
 
-use super::{Handlers, edit, items, sort_list};
+use super::{GUARDS, LOCK};
 use crate::{
     cluster::Cluster,
     error::{Error, Result, die},
-    property::{self, Properties},
+    params::{Params, split_list},
+    property::Properties,
     router::Call,
-    section,
+    section::{self, Hooks, Kind, Table, Update, Verb, Wording, items, setting},
 };
 use percent_encoding::percent_decode;
 use serde_json::{Value, json};
 
-pub const HANDLERS: Handlers = Handlers {
-    list,
-    read,
-    create,
-    update,
-    delete,
+pub static TABLE: Table = Table {
+    path: "/cluster/ha/rules",
+    id: "rule",
+    kinds: &[
+        Kind::new("node-affinity", "resources nodes", "comment disable strict"),
+        Kind::new("resource-affinity", "resources affinity", "comment disable"),
+    ],
+    numbers: "disable order strict",
+    guards: GUARDS,
+    lock: LOCK,
+    update: Update::Usual,
+    wording: Wording {
+        taken: "HA rule '{}' already defined",
+        missing: "no such ha rule '{}'",
+        missing_on_update: "HA rule '{}' does not exist",
+        missing_on_delete: None,
+        create_failed: "create ha rule failed",
+        update_failed: "update HA rules failed",
+        delete_failed: "delete ha rule failed",
+    },
+    read: |cluster, _| cluster.ha.rules.clone(),
+    write: |cluster, _, all| {
+        cluster.ha.rules = all;
+        Ok(())
+    },
+    hooks: Hooks {
+        prepare,
+        decode,
+        on_save,
+        show: report_conflict,
+        is_listed: |_, call, _, rule| {
+            let resources = split_list(rule["resources"].as_str().unwrap_or_default());
+            call.get("resource")
+                .is_none_or(|sid| resources.contains(&sid))
+        },
+        ..Hooks::NONE
+    },
 };
 
-fn check_release(cluster: &Cluster, call: &Call, method: &str) -> Result<()> {
+fn prepare(cluster: &Cluster, call: &Call, verb: Verb, params: &mut Params) -> Result<()> {
     if cluster.is_pve8() {
-        Err(Error::with_status(
-            501,
-            format!("Method '{method} {}' not implemented", call.template),
-        ))
-    } else {
-        Ok(())
+        let message = format!(
+            "Method '{} {}' not implemented",
+            verb.method(),
+            call.template
+        );
+        return Err(Error::with_status(501, message));
     }
-}
-
-fn is_node_affinity(rule: &Properties) -> bool {
-    rule.get("type").is_some_and(|kind| kind == "node-affinity")
-}
-
-fn describe(cluster: &Cluster, id: &str) -> Option<Value> {
-    let mut reply = section::describe(
-        &cluster.ha.rules,
-        "rule",
-        id,
-        &["disable", "strict", "order"],
-    )?;
-    let rule = cluster.ha.rules.get(id)?;
-    if let Some(problem) = conflict(cluster, id, rule).filter(|_| !rule.contains_key("disable")) {
-        reply["errors"] = json!({ "resources": [problem] });
+    // `disable=0` is dropped from the request: only `delete=disable` enables a rule again.
+    if !call.flag("disable") {
+        params.0.remove("disable");
     }
-    Some(reply)
+    Ok(())
 }
 
 /// A comment that is sent is decoded as if it came from the file: percent-escapes, then UTF-8.
-fn decoded_comment(call: &Call) -> Result<Option<String>> {
-    let bytes = call.get("comment").unwrap_or_default().chars();
-    let Ok(bytes) = bytes.map(u8::try_from).collect::<Result<Vec<_>, _>>() else {
-        return die("Wide character at /usr/share/perl5/PVE/ParseUtils.pm line 67.");
-    };
-    let text = percent_decode(&bytes).decode_utf8_lossy();
-    Ok(call.has("comment").then(|| text.into_owned()))
+fn decode(_: &Kind, sent: &mut Properties) -> Result<()> {
+    if let Some(comment) = sent.get_mut("comment") {
+        let Ok(bytes) = comment
+            .chars()
+            .map(u8::try_from)
+            .collect::<Result<Vec<_>, _>>()
+        else {
+            return die("Wide character at /usr/share/perl5/PVE/ParseUtils.pm line 67.");
+        };
+        *comment = percent_decode(&bytes).decode_utf8_lossy().into_owned();
+    }
+    section::sort_lists(sent, &["resources", "nodes"]);
+    Ok(())
 }
 
-fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    check_release(cluster, call, "GET")?;
-    let wanted = cluster.ha.rules.iter().filter(|(_, rule)| {
-        call.get("type")
-            .is_none_or(|kind| items(rule, "type").contains(kind))
-            && call
-                .get("resource")
-                .is_none_or(|sid| items(rule, "resources").contains(sid))
-    });
-    Ok(wanted.filter_map(|(id, _)| describe(cluster, id)).collect())
-}
-
-fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    check_release(cluster, call, "GET")?;
-    let id = call.required("rule")?;
-    describe(cluster, id).ok_or_else(|| Error::new(format!("no such ha rule '{id}'")))
+fn report_conflict(cluster: &Cluster, _: &Call, id: &str, entry: &mut Value) {
+    if let Some(problem) = cluster
+        .ha
+        .rules
+        .get(id)
+        .and_then(|rule| conflict(cluster, id, rule))
+    {
+        entry["errors"] = json!({ "resources": [problem] });
+    }
 }
 
 /// Why the rule cannot be kept alongside the others.
 fn conflict(cluster: &Cluster, id: &str, rule: &Properties) -> Option<String> {
+    if rule.contains_key("disable") {
+        return None;
+    }
     let resources = items(rule, "resources");
     let others = cluster
         .ha
@@ -86,7 +107,7 @@ fn conflict(cluster: &Cluster, id: &str, rule: &Properties) -> Option<String> {
         .filter(|(other, rule)| *other != id && !rule.contains_key("disable"))
         .map(|(_, rule)| rule);
     let mut alike = others.filter(|other| other.get("type") == rule.get("type"));
-    if is_node_affinity(rule) {
+    if setting(rule, "type") == "node-affinity" {
         let taken = alike
             .flat_map(|other| items(other, "resources"))
             .find(|sid| resources.contains(sid));
@@ -109,33 +130,7 @@ fn conflict(cluster: &Cluster, id: &str, rule: &Properties) -> Option<String> {
     ))
 }
 
-fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<()> {
-    let id = call.required("rule")?;
-    let was_disabled = present.contains_key("disable") && !call.list("delete").contains(&"disable");
-    let mut rule = if is_node_affinity(&present) {
-        section::edited(
-            present,
-            call,
-            "rule",
-            &["comment", "disable", "strict"],
-            &["resources", "nodes"],
-        )?
-    } else {
-        section::edited(
-            present,
-            call,
-            "rule",
-            &["comment", "disable"],
-            &["resources", "affinity"],
-        )?
-    };
-    rule.extend(decoded_comment(call)?.map(|text| ("comment".to_owned(), text)));
-    rule.retain(|key, text| key != "comment" || !matches!(text.as_str(), "" | "0"));
-    // `disable=0` is dropped from the request: only `delete=disable` enables a rule again.
-    rule.remove("disable");
-    if was_disabled || call.flag("disable") {
-        rule.insert("disable".to_owned(), "1".to_owned());
-    }
+fn on_save(cluster: &Cluster, call: &Call, id: &str, rule: &mut Properties) -> Result<()> {
     let unmanaged: Vec<_> = call
         .list("resources")
         .into_iter()
@@ -160,56 +155,13 @@ fn store(cluster: &mut Cluster, call: &Call, present: Properties) -> Result<()> 
             unknown.join(", ")
         ));
     }
-    if let Some(problem) = conflict(cluster, id, &rule).filter(|_| !rule.contains_key("disable")) {
+    if let Some(problem) = conflict(cluster, id, rule) {
         return Err(Error {
             message: format!("Rule '{id}' is invalid."),
             ..Error::param("resources", problem)
         });
     }
-    sort_list(&mut rule, "resources");
-    sort_list(&mut rule, "nodes");
-    cluster.ha.rules.insert(id.to_owned(), rule);
-    Ok(())
-}
-
-fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    check_release(cluster, call, "POST")?;
-    decoded_comment(call)?;
     let order = (cluster.ha.rules.len() + 1).to_string();
-    edit(
-        cluster,
-        call,
-        "create ha rule failed",
-        |cluster| match call.required("rule")? {
-            id if cluster.ha.rules.contains_key(id) => {
-                die(format!("HA rule '{id}' already defined"))
-            }
-            _ => store(
-                cluster,
-                call,
-                property::from_pairs(&[("type", call.required("type")?), ("order", &order)]),
-            ),
-        },
-    )
-}
-
-fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    check_release(cluster, call, "PUT")?;
-    let id = call.required("rule")?;
-    edit(cluster, call, "update HA rules failed", |cluster| {
-        section::check_digest(&cluster.ha.rules, call)?;
-        let present = cluster
-            .ha
-            .rules
-            .get(id)
-            .cloned()
-            .ok_or_else(|| Error::new(format!("HA rule '{id}' does not exist")))?;
-        store(cluster, call, present)
-    })
-}
-
-fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    check_release(cluster, call, "DELETE")?;
-    cluster.ha.rules.remove(call.required("rule")?);
-    Ok(Value::Null)
+    rule.entry("order".to_owned()).or_insert(order);
+    Ok(())
 }

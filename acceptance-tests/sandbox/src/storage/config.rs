@@ -1,99 +1,110 @@
 //! `/storage`: the definitions in `storage.cfg`.
 
-use super::{Storage, kinds::Kind};
+use super::{Storage, content::READ, kinds};
 use crate::{
     cluster::Cluster,
     error::Result,
     guest::checks::refuse_if,
+    params::Params,
     property::{self, Properties},
-    router::{Call, Routes},
+    router::{Call, Guard},
+    section::{Guards, Hooks, Kind, Sections, Table, Update, Verb, Wording, setting},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 use std::path::{Component, Path};
 
-const NUMBERS: &[&str] = &[
-    "create-base-path",
-    "create-subdirs",
-    "disable",
-    "max-protected-backups",
-    "priority",
-    "saferemove",
-    "shared",
-    "sparse",
-];
+/// Proxmox keeps these in files of their own, and never shows them.
 const SECRETS: [&str; 4] = ["encryption-key", "keyring", "master-pubkey", "password"];
+const ALLOCATE: Guard = Guard::All("/storage", &["Datastore.Allocate"]);
 
-pub fn routes(routes: &mut Routes) {
-    routes.get("/storage", list);
-    routes
-        .get("/storage/{storage}", read)
-        .needs("/storage/{storage}", &["Datastore.Allocate"]);
-    routes
-        .post("/storage", create)
-        .needs("/storage", &["Datastore.Allocate"]);
-    routes
-        .put("/storage/{storage}", update)
-        .needs("/storage", &["Datastore.Allocate"]);
-    routes
-        .delete("/storage/{storage}", delete)
-        .needs("/storage", &["Datastore.Allocate"]);
-}
+pub static TABLE: Table = Table {
+    path: "/storage",
+    id: "storage",
+    kinds: kinds::KINDS,
+    numbers: "create-base-path create-subdirs disable fuse krbd max-protected-backups mkdir nocow port priority \
+              saferemove saferemove-stepsize shared snapshot-as-volume-chain sparse tagged_only",
+    guards: Guards {
+        list: Guard::User,
+        read: Guard::All("/storage/{storage}", &["Datastore.Allocate"]),
+        create: ALLOCATE,
+        update: ALLOCATE,
+        delete: ALLOCATE,
+    },
+    lock: "file-storage_cfg",
+    update: Update::Usual,
+    wording: Wording {
+        taken: "storage ID '{}' already defined",
+        missing: "storage '{}' does not exist",
+        missing_on_update: "storage '{}' does not exist",
+        missing_on_delete: Some("storage '{}' does not exist"),
+        create_failed: "create storage failed",
+        update_failed: "update storage failed",
+        delete_failed: "delete storage failed",
+    },
+    read: |cluster, _| {
+        let section = |storage: &Storage| (storage.id.clone(), storage.config.clone());
+        cluster.storages.values().map(section).collect()
+    },
+    write,
+    hooks: Hooks {
+        prepare: default_mount_point,
+        decode,
+        on_save,
+        on_delete,
+        // It is sent as a property string, and read back as an object.
+        show: |_, _, _, entry| {
+            if let Some(folders) = entry["content-dirs"].as_str() {
+                entry["content-dirs"] = json!(property::parse(folders, None).unwrap_or_default());
+            }
+        },
+        is_listed: |cluster, call, id, _| cluster.may(call, &format!("/storage/{id}"), READ),
+        reply: |id, kind| match kind.name {
+            "pbs" => json!({"storage": id, "type": "pbs", "config": {}}),
+            name => json!({"storage": id, "type": name}),
+        },
+        ..Hooks::NONE
+    },
+};
 
-fn digest(cluster: &Cluster) -> String {
-    property::digest(
-        &cluster
-            .storages
-            .values()
-            .map(|storage| &storage.config)
-            .collect::<Vec<_>>(),
-    )
-}
-
-fn describe(cluster: &Cluster, storage: &Storage) -> Value {
-    let mut reply = property::to_json(&storage.config, NUMBERS);
-    // It is sent as a property string, and read back as an object.
-    if let Some(folders) = storage.config.get("content-dirs") {
-        reply["content-dirs"] = json!(property::parse(folders, None).unwrap_or_default());
+fn default_mount_point(_: &Cluster, call: &Call, verb: Verb, params: &mut Params) -> Result<()> {
+    if verb == Verb::Create
+        && kinds::is_mounted(call.required("type")?)
+        && call.text("path").is_none()
+    {
+        let path = format!("/mnt/pve/{}", call.required("storage")?);
+        params.0.insert("path".to_owned(), path);
     }
-    (reply["storage"], reply["digest"]) = (json!(storage.id), json!(digest(cluster)));
-    reply
+    Ok(())
 }
 
-fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let visible = cluster
-        .storages
-        .values()
-        .filter(|storage| storage.is_visible_to(cluster, call));
-    let wanted =
-        visible.filter(|storage| call.get("type").is_none_or(|kind| kind == storage.kind()));
-    Ok(wanted.map(|storage| describe(cluster, storage)).collect())
-}
-
-fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    Ok(describe(
-        cluster,
-        cluster.storage(call.required("storage")?)?,
-    ))
-}
-
-/// The options that the request sets, as they are stored.
-fn requested(call: &Call, kind: &Kind) -> Result<Properties> {
-    let mut options = call.except(&[["storage", "type", "delete", "digest"], SECRETS].concat());
-    if let Some(content) = options.get_mut("content") {
-        *content = kind.content(content)?;
+fn decode(kind: &Kind, sent: &mut Properties) -> Result<()> {
+    sent.retain(|key, _| !SECRETS.contains(&key.as_str()));
+    if let Some(content) = sent.get_mut("content") {
+        *content = kinds::stored_content(kind.name, content)?;
     }
-    Ok(options)
+    Ok(())
 }
 
-/// What writing the file and reading it again does to a section.
-fn reread(config: &mut Properties, kind: &Kind) {
-    config.retain(|key, value| !(value.is_empty() || key == "disable" && value == "0"));
+fn on_save(cluster: &Cluster, call: &Call, id: &str, config: &mut Properties) -> Result<()> {
+    let kind = setting(config, "type").to_owned();
+    if let Some(path) = config
+        .get_mut("path")
+        .filter(|_| !cluster.storages.contains_key(id))
+    {
+        let confined = confine(cluster, path);
+        check_activation(call, id, path, &confined)?;
+        *path = confined;
+    }
     config
         .entry("content".to_owned())
-        .or_insert_with(|| kind.default_content.to_owned());
-    if kind.is_always_shared() {
+        .or_insert_with(|| kinds::default_content(&kind).to_owned());
+    if kinds::is_always_shared(&kind) {
         config.insert("shared".to_owned(), "1".to_owned());
     }
+    if id == "local" {
+        config.remove("nodes");
+    }
+    Ok(())
 }
 
 /// The sandbox's directory stands for a node's root, so that no file lands outside it.
@@ -104,107 +115,60 @@ fn confine(cluster: &Cluster, path: &str) -> String {
     confined.display().to_string()
 }
 
-fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let (id, name) = (call.required("storage")?, call.required("type")?);
-    let kind = Kind::named(name)?;
-    let mut config = requested(call, &kind)?;
-    for key in kind.required() {
-        refuse_if(
-            !config.contains_key(key),
-            format!("missing value for required option '{key}'"),
-        )?;
+/// A new storage is activated at once, if it is enabled on the node that took the call.
+fn check_activation(call: &Call, id: &str, path: &str, confined: &str) -> Result<()> {
+    let nodes = call.list("nodes");
+    if call.flag("disable") || !(nodes.is_empty() || nodes.contains(&call.node())) {
+        return Ok(());
     }
-    let failed = "create storage failed";
+    let failed = format!("unable to activate storage '{id}' - directory");
     refuse_if(
-        cluster.storages.contains_key(id),
-        format!("{failed}: storage ID '{id}' already defined"),
+        call.get("is_mountpoint").and_then(property::parse_boolean) == Some(true),
+        format!("{failed} is expected to be a mount point but is not mounted: '{path}'"),
     )?;
-    if kind.is_mounted() {
-        config
-            .entry("path".to_owned())
-            .or_insert_with(|| format!("/mnt/pve/{id}"));
-    }
-    if let Some(path) = config.get_mut("path") {
-        let expects_mount =
-            call.get("is_mountpoint").and_then(property::parse_boolean) == Some(true);
-        refuse_if(
-            expects_mount && !call.flag("disable"),
-            format!(
-                "{failed}: unable to activate storage '{id}' - directory is expected to be a mount point but is not \
-                 mounted: '{path}'"
-            ),
-        )?;
-        *path = confine(cluster, path);
-    }
-    config.insert("type".to_owned(), name.to_owned());
-    reread(&mut config, &kind);
-    cluster
-        .storages
-        .insert(id.to_owned(), Storage::new(id, config)?);
-    let mut reply = json!({"storage": id, "type": name});
-    if name == "pbs" {
-        reply["config"] = json!({});
-    }
-    Ok(reply)
+    let makes_path = call.flag_or("create-base-path", call.flag_or("mkdir", true));
+    refuse_if(
+        kinds::is_mounted(call.required("type")?) && !makes_path && !Path::new(confined).is_dir(),
+        format!("{failed} '{path}' does not exist"),
+    )
 }
 
-fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let storage = edited(cluster, call).map_err(|error| error.context("update storage failed"))?;
-    let reply = json!({"storage": storage.id, "type": storage.kind()});
-    cluster.storages.insert(storage.id.clone(), storage);
-    Ok(reply)
-}
-
-fn edited(cluster: &Cluster, call: &Call) -> Result<Storage> {
-    cluster.lock_shared(call, "file-storage_cfg")?;
-    property::check_digest(call.get("digest"), &digest(cluster))?;
-    let mut storage = cluster.storage(call.required("storage")?)?.clone();
-    let kind = Kind::named(storage.kind())?;
-    let options = requested(call, &kind)?;
-    let fixed = || kind.required().chain(["path", "type"]);
-    for key in fixed() {
-        refuse_if(
-            options.contains_key(key),
-            format!("can't change value of fixed parameter '{key}'"),
-        )?;
-    }
-    for key in call.list("delete") {
-        refuse_if(
-            fixed().any(|fixed| fixed == key),
-            format!("unable to delete required option '{key}'"),
-        )?;
-        refuse_if(
-            options.contains_key(key),
-            format!("cannot set and delete property '{key}' at the same time!"),
-        )?;
-        storage.config.remove(key);
-    }
-    storage.config.extend(options);
-    reread(&mut storage.config, &kind);
-    storage.create_directories()?;
-    Ok(storage)
-}
-
-fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let id = call.required("storage")?;
-    let storage = cluster
-        .storage(id)
-        .map_err(|error| error.context("delete storage failed"))?;
-    if id == "local" {
-        // Proxmox makes up this one whenever the file lacks it.
-        let config = property::from_pairs(&[
-            ("type", "dir"),
-            ("path", storage.setting("path")),
-            ("content", "backup,images,iso,rootdir,snippets,vztmpl"),
-            ("priority", "0"),
-            ("prune-backups", "keep-all=1"),
-        ]);
+fn on_delete(cluster: &mut Cluster, _: &Call, id: &str) -> Result<()> {
+    let prefix = format!("{id}:");
+    refuse_if(
         cluster
             .storages
-            .insert(id.to_owned(), Storage::new(id, config)?);
-    } else {
-        cluster.storages.remove(id);
-    }
+            .values()
+            .any(|other| other.setting("base").starts_with(&prefix)),
+        "can't remove storage - storage is used as base of another storage",
+    )?;
     cluster.access.forget_path(&format!("/storage/{id}"));
-    Ok(Value::Null)
+    Ok(())
+}
+
+fn write(cluster: &mut Cluster, _: &Call, mut all: Sections) -> Result<()> {
+    // Proxmox makes up this one whenever the file lacks it.
+    let local = property::from_pairs(&[
+        ("type", "dir"),
+        ("path", cluster.storage("local")?.setting("path")),
+        ("content", "backup,images,iso,rootdir,snippets,vztmpl"),
+        ("priority", "0"),
+        ("prune-backups", "keep-all=1"),
+    ]);
+    all.entry("local".to_owned()).or_insert(local);
+    cluster.storages.retain(|id, _| all.contains_key(id));
+    for (id, config) in all {
+        let present = cluster.storages.get(&id);
+        if present.is_none_or(|present| present.config != config) {
+            let placed_on = present
+                .map(|present| present.placed_on.clone())
+                .unwrap_or_default();
+            let storage = Storage {
+                placed_on,
+                ..Storage::new(&id, config)?
+            };
+            cluster.storages.insert(id, storage);
+        }
+    }
+    Ok(())
 }

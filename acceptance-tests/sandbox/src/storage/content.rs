@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use std::time::Duration;
 
 const PATH: &str = "/storage/{storage}";
-const READ: &[&str] = &["Datastore.Audit", "Datastore.AllocateSpace"];
+pub(super) const READ: &[&str] = &["Datastore.Audit", "Datastore.AllocateSpace"];
 
 pub fn routes(routes: &mut Routes) {
     const CONTENT: &str = "/nodes/{node}/storage/{storage}/content";
@@ -31,7 +31,7 @@ pub fn routes(routes: &mut Routes) {
 }
 
 impl Storage {
-    pub(super) fn is_visible_to(&self, cluster: &Cluster, call: &Call) -> bool {
+    fn is_visible_to(&self, cluster: &Cluster, call: &Call) -> bool {
         cluster.may(call, &format!("/storage/{}", self.id), READ)
     }
 }

@@ -130,7 +130,7 @@ pub fn defaults(directory: &Path) -> std::io::Result<BTreeMap<String, Storage>> 
 }
 
 pub fn routes(routes: &mut Routes) {
-    config::routes(routes);
+    config::TABLE.mount(routes);
     content::routes(routes);
     transfer::routes(routes);
 }
