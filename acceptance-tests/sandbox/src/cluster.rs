@@ -11,6 +11,7 @@ use crate::{
     options::{Options, Version},
     property::{self, Properties},
     router::Call,
+    sdn::Sdn,
     section::Sections,
     storage::{self, Storage, Volume},
     tasks::Tasks,
@@ -41,6 +42,7 @@ pub struct Cluster {
     pub ha: Ha,
     /// By kind: `pci`, `usb` and `dir`.
     pub mappings: BTreeMap<String, Sections>,
+    pub sdn: Sdn,
     pub tasks: Tasks,
     /// Each guest as the status daemon last saw it.
     pub samples: BTreeMap<u32, Value>,
@@ -71,6 +73,7 @@ impl Cluster {
             firewalls: BTreeMap::new(),
             ha: Ha::default(),
             mappings: BTreeMap::new(),
+            sdn: Sdn::default(),
             tasks: Tasks::default(),
             samples: BTreeMap::new(),
             sampled_at: Instant::now(),

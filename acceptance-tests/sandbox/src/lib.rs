@@ -25,6 +25,7 @@ mod qemu;
 mod router;
 mod sandbox;
 mod schema;
+mod sdn;
 mod section;
 mod server;
 mod storage;
@@ -50,6 +51,7 @@ fn routes() -> router::Routes {
     overview::routes(&mut routes);
     pools::routes(&mut routes);
     qemu::routes(&mut routes);
+    sdn::routes(&mut routes);
     storage::routes(&mut routes);
     tasks::routes(&mut routes);
     routes

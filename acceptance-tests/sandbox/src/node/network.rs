@@ -56,6 +56,12 @@ impl Cluster {
 }
 
 impl Node {
+    pub fn reload_network(&mut self) {
+        if let Some(staged) = self.staged.take() {
+            self.interfaces = staged;
+        }
+    }
+
     fn shown(&self) -> &Interfaces {
         self.staged.as_ref().unwrap_or(&self.interfaces)
     }
@@ -245,10 +251,8 @@ fn check_host_address(address: &str) -> Result<()> {
 fn reload(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let name = call.node().to_owned();
     let task = Task::new(&name, "srvreload", "networking").on_start(move |cluster, _| {
-        if let Some(node) = cluster.nodes.get_mut(&name)
-            && let Some(staged) = node.staged.take()
-        {
-            node.interfaces = staged;
+        if let Some(node) = cluster.nodes.get_mut(&name) {
+            node.reload_network();
         }
         Ok(())
     });

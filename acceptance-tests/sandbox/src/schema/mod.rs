@@ -11,7 +11,7 @@ use crate::{
     property::{self, Properties},
 };
 use anyhow::Context;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use std::{collections::BTreeMap, path::Path};
 
 pub const UNKNOWN: &str =
@@ -141,6 +141,19 @@ fn check_object(declared: &Map<String, Value>, values: &Properties, nested: bool
 }
 
 fn check_value(rule: &Value, key: &str, value: &str, nested: bool) -> Result<(), String> {
+    // Later releases, which the recordings are of, spell these two formats out.
+    if matches!(
+        rule["format"].as_str(),
+        Some("pve-sdn-zone-id" | "pve-sdn-vnet-id")
+    ) {
+        let rule =
+            json!({"pattern": "[a-zA-Z][a-zA-Z0-9]*[a-zA-Z0-9]", "minLength": 2, "maxLength": 8});
+        return check_value(&rule, key, value, nested);
+    }
+    // In a vnet's alias Perl's `\w` matches every letter. Here it matches only ASCII.
+    if key == "alias" && value.contains(is_foreign_letter) {
+        return check_value(rule, key, &value.replace(is_foreign_letter, "_"), nested);
+    }
     let kind = rule["type"].as_str().unwrap_or("string");
     let number = value
         .parse::<f64>()
@@ -176,6 +189,10 @@ fn check_value(rule: &Value, key: &str, value: &str, nested: bool) -> Result<(),
     }
     check_limits(rule, value, number)?;
     check_choices(rule, value)
+}
+
+fn is_foreign_letter(c: char) -> bool {
+    !c.is_ascii() && c.is_alphanumeric()
 }
 
 fn check_choices(rule: &Value, value: &str) -> Result<(), String> {

@@ -14,7 +14,7 @@ use std::{
 
 /// The fields that tell the items of a list apart, as most lists come in no order. The first group that an item has
 /// in full names it.
-const NAMES: [&[&str]; 18] = [
+const NAMES: [&[&str]; 20] = [
     &["pos"],
     &["id"],
     &["key"],
@@ -29,6 +29,8 @@ const NAMES: [&[&str]; 18] = [
     &["storage"],
     &["sid"],
     &["rule"],
+    &["vnet"],
+    &["zone"],
     &["vmid"],
     &["name"],
     &["group"],
@@ -81,6 +83,13 @@ impl Comparison {
     /// Puts the sandbox's values where a request quotes an earlier reply.
     pub fn translate(&mut self, mut params: Params) -> Params {
         for (key, value) in &mut params {
+            if let ("lock-token", Some(ours)) = (
+                key.as_str(),
+                value.as_str().and_then(|token| self.drawn.get(token)),
+            ) {
+                *value = ours.as_str().into();
+                continue;
+            }
             let text = value.to_string();
             if let Some(ours) = self.quoted.get(&format!("{key}={text}")) {
                 *value = ours.clone();

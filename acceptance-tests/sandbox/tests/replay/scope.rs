@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// The routes that only types which the provider lacks would call. None that the provider calls belongs here.
-const TO_COME: [&str; 17] = [
+const TO_COME: [&str; 18] = [
     "* /access/domains*",
     "* /cluster/acme/*",
     "* /cluster/backup*",
@@ -15,7 +15,8 @@ const TO_COME: [&str; 17] = [
     "* /cluster/jobs/*",
     "* /cluster/metrics/*",
     "* /cluster/replication*",
-    "* /cluster/sdn*",
+    "* /cluster/sdn/ipams*",
+    "* /cluster/sdn/vnets/*/subnets*",
     "* /nodes/*/feature",
     "* /nodes/*/firewall/refs",
     "* /nodes/*/prunebackups",
