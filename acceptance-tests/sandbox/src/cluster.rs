@@ -2,6 +2,7 @@
 
 use crate::{
     access::Access,
+    acme,
     error::{Error, Result, die},
     faults::Fault,
     firewall::{Firewall, Scope},
@@ -37,6 +38,8 @@ pub struct Cluster {
     /// Guests' disks. Files such as ISO images are on the real disk instead.
     pub volumes: Vec<Volume>,
     pub access: Access,
+    /// By the name of the file.
+    pub acme_accounts: BTreeMap<String, acme::Account>,
     pub datacenter: Properties,
     pub firewalls: BTreeMap<Scope, Firewall>,
     pub ha: Ha,
@@ -69,6 +72,7 @@ impl Cluster {
             storages: storage::defaults(directory)?,
             volumes: Vec::new(),
             access: Access::new(options.version),
+            acme_accounts: BTreeMap::new(),
             datacenter: property::from_pairs(&[("keyboard", "en-us"), ("mac_prefix", "BC:24:11")]),
             firewalls: BTreeMap::new(),
             ha: Ha::default(),
@@ -168,9 +172,7 @@ impl Cluster {
     /// Takes a cluster-wide lock, such as `file-user_cfg`. Only an injected fault ever holds one.
     pub fn lock_shared(&self, call: &Call, name: &str) -> Result<()> {
         match call.fault {
-            Some(Fault::HeldLock) => {
-                die(format!("cfs-lock '{name}' error: got lock request timeout"))
-            }
+            Some(Fault::HeldLock) => Err(shared_lock_timeout(name)),
             _ => Ok(()),
         }
     }
@@ -178,6 +180,10 @@ impl Cluster {
 
 pub fn lock_timeout(file: &str) -> Error {
     Error::new(format!("can't lock file '{file}' - got timeout"))
+}
+
+pub fn shared_lock_timeout(name: &str) -> Error {
+    Error::new(format!("cfs-lock '{name}' error: got lock request timeout"))
 }
 
 /// Seconds since the epoch.

@@ -4,6 +4,7 @@
 //! Handlers are plain functions over the one [`cluster::Cluster`] value.
 
 mod access;
+mod acme;
 mod advice;
 mod cluster;
 mod datacenter;
@@ -42,6 +43,7 @@ pub use storage::{Volume, qcow2_image};
 fn routes() -> router::Routes {
     let mut routes = router::Routes::default();
     access::routes(&mut routes);
+    acme::routes(&mut routes);
     datacenter::routes(&mut routes);
     firewall::routes(&mut routes);
     ha::routes(&mut routes);

@@ -5,7 +5,7 @@ mod api;
 pub use api::routes;
 
 use crate::{
-    cluster::{Cluster, NO_QUORUM, lock_timeout, now},
+    cluster::{Cluster, NO_QUORUM, lock_timeout, now, shared_lock_timeout},
     error::{Error, Result, die},
     faults::Fault,
     guest::Kind,
@@ -51,6 +51,7 @@ pub struct Task {
     kind: String,
     id: String,
     lock: Option<(Kind, u32)>,
+    shared_lock: Option<String>,
     start: Option<Step>,
     end: Option<Step>,
     cleanup: Option<Cleanup>,
@@ -66,6 +67,7 @@ impl Task {
             kind,
             id,
             lock: None,
+            shared_lock: None,
             start: None,
             end: None,
             cleanup: None,
@@ -77,6 +79,14 @@ impl Task {
     pub fn locking(self, kind: Kind, vmid: u32) -> Self {
         Self {
             lock: Some((kind, vmid)),
+            ..self
+        }
+    }
+
+    /// Takes a cluster-wide lock, which only an injected fault ever holds.
+    pub fn locking_shared(self, name: String) -> Self {
+        Self {
+            shared_lock: Some(name),
             ..self
         }
     }
@@ -319,7 +329,10 @@ impl Cluster {
             Some((kind, vmid)) if injected || self.tasks.holds_lock(vmid) => {
                 Err(lock_timeout(&kind.lock_file(vmid)))
             }
-            None if injected => Err(lock_timeout("/var/lock/pve-manager/pve-storage-local")),
+            None if injected => Err(match &task.shared_lock {
+                Some(name) => shared_lock_timeout(name),
+                None => lock_timeout("/var/lock/pve-manager/pve-storage-local"),
+            }),
             _ => Ok(()),
         };
         let Some(step) = task.start.take() else {

@@ -8,7 +8,7 @@ use crate::{
 /// The routes that only types which the provider lacks would call. None that the provider calls belongs here.
 const TO_COME: [&str; 18] = [
     "* /access/domains*",
-    "* /cluster/acme/*",
+    "* /cluster/acme/plugins*",
     "* /cluster/backup*",
     "* /cluster/config/*",
     "* /cluster/ha/status/*",
