@@ -79,8 +79,10 @@ fn existing<'a>(cluster: &'a Cluster, call: &Call) -> Result<&'a Token> {
 }
 
 /// The reply echoes the parameters as they came, so these numbers are strings.
-fn store(cluster: &mut Cluster, call: &Call, mut token: Token) -> Result<Value> {
-    cluster.lock_shared(call, "file-user_cfg")?;
+fn store(cluster: &mut Cluster, call: &Call, mut token: Token, failure: &str) -> Result<Value> {
+    cluster
+        .lock_shared(call, "file-user_cfg")
+        .map_err(|error| error.context(failure))?;
     token.privsep = call.flag_or("privsep", token.privsep);
     token.expire = call.number("expire")?.unwrap_or(token.expire);
     if call.has("comment") || call.list("delete").contains(&"comment") {
@@ -109,7 +111,7 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     }
     let token = Token::new(true);
     let secret = token.secret.clone();
-    let mut info = store(cluster, call, token)?;
+    let mut info = store(cluster, call, token, "generating token failed")?;
     if let Some(info) = info.as_object_mut().filter(|_| !call.has("expire")) {
         info.remove("expire");
     }
@@ -117,16 +119,16 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 }
 
 fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    const FAILURE: &str = "updating token info failed";
     let token = existing(cluster, call)?.clone();
     if let Some(key) = call
         .list("delete")
         .into_iter()
         .find(|key| *key != "comment")
     {
-        return Err(Error::param("delete", format!("unknown option '{key}'"))
-            .context("updating token info failed"));
+        return Err(Error::param("delete", format!("unknown option '{key}'")).context(FAILURE));
     }
-    store(cluster, call, token)
+    store(cluster, call, token, FAILURE)
 }
 
 fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {

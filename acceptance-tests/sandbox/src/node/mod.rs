@@ -4,8 +4,9 @@ mod interfaces;
 mod network;
 
 use crate::{
-    cluster::{Cluster, now},
+    cluster::{Cluster, lock_timeout, now},
     error::{Error, Result},
+    faults::Fault,
     property::{self, Properties},
     router::{Call, Routes},
 };
@@ -149,6 +150,9 @@ fn dns(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 
 /// Rewrites `resolv.conf`, so a server that is left out goes, and later ones move up.
 fn set_dns(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    if call.fault == Some(Fault::HeldLock) {
+        return Err(lock_timeout("/etc/resolv.conf.lock"));
+    }
     let keys = ["dns1", "dns2", "dns3"];
     let servers = keys
         .iter()
