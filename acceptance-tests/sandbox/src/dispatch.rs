@@ -8,7 +8,7 @@ use crate::{
     faults::{Fault, When, glob},
     params::Params,
     router::{Call, Extras, Guard, Routes},
-    schema::Schema,
+    schema::{Schema, UNKNOWN},
 };
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
@@ -282,6 +282,9 @@ impl Shared {
                 &call.params,
                 cluster.options.version,
             )?;
+        }
+        if call.has("digest") && !route.takes_digest {
+            return Err(Error::param("digest", UNKNOWN));
         }
         if route.needs_quorum
             && !internal

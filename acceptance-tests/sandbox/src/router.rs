@@ -3,7 +3,7 @@
 use crate::{
     cluster::Cluster,
     error::{Error, Result},
-    faults::Fault,
+    faults::{Fault, glob},
     params::{MISSING, Params},
 };
 use futures::future::BoxFuture;
@@ -107,6 +107,7 @@ pub struct Route {
     pub proxied: bool,
     pub needs_quorum: bool,
     pub allows_tokens: bool,
+    pub takes_digest: bool,
 }
 
 impl Route {
@@ -228,7 +229,17 @@ impl Routes {
             proxied: template.contains("{node}"),
             needs_quorum: method != "GET",
             allows_tokens: true,
+            takes_digest: false,
         })
+    }
+
+    /// Lets the routes so far that match one of these `METHOD template` patterns take a `digest`. All others
+    /// refuse one.
+    pub fn take_digests(&mut self, patterns: &[&str]) {
+        for route in &mut self.0 {
+            let call = format!("{} {}", route.method, route.template);
+            route.takes_digest |= patterns.iter().any(|pattern| glob(pattern, &call));
+        }
     }
 
     /// Proxmox unescapes the path before it splits it, so `%2F` does not keep a slash inside a segment.

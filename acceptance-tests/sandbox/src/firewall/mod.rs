@@ -84,6 +84,15 @@ pub fn routes(routes: &mut Routes) {
             &["VM.Audit"],
         );
     }
+    routes.take_digests(&[
+        "PUT */firewall/*",
+        "POST */firewall/rules",
+        "POST */firewall/groups*",
+        "POST */firewall/ipset",
+        "DELETE */firewall/*/{pos}",
+        "DELETE */firewall/aliases/{name}",
+        "DELETE */firewall/*/{cidr}",
+    ]);
 }
 
 impl Scope {

@@ -112,4 +112,9 @@ pub fn routes(routes: &mut Routes) {
             )
             .needs_any(GUEST, privileges);
     }
+    routes.take_digests(&[
+        "PUT */lxc/{vmid}/config",
+        "PUT */lxc/{vmid}/resize",
+        "POST */lxc/{vmid}/move_volume",
+    ]);
 }

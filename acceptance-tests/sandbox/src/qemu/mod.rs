@@ -149,4 +149,10 @@ pub fn routes(routes: &mut Routes) {
             .needs_any(GUEST, privileges);
     }
     agent::routes(routes);
+    routes.take_digests(&[
+        "PUT */qemu/{vmid}/config",
+        "POST */qemu/{vmid}/config",
+        "PUT */qemu/{vmid}/resize",
+        "POST */qemu/{vmid}/move_disk",
+    ]);
 }

@@ -30,7 +30,8 @@ impl Table {
                 Box::new(move |cluster: &mut Cluster, call: &Call| self.serve(cluster, call, verb));
             routes
                 .add_boxed(verb.method(), template, handler)
-                .guard(guard);
+                .guard(guard)
+                .takes_digest = verb == Verb::Update;
         }
     }
 
