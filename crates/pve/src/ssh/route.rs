@@ -121,6 +121,16 @@ impl UserConfig {
         }
     }
 
+    /// An entry for the node's address may add to what `ssh <node>` would do, and never relax it.
+    fn node_options(&self, names: &[&str], node: &str) -> HostOptions {
+        let (own, merged) = (self.host_options(&[node]), self.host_options(names));
+        let is_strict = |options: &HostOptions| options.strictness() == Ok(Strictness::OnlyKnown);
+        match self.host_name(node).is_some() || (is_strict(&own) && !is_strict(&merged)) {
+            true => own,
+            false => merged,
+        }
+    }
+
     fn hop(
         &self,
         names: &[&str],
@@ -219,27 +229,47 @@ pub fn routes(
     let is_moved = renamed
         .as_ref()
         .is_some_and(|host| !address.is_some_and(|address| same_address(host, address)));
+    // The entry under the node's name may be another cluster's, although the address is trusted.
+    let has_foreign_entry = listed.is_some_and(|listed| {
+        let host = renamed.as_deref().unwrap_or(&listed.address);
+        file.host_name(node)
+            .is_some_and(|entry| !same_address(&entry, host))
+    });
     let doubt = match listed {
+        Some(_) if has_foreign_entry && jumps != file.jumps(&names[..1], local_user, 0) => {
+            Some(Doubt::Network)
+        }
         Some(_) => None,
         None if is_moved => Some(Doubt::Address),
         None => (!jumps.is_empty()).then_some(Doubt::Network),
     };
+    let options = match address {
+        Some(address) if has_foreign_entry => file.host_options(&[address]),
+        _ => file.node_options(&names, node),
+    };
     let with_file = renamed
         .or(address.map(str::to_owned))
         .and_then(|host| file.hop(&names, host, settings.username.clone(), port))
-        .map(|node| Route { jumps, node, doubt });
+        .map(|hop| Route {
+            jumps,
+            node: Hop {
+                options: options.clone(),
+                ..hop
+            },
+            doubt,
+        });
     let without_file = address.and_then(|address| {
         let mut node =
             UserConfig::default().hop(&[], address.to_owned(), settings.username.clone(), port)?;
         // This route is no way around a strict entry, and takes no licence from another machine's.
-        node.options = file.host_options(&names);
+        node.options = options;
         if doubt == Some(Doubt::Address) && node.options.strictness() != Ok(Strictness::OnlyKnown) {
             node.options = file.host_options(&[address]);
         }
         Some(Route {
             jumps: vec![],
             node,
-            doubt,
+            doubt: doubt.filter(|_| listed.is_none()),
         })
     });
 
@@ -371,6 +401,12 @@ mod tests {
                 Some(("pve1", None)),
                 vec![None; 2],
             ),
+            (
+                "HostName other\nProxyJump gate",
+                Some(("192.0.2.9", None)),
+                vec![network, None],
+            ),
+            ("ProxyJump gate", Some(("192.0.2.9", None)), vec![None; 2]),
         ] {
             let routes = routes_for(&format!("Host pve1\n{entry}"), Some("root"), listed);
             let doubts: Vec<_> = routes.iter().map(|route| route.doubt).collect();
@@ -413,6 +449,29 @@ mod tests {
             ),
             (50, 20)
         );
+    }
+
+    #[test]
+    fn no_other_entry_relaxes_the_nodes_or_lends_a_listed_address_its_key() {
+        let lax = "Host 192.*\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null";
+        for own in ["HostName 192.0.2.1", "User root"] {
+            let file = format!("Host pve1\n{own}\nStrictHostKeyChecking yes\n{lax}");
+            for route in routes_for(&file, Some("root"), None) {
+                let options = route.node.options;
+                assert_eq!(
+                    (options.strictness(), options.user_known_hosts),
+                    (Ok(Strictness::OnlyKnown), None)
+                );
+            }
+        }
+        let file = "Host pve1\nHostName other\nHostKeyAlias pve\nUser deploy";
+        for (address, alias) in [("192.0.2.9", None), ("pve1", Some("pve"))] {
+            let hop = &routes_for(file, None, Some((address, None)))[0].node;
+            assert_eq!(
+                (hop.user.as_str(), hop.options.host_key_alias.as_deref()),
+                ("deploy", alias)
+            );
+        }
     }
 
     #[test]
