@@ -68,6 +68,18 @@ fn root_frees_the_id_itself_and_keeps_what_was_waiting_for_the_guest() {
     let applied = tf.config(vm("web", "vm_id = 200")).apply();
     assert!(applied.warnings.is_empty() && pve.is_running(200));
     assert_eq!(pve.api("GET", "/access/acl", Value::Null).unwrap(), acl);
+
+    let grant = json!({"path": "/vms/201", "users": "owner@pve", "roles": "PVEVMUser"});
+    pve.api("PUT", "/access/acl", grant).unwrap();
+    fail_next_create(&pve);
+    pve.inject(When::request("DELETE", "*/201"), Fault::ResetAfter);
+    pve.inject(When::request("PUT", "/access/acl"), Fault::ServerError);
+    tf.config(tf.read("main.tf") + &vm("other", "vm_id = 201"));
+    tf.apply_only()
+        .warnings
+        .only()
+        .says("pveum acl modify /vms/201 -user");
+    assert!(pve.is_running(201));
 }
 
 #[test]

@@ -9,11 +9,13 @@ use std::time::Duration;
 use anyhow::Result;
 use pve::api::{self, Fields, Request};
 use pve::guest::{Found, Guest, Kind};
-use tfplugin::Diagnostic;
+use pve::ssh::quote;
+use tfplugin::{Diagnostic, notify};
 
 use crate::proxmox::Proxmox;
 
 const CLEARING_PATIENCE: Duration = Duration::from_secs(60);
+const LOST_REPLY_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The commands that free the id of `guest`, and unlock the container that it was to be a copy of.
 fn commands(guest: &Guest, source: Option<&Guest>) -> String {
@@ -94,15 +96,41 @@ impl Proxmox {
             .flag("skiplock", true)
             .flag("destroy-unreferenced-disks", false)
             .starts_task();
-        self.api.run(removal, CLEARING_PATIENCE).await?;
+        if let Err(error) = self.api.run(removal, CLEARING_PATIENCE).await {
+            // Once the id is free, a command to destroy it could hit somebody else's guest.
+            let is_free =
+                |_| async { self.cluster.is_vmid_free(guest.vmid).await.unwrap_or(false) };
+            let patience = if error.is_uncertain() {
+                LOST_REPLY_PATIENCE
+            } else {
+                Duration::ZERO
+            };
+            if !self
+                .api
+                .wait_until(patience, is_free, |free| *free)
+                .await
+                .last
+            {
+                return Err(error.into());
+            }
+        }
         // A destroy takes along the grants that were made for the guest in advance.
         for grant in acl.rows().iter().filter(|row| row.text("path") == path) {
+            let [role, kind, holder] = ["roleid", "type", "ugid"].map(|key| grant.text(key));
+            let propagate = u8::from(grant.flag("propagate"));
             let again = Request::put(["access", "acl"])
                 .param("path", &path)
-                .param("roles", grant.text("roleid"))
-                .param(&format!("{}s", grant.text("type")), grant.text("ugid"))
-                .flag("propagate", grant.flag("propagate"));
-            self.api.send(again.repeatable()).await?;
+                .param("roles", &role)
+                .param(&format!("{kind}s"), &holder)
+                .param("propagate", propagate);
+            if let Err(error) = self.api.send(again.repeatable()).await {
+                let detail = format!(
+                    "{error}\n\nIt went with the half-made {guest}. As root on a node, run:\n\n  \
+                     pveum acl modify {path} -{kind} {} -role {role} -propagate {propagate}",
+                    quote(&holder)
+                );
+                notify(Diagnostic::warning("A grant was not restored", detail));
+            }
         }
         Ok(true)
     }
