@@ -51,7 +51,8 @@ fn only_a_destroy_is_spared_a_refusal_and_a_wrong_guess_loses_nothing() {
             (pve.vmids(), pve.volumes().len()),
             (vec![100], volumes.len())
         );
-        tf.destroy();
+        tf.edit("started = false", "started = false\ndescription = \"0\"");
+        tf.destroy().warnings.saying("Invalid description");
         assert!(pve.vmids().is_empty());
     });
 }

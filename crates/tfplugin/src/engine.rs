@@ -140,6 +140,11 @@ impl<C: Send + Sync> Engine<C> {
         if !diagnostics.has_errors() {
             behaviour.validate(&schema.conform(config), &mut diagnostics);
         }
+        // What an earlier release took, and this one refuses, can still be destroyed.
+        if diagnostics.has_errors() && (self.provider.is_destroy)() {
+            let findings = std::mem::take(&mut diagnostics);
+            diagnostics.admit(findings, true);
+        }
         Ok(diagnostics)
     }
 
