@@ -11,6 +11,7 @@ mod notices;
 mod planning;
 pub mod plugin;
 mod private;
+mod provider;
 pub mod reference;
 mod schema;
 mod validation;
@@ -18,13 +19,15 @@ mod value;
 
 pub use attribute::{Attr, Kind, Nesting, Type};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, join_path};
-pub use engine::{Engine, Outcome};
+pub use engine::{Engine, ListEvent, Outcome};
 pub use environment::{FromEnvironment, Variables, with_environment};
 pub use lifecycle::{
-    Apply, Configure, DataSource, Ephemeral, Plan, Provider, Query, Refresh, Registered, Resource,
+    Action, Apply, Configure, DataSource, Ephemeral, List, Listed, Moved, Plan, Progress, Query,
+    Refresh, Resource,
 };
 pub use notices::notify;
 pub use planning::{fill_unknowns, plan_attribute};
 pub use private::Private;
+pub use provider::{Provider, Registered};
 pub use schema::Schema;
 pub use value::Value;

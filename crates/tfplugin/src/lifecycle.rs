@@ -2,8 +2,6 @@
 //!
 //! An error may be anything; a [`Diagnostic`](super::Diagnostic) reaches the user as it is.
 
-use std::sync::{Arc, LazyLock};
-
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
@@ -58,7 +56,7 @@ pub struct Refresh {
     pub diagnostics: Diagnostics,
 }
 
-/// The call to a data source, an ephemeral resource or the provider block.
+/// The call to anything but a resource.
 pub struct Query {
     /// With defaults filled in.
     pub config: Value,
@@ -93,7 +91,67 @@ pub trait Resource<C: Sync>: Send + Sync {
     async fn import(&self, _client: &C, _id: &str) -> Result<Value> {
         bail!("this type cannot be imported")
     }
+
+    /// The same, from the attributes that [`Schema::identity`] names.
+    async fn import_by_identity(&self, _client: &C, identity: &Value) -> Result<Value> {
+        Ok(identity.clone())
+    }
+
+    /// A state that was stored under the schema `version`, as it is meant today. The engine then
+    /// drops what the schema lacks, and fills gaps with null.
+    fn upgrade(&self, _version: i64, state: Value) -> Result<Value> {
+        Ok(state)
+    }
+
+    /// The state for a `moved` block from another type; `None` if that is not one that it knows.
+    /// Terraform calls this before it configures the provider.
+    fn take_over(&self, _source: &mut Moved) -> Result<Option<Value>> {
+        Ok(None)
+    }
 }
+
+/// A resource of another type, as it was stored.
+pub struct Moved {
+    /// Its provider's address, which `state replace-provider` may have made ours.
+    pub provider: String,
+    pub type_name: String,
+    pub version: i64,
+    pub state: Value,
+    /// Goes on to the new resource.
+    pub private: Private,
+}
+
+/// Finds the objects of the resource type of the same name, which must have an identity.
+#[async_trait]
+pub trait List<C: Sync>: Send + Sync {
+    /// Of the filter.
+    fn schema(&self) -> Schema;
+
+    async fn list(&self, client: &C, query: &mut Query) -> Result<Vec<Listed>>;
+}
+
+pub struct Listed {
+    /// For people, and for the order of the results.
+    pub name: String,
+    /// As [`Resource::import`] would return it, with its identity.
+    pub state: Value,
+}
+
+/// Work that leaves no state.
+#[async_trait]
+pub trait Action<C: Sync>: Send + Sync {
+    fn schema(&self) -> Schema;
+
+    /// The place for checks and warnings. Any value may be unknown.
+    async fn plan(&self, _client: &C, _query: &mut Query) -> Result<()> {
+        Ok(())
+    }
+
+    async fn invoke(&self, client: &C, query: &mut Query, progress: &Progress) -> Result<()>;
+}
+
+/// Prints a line to the user at once.
+pub type Progress = dyn Fn(String) + Send + Sync;
 
 #[async_trait]
 pub trait DataSource<C: Sync>: Send + Sync {
@@ -121,85 +179,4 @@ pub trait Configure<C>: Send + Sync {
 
     /// `None` while unknown values keep the client from being built. `stop` fires on Ctrl-C.
     async fn configure(&self, query: &mut Query, stop: CancellationToken) -> Result<Option<C>>;
-}
-
-/// A type under all its names. `moved` works between them.
-pub struct Registered<T: ?Sized> {
-    pub names: Vec<&'static str>,
-    /// Most of the plugin's processes use few types.
-    pub schema: LazyLock<Schema, Box<dyn FnOnce() -> Schema + Send>>,
-    pub behaviour: Arc<T>,
-}
-
-impl<T: ?Sized + Send + Sync + 'static> Registered<T> {
-    fn new(names: &[&'static str], behaviour: Arc<T>, schema: fn(&T) -> Schema) -> Self {
-        let described = behaviour.clone();
-        Self {
-            names: names.to_vec(),
-            schema: LazyLock::new(Box::new(move || schema(&described))),
-            behaviour,
-        }
-    }
-}
-
-/// A provider block and the types that it serves.
-pub struct Provider<C> {
-    pub block: Registered<dyn Configure<C>>,
-    pub resources: Vec<Registered<dyn Resource<C>>>,
-    pub data_sources: Vec<Registered<dyn DataSource<C>>>,
-    pub ephemerals: Vec<Registered<dyn Ephemeral<C>>>,
-    /// Whether the run looks like a destroy. If so, no create or update fails its plan, and none
-    /// can be applied.
-    pub is_destroy: fn() -> bool,
-}
-
-impl<C: Sync + 'static> Provider<C> {
-    pub fn new(name: &'static str, block: impl Configure<C> + 'static) -> Self {
-        Self {
-            block: Registered::<dyn Configure<C>>::new(&[name], Arc::new(block), |it| it.schema()),
-            resources: Vec::new(),
-            data_sources: Vec::new(),
-            ephemerals: Vec::new(),
-            is_destroy: || false,
-        }
-    }
-
-    pub fn resource(
-        mut self,
-        names: &[&'static str],
-        resource: impl Resource<C> + 'static,
-    ) -> Self {
-        self.resources.push(Registered::<dyn Resource<C>>::new(
-            names,
-            Arc::new(resource),
-            |it| it.schema(),
-        ));
-        self
-    }
-
-    pub fn data_source(
-        mut self,
-        names: &[&'static str],
-        source: impl DataSource<C> + 'static,
-    ) -> Self {
-        self.data_sources.push(Registered::<dyn DataSource<C>>::new(
-            names,
-            Arc::new(source),
-            |it| it.schema(),
-        ));
-        self
-    }
-
-    pub fn ephemeral(
-        mut self,
-        names: &[&'static str],
-        ephemeral: impl Ephemeral<C> + 'static,
-    ) -> Self {
-        self.ephemerals.push(Registered::<dyn Ephemeral<C>>::new(
-            names,
-            Arc::new(ephemeral),
-            |it| it.schema(),
-        ));
-        self
-    }
 }

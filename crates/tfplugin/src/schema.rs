@@ -1,5 +1,7 @@
 //! The attributes of one type, and how any value is brought into their shape.
 
+use std::borrow::Cow;
+
 use super::{Attr, Kind, Type, Value};
 
 #[derive(Clone)]
@@ -9,7 +11,10 @@ pub struct Schema {
     pub version: i64,
     pub legacy: bool,
     /// The form of the import id, for the docs and for messages.
-    pub import_id: Option<&'static str>,
+    pub import_id: Option<Cow<'static, str>>,
+    /// The attributes that tell its objects apart; none for a type without an identity. Stored
+    /// states hold these, so none may ever be dropped or renamed.
+    pub identity: Vec<&'static str>,
 }
 
 impl Schema {
@@ -20,6 +25,7 @@ impl Schema {
             version: 0,
             legacy: false,
             import_id: None,
+            identity: Vec::new(),
         }
     }
 
@@ -36,9 +42,33 @@ impl Schema {
         self
     }
 
-    pub fn import_id(mut self, form: &'static str) -> Self {
-        self.import_id = Some(form);
+    pub fn import_id(mut self, form: impl Into<Cow<'static, str>>) -> Self {
+        self.import_id = Some(form.into());
         self
+    }
+
+    pub fn identified_by(mut self, names: impl IntoIterator<Item = &'static str>) -> Self {
+        self.identity = names.into_iter().collect();
+        self
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Attr> {
+        self.attributes
+            .iter()
+            .find(|attribute| attribute.name == name)
+    }
+
+    /// Null unless the type has an identity, and `state` tells all of it.
+    pub fn identity_of(&self, state: &Value) -> Value {
+        let parts = self
+            .identity
+            .iter()
+            .map(|name| (*name, state[*name].clone()));
+        let is_told = |(_, part): (_, Value)| !part.is_null() && part.is_known();
+        match !self.identity.is_empty() && parts.clone().all(is_told) {
+            true => Value::object(parts),
+            false => Value::Null,
+        }
     }
 
     /// Drops what the schema lacks, fills gaps with null (`[]` for blocks) and converts between

@@ -165,7 +165,7 @@ impl Crud {
                 let detail = format!(
                     "{error}\n\nTo manage it, import it by its id, which has the form {}:\n\n  \
                      terraform import <address> '<id>'",
-                    self.schema.import_id.unwrap_or("`<name>`")
+                    self.schema.import_id.as_deref().unwrap_or("`<name>`")
                 );
                 return Err(Diagnostic::error("It already exists", detail).into());
             }

@@ -1,5 +1,6 @@
 //! Plugin protocol 6: the handshake, mutual TLS and gRPC. The only code that sees wire types.
 
+mod codec;
 mod lifetime;
 mod listener;
 mod logging;

@@ -18,6 +18,32 @@ pub fn schemas<T: ?Sized>(types: &[Registered<T>]) -> HashMap<String, proto::Sch
     named.collect()
 }
 
+pub fn identities<T: ?Sized>(types: &[Registered<T>]) -> HashMap<String, proto::IdentitySchema> {
+    let identified = types.iter().filter(|of| !of.schema.identity.is_empty());
+    let named = identified.flat_map(|of| {
+        of.names
+            .iter()
+            .map(|name| (name.to_string(), identity(&of.schema)))
+    });
+    named.collect()
+}
+
+fn identity(schema: &Schema) -> proto::IdentitySchema {
+    let parts = schema
+        .identity
+        .iter()
+        .filter_map(|name| schema.attribute(name));
+    let attributes = parts.map(|part| proto::IdentityAttribute {
+        name: part.name.into(),
+        r#type: type_json(&part.value_type()).to_string().into_bytes(),
+        required_for_import: true,
+        description: part.doc.into(),
+    });
+    proto::IdentitySchema {
+        attributes: attributes.collect(),
+    }
+}
+
 pub fn schema(schema: &Schema) -> proto::Schema {
     proto::Schema {
         version: schema.version,

@@ -38,7 +38,7 @@ impl Display for Page<'_> {
             "## Example Usage\n\n```terraform\n{}\n```\n",
             self.example.trim()
         )?;
-        if let Some(form) = self.schema.import_id {
+        if let Some(form) = &self.schema.import_id {
             writeln!(f, "## Import\n\nThe id is {}.\n", prose(form))?;
             writeln!(f, "```shell\nterraform import {name}.example ID\n```\n")?;
         }
