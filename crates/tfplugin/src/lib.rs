@@ -4,6 +4,7 @@
 mod attribute;
 mod compare;
 mod diagnostic;
+pub mod driver;
 mod engine;
 mod environment;
 mod lifecycle;

@@ -5,6 +5,8 @@ mod lists;
 mod queries;
 mod resources;
 mod states;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Mutex, OnceLock};
 
@@ -98,6 +100,10 @@ impl<C: Send + Sync> Engine<C> {
             "the provider block has values that are known only after apply; \
              add `depends_on` for the resources that supply them, or apply those first with -target",
         )
+    }
+
+    pub fn resource_schema(&self, name: &str) -> Result<&Schema> {
+        Ok(&find(&self.provider.resources, name)?.schema)
     }
 
     pub fn validate_provider(&self, config: &Value) -> Diagnostics {
