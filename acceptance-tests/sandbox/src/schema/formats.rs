@@ -13,7 +13,7 @@ const PLAIN_ID: &str = r"[A-Za-z0-9.\-_]+";
 const EMAIL: &str = r"[\w+\-~]+(\.[\w+\-~]+)*@[a-zA-Z0-9\-]+(\.[a-zA-Z0-9\-]+)*";
 
 /// A format, its pattern, and the complaint, in which `{}` is the value.
-const PATTERNS: [(&str, &str, &str); 24] = [
+const PATTERNS: [(&str, &str, &str); 25] = [
     (
         "pve-vmid",
         r"[1-9][0-9]{2,8}",
@@ -39,6 +39,7 @@ const PATTERNS: [(&str, &str, &str); 24] = [
         r"/[^;\n]*",
         "value does not look like a valid absolute path",
     ),
+    ("pve-storage-options", r"\S+", "invalid options '{}'"),
     (
         "pve-storage-vgname",
         r"(?i)[a-z0-9][a-z0-9\-_.]*[a-z0-9]",

@@ -176,6 +176,10 @@ fn check_value(rule: &Value, key: &str, value: &str, nested: bool) -> Result<(),
         return Err(format!("type check ('{kind}') failed - got '{value}'"));
     }
     match &rule["format"] {
+        Value::String(name) if name == "prune-backups" => {
+            check_property_string(&retention_format(), key, value)
+                .and_then(|()| formats::check(name, value))
+        }
         Value::String(name) => formats::check(name, value),
         Value::Object(declared) => check_property_string(declared, key, value),
         _ => Ok(()),
@@ -189,6 +193,19 @@ fn check_value(rule: &Value, key: &str, value: &str, nested: bool) -> Result<(),
     }
     check_limits(rule, value, number)?;
     check_choices(rule, value)
+}
+
+/// The schema only names this property string.
+fn retention_format() -> Map<String, Value> {
+    let count = json!({"type": "integer", "minimum": 0, "optional": 1});
+    let periods = ["last", "hourly", "daily", "weekly", "monthly", "yearly"];
+    let mut format =
+        Map::from_iter(periods.map(|period| (format!("keep-{period}"), count.clone())));
+    format.insert(
+        "keep-all".to_owned(),
+        json!({"type": "boolean", "optional": 1}),
+    );
+    format
 }
 
 fn is_foreign_letter(c: char) -> bool {

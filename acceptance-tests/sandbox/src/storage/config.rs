@@ -91,7 +91,11 @@ fn on_save(cluster: &Cluster, call: &Call, id: &str, config: &mut Properties) ->
         .get_mut("path")
         .filter(|_| !cluster.storages.contains_key(id))
     {
-        let confined = confine(cluster, path);
+        let mut confined = confine(cluster, path);
+        // Only a directory storage has its path tidied.
+        if kinds::is_mounted(&kind) && path.ends_with('/') {
+            confined.push('/');
+        }
         check_activation(call, id, path, &confined)?;
         *path = confined;
     }

@@ -66,6 +66,9 @@ impl Storage {
     }
 
     pub(super) fn create_directories(&self) -> std::io::Result<()> {
+        if self.setting("create-subdirs") == "0" || self.setting("mkdir") == "0" {
+            return self.config.get("path").map_or(Ok(()), fs::create_dir_all);
+        }
         CONTENTS
             .iter()
             .filter_map(|(content, ..)| self.content_directory(content))

@@ -106,8 +106,12 @@ pub fn is_mounted(kind: &str) -> bool {
 /// The list as it is stored. A content that the type cannot hold is dropped, not refused.
 pub fn stored_content(kind: &str, list: &str) -> Result<String> {
     let (possible, _) = contents(kind);
-    let mut kept = split_list(list);
-    kept.retain(|content| has_word(possible, content));
+    let mut kept = Vec::new();
+    for content in split_list(list) {
+        if has_word(possible, content) && !kept.contains(&content) {
+            kept.push(content);
+        }
+    }
     match kept[..] {
         [] if has_word(possible, "none") => Ok("none".to_owned()),
         [] => die("storage does not support content type 'none'"),

@@ -130,6 +130,7 @@ impl Target {
         let existed = self.path.exists();
         #[cfg(unix)]
         fs::set_permissions(source, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
         fs::rename(source, &self.path)?;
         log.line(format!("target file: {}", self.path.display()));
         if let Some(storage) = cluster
