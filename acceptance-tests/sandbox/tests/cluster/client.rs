@@ -2,7 +2,7 @@
 
 use pve_sandbox::Sandbox;
 use reqwest::{Certificate, Method, RequestBuilder, header::HeaderMap};
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::runtime::Runtime;
 
@@ -42,6 +42,25 @@ impl Client {
 
     pub fn admin(sandbox: &Sandbox) -> Self {
         Self::new(sandbox, sandbox.token())
+    }
+
+    pub fn root(sandbox: &Sandbox) -> Self {
+        let login = json!({"username": "root@pam", "password": sandbox.root_password()});
+        let session = sandbox.api("POST", "/access/ticket", login).unwrap();
+        let text = |key: &str| session[key].as_str().unwrap();
+        let mut headers = HeaderMap::new();
+        headers.insert(
+            "cookie",
+            format!("PVEAuthCookie={}", text("ticket")).parse().unwrap(),
+        );
+        headers.insert(
+            "csrfpreventiontoken",
+            text("CSRFPreventionToken").parse().unwrap(),
+        );
+        Self {
+            headers,
+            ..Self::admin(sandbox)
+        }
     }
 
     /// `line` is `METHOD /path`, optionally followed by a space and a form.
