@@ -2,10 +2,12 @@
 
 mod adoption;
 mod cloning;
+mod ids;
 mod mounts;
 mod safety;
 mod settings;
 mod tasks;
+mod timeouts;
 
 use acceptance_tests::Scenario;
 use pve_sandbox::Sandbox;

@@ -14,6 +14,8 @@ mod peer;
 mod pools;
 mod restarts;
 mod tasks;
+mod timeouts;
+mod treatment;
 
 use acceptance_tests::{Scenario, sandbox};
 use pve_sandbox::Sandbox;
