@@ -9,7 +9,7 @@ use pve::api::{Error, Options, Phrase, Request};
 use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
-use super::{Reservations, stranded, timeout};
+use super::{Driver, Reservations, stranded, timeout};
 use crate::proxmox::Proxmox;
 
 const MOST_LOST_RACES: u32 = 100;
@@ -64,17 +64,18 @@ pub struct Claim<'a> {
 
 impl<'a> Claim<'a> {
     /// Of the planned id, or any, on the planned node.
-    pub fn of_plan(kind: Kind, planned: &Value, marker: Option<&'a Marker>) -> Self {
-        let number = |path: &str| u32::try_from(planned.at(path).as_int()?).ok();
+    pub(super) fn of_plan<D: Driver>(planned: &Value, marker: Option<&'a Marker>) -> Self {
         let limit = if planned["clone"].is_empty() {
             "timeout_create"
         } else {
             "timeout_clone"
         };
-        let vmid = number("vm_id");
+        let vmid = planned["vm_id"]
+            .as_int()
+            .and_then(|id| u32::try_from(id).ok());
         Self {
             guest: Guest {
-                kind,
+                kind: D::KIND,
                 vmid: vmid.unwrap_or(0),
                 node: planned["node_name"].to_string(),
             },
@@ -83,13 +84,13 @@ impl<'a> Claim<'a> {
             is_marked_clone: marker.is_some() && !planned["clone"].is_empty(),
             source: None,
             timeout: timeout(planned, limit, 1800),
-            tries: number("clone.0.retries").unwrap_or(1),
+            tries: D::clone_tries(planned),
         }
     }
 }
 
 /// Puts a guest that may exist into the state, with the marker in its attribute `identity`.
-pub fn own(
+pub(super) fn own(
     made: Result<Guest, Remains>,
     apply: &mut Apply,
     identity: &str,

@@ -22,6 +22,21 @@ pub struct Source {
     pub lock_warning: Option<Diagnostic>,
 }
 
+/// A new guest's options as the configuration is merged over them: without our marker.
+pub fn inheritance(source: Option<&Source>, made: &Options) -> Options {
+    let mut options = made.clone();
+    match source.map(|source| &source.options) {
+        Some(Some(template)) => options.set(
+            "description",
+            template.get("description").unwrap_or_default(),
+        ),
+        // The copy of a source that cannot be read is marked only if its description is configured.
+        Some(None) => {}
+        None => drop(options.remove("description")),
+    }
+    options
+}
+
 /// Another provider alias may edit a template in the same run, unseen by this process.
 const TEMPLATE_MEMORY: Duration = Duration::from_secs(5);
 

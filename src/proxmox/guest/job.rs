@@ -4,41 +4,37 @@
 //! reading again shows whether the step happened, and repeating it cannot do it twice.
 
 use std::collections::BTreeSet;
+use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use futures::future::BoxFuture;
-use pve::api::{self, Options};
-use pve::guest::{Found, Stop};
-use tfplugin::{Apply, Attr, Value};
+use anyhow::{Context, Result, bail};
+use pve::api::{self, Request};
+use pve::cluster::lists_storage;
+use pve::guest::{Found, Kind, Stop};
+use tfplugin::{Apply, Value};
 
-use super::Moment;
+use super::plan::DOOMED;
 use super::settings::Record;
+use super::work::{Situation, Step, StepId, Work};
+use super::{Driver, Moment, Wait};
 use crate::proxmox::Proxmox;
 
 const MOST_SETBACKS: u32 = 4;
 
-/// What steps are decided on, beside the old and the wanted values.
-pub struct Situation<'a> {
-    pub options: &'a Options,
-    pub vmid: u32,
-    pub declared: &'a BTreeSet<String>,
-    pub creating: bool,
-    pub planning: bool,
+pub struct Goal {
+    /// What the steps are decided on. It may hold a write-only password, so it is never stored.
+    pub wanted: Value,
+    /// Says which blocks belong in the state, and holds what cannot be read back.
+    pub outline: Value,
 }
 
-/// What a job leaves to the kind of guest.
-pub trait Driver: Default + Send + Sync {
-    type Step: Send + Sync;
-
-    fn name(step: &Self::Step) -> String;
-
-    /// The first step that is still to do.
-    fn next(job: &Job<'_, Self>) -> Result<Option<Self::Step>>;
-
-    fn run<'a>(job: &'a mut Job<'_, Self>, step: &'a Self::Step) -> BoxFuture<'a, Result<()>>;
-
-    fn start_timeout(wanted: &Value) -> Duration;
+impl Goal {
+    pub fn plain(wanted: Value) -> Self {
+        Self {
+            outline: wanted.clone(),
+            wanted,
+        }
+    }
 }
 
 pub struct Job<'p, D> {
@@ -47,20 +43,22 @@ pub struct Job<'p, D> {
     pub record: Record,
     /// Null for a guest that has just been made.
     pub prior: Value,
-    /// May hold a write-only password.
+    /// See [`Goal`].
     pub wanted: Value,
-    /// The names of the steps that have been run.
-    pub done: BTreeSet<String>,
-    pub driver: D,
+    outline: Value,
+    pub done: BTreeSet<StepId>,
+    /// What the first decision takes out of the guest. No later one may add to it.
+    detachable: Option<Vec<String>>,
+    driver: PhantomData<D>,
 }
 
 impl<'p, D: Driver> Job<'p, D> {
-    pub fn new(
+    pub(super) fn new(
         pve: &'p Proxmox,
         found: Found,
         record: Record,
         prior: Value,
-        wanted: Value,
+        Goal { wanted, outline }: Goal,
     ) -> Self {
         Self {
             pve,
@@ -68,9 +66,45 @@ impl<'p, D: Driver> Job<'p, D> {
             record,
             prior,
             wanted,
+            outline,
             done: BTreeSet::new(),
-            driver: D::default(),
+            detachable: None,
+            driver: PhantomData,
         }
+    }
+
+    pub fn aim_at(&mut self, goal: Goal) {
+        (self.wanted, self.outline) = (goal.wanted, goal.outline);
+    }
+
+    /// The first decision.
+    pub(super) fn begin(&mut self) -> Result<Work> {
+        let work = self.decide()?;
+        self.detachable = Some(work.unplugged().to_vec());
+        Ok(work)
+    }
+
+    /// What is still to do.
+    pub fn decide(&self) -> Result<Work> {
+        let situation = Situation {
+            options: &self.found.options,
+            planning: false,
+            ..Situation::recorded(&self.record, self.found.guest.vmid, &self.prior)
+        };
+        let mut work = D::decide(&situation, &self.prior, &self.wanted)?;
+        work.steps.retain(|step| !self.done.contains(&step.id()));
+        if let Some(allowed) = &self.detachable
+            && let Some(place) = work
+                .unplugged()
+                .iter()
+                .find(|place| !allowed.contains(place))
+        {
+            bail!(
+                "{place} of {} changed during the apply, and was left attached; plan again",
+                self.found.guest
+            );
+        }
+        Ok(work.unless_refused()?)
     }
 
     pub async fn reload(&mut self) -> Result<()> {
@@ -79,18 +113,17 @@ impl<'p, D: Driver> Job<'p, D> {
     }
 
     /// Runs steps for as long as the next one satisfies `go_on`.
-    pub async fn run_while(&mut self, go_on: impl Fn(&D::Step) -> bool + Send) -> Result<()> {
+    pub(super) async fn run_while(&mut self, go_on: impl Fn(&Step) -> bool + Send) -> Result<()> {
         let started = Instant::now();
         let mut setbacks = 0;
         let is_setback = |error: &api::Error| error.is_stale() || error.is_uncertain();
-        while let Some(step) = D::next(self)?.filter(&go_on) {
+        while let Some(step) = self.decide()?.steps.into_iter().next().filter(&go_on) {
             self.pve.api.ensure_running()?;
-            let name = D::name(&step);
-            tracing::info!("{}: {name}", self.found.guest);
+            tracing::info!("{}: {step}", self.found.guest);
             let outcome = D::run(self, &step).await;
             self.pve.forget_template(&self.found.guest);
             match outcome {
-                Ok(()) => drop(self.done.insert(name)),
+                Ok(()) => drop(self.done.insert(step.id())),
                 Err(error)
                     if setbacks < MOST_SETBACKS && error.downcast_ref().is_some_and(is_setback) =>
                 {
@@ -98,16 +131,49 @@ impl<'p, D: Driver> Job<'p, D> {
                     setbacks += 1;
                     self.pve.api.pause_since(started).await?;
                 }
-                Err(error) => return Err(error.context(format!("{}: {name}", self.found.guest))),
+                Err(error) => return Err(error.context(format!("{}: {step}", self.found.guest))),
             }
             self.reload().await?;
         }
         Ok(())
     }
 
+    /// Sends a step's request, which holds only for the options that it was decided on.
+    pub async fn write(&self, request: Request, limit: Duration) -> Result<()> {
+        let request = request.maybe("digest", self.found.digest.as_ref());
+        Ok(self.pve.api.run(request, limit).await?)
+    }
+
+    /// Awaits a step's commands on the node, until Ctrl-C or the limit that `attribute` has set.
+    pub async fn over_ssh<T, E>(
+        &self,
+        commands: impl Future<Output = Result<T, E>>,
+        limit: Duration,
+        attribute: &str,
+    ) -> Result<()>
+    where
+        anyhow::Error: From<E>,
+    {
+        let limited = tokio::time::timeout(limit, commands);
+        let outcome = self
+            .pve
+            .api
+            .stop_signal()
+            .run_until_cancelled(limited)
+            .await;
+        outcome
+            .ok_or(api::Error::Interrupted)?
+            .with_context(|| format!("`{attribute}` ran out"))??;
+        Ok(())
+    }
+
+    fn limit(&self, wait: Wait) -> Duration {
+        D::limit(wait, &self.wanted, &self.found.options)
+    }
+
     /// Whether the guest runs now, and whether it should in the end. Power that the plan leaves
     /// alone stays as it is found, even if that has changed since.
-    pub async fn power_before_and_after(&self) -> Result<(bool, bool)> {
+    pub(super) async fn power_before_and_after(&self) -> Result<(bool, bool)> {
         let runs = self.pve.cluster.power(&self.found.guest).await?.running;
         let started = self.wanted["started"].is_true();
         let is_left_alone = started == self.prior["started"].is_true();
@@ -115,10 +181,10 @@ impl<'p, D: Driver> Job<'p, D> {
         Ok((runs, should_run && !self.wanted["template"].is_true()))
     }
 
-    pub async fn start(&mut self) -> Result<()> {
+    pub(super) async fn start(&mut self) -> Result<()> {
         self.pve
             .cluster
-            .start(&self.found.guest, D::start_timeout(&self.wanted))
+            .start(&self.found.guest, self.limit(Wait::Start))
             .await?;
         // Starting applies what was pending, and a guest that has never run has nothing pending.
         if self.prior.is_null() {
@@ -128,8 +194,9 @@ impl<'p, D: Driver> Job<'p, D> {
         }
     }
 
-    /// Shuts down cleanly, and pulls the plug after `grace`.
-    pub async fn shut_down_within(&mut self, grace: Duration) -> Result<()> {
+    /// Shuts down cleanly, and pulls the plug if that takes too long.
+    pub(super) async fn shut_down(&mut self, wait: Wait) -> Result<()> {
+        let grace = self.limit(wait);
         self.pve
             .cluster
             .stop(&self.found.guest, Stop::Graceful(grace))
@@ -137,7 +204,7 @@ impl<'p, D: Driver> Job<'p, D> {
         self.reload().await
     }
 
-    pub async fn change_pool(&self) -> Result<()> {
+    pub(super) async fn change_pool(&self) -> Result<()> {
         let (cluster, member) = (&self.pve.cluster, self.found.guest.vmid.to_string());
         match (
             self.prior["pool_id"].filled(),
@@ -153,42 +220,95 @@ impl<'p, D: Driver> Job<'p, D> {
     }
 
     /// Whether the plan moves the guest to a node that it is not on yet.
-    pub fn must_migrate(&self) -> bool {
+    pub(super) fn must_migrate(&self) -> bool {
         let node = &self.wanted["node_name"];
         *node != self.prior["node_name"] && node.text() != self.found.guest.node
     }
 
-    pub async fn migrate_with(
-        &mut self,
-        options: &[(&str, String)],
-        timeout: Duration,
-    ) -> Result<()> {
+    /// Moves the guest to its wanted node. Local volumes go to `storage` if that is given.
+    pub(super) async fn migrate(&mut self, online: bool, storage: Option<&str>) -> Result<()> {
         let target = self.wanted["node_name"].text();
+        let there = self.pve.cluster.storages(target).await?;
+        // A mapping takes every volume on its storage along, and not every kind of storage migrates
+        // to every other. So it is used only where the new node lacks the storage.
+        let pairs = (D::storage_moves(self)?.into_iter())
+            .filter(|(from, _)| !lists_storage(&there, from))
+            .map(|(from, to)| format!("{from}:{to}"));
+        let mapping = storage.map_or_else(|| Vec::from_iter(pairs).join(","), str::to_owned);
+        let (mut options, parameter) = match D::KIND {
+            Kind::Qemu => (
+                vec![
+                    ("online", u8::from(online).to_string()),
+                    ("with-local-disks", "1".into()),
+                ],
+                "targetstorage",
+            ),
+            Kind::Lxc => (Vec::new(), "target-storage"),
+        };
+        options.extend((!mapping.is_empty()).then_some((parameter, mapping)));
+        let limit = self.limit(Wait::Migration);
         self.found.guest = self
             .pve
-            .migrate(&self.found.guest, target, options, timeout)
+            .migrate(&self.found.guest, target, &options, limit)
             .await?;
         self.reload().await
     }
 
-    /// Stores `state`, and the record that goes with it, after a success.
-    pub fn store_success(
-        mut self,
-        attributes: &[Attr],
-        apply: &mut Apply,
-        state: Value,
-        moment: Moment,
-    ) {
-        self.record.applied(attributes, &apply.config, &state);
+    /// Moves a clone that Proxmox could make only on its source's node.
+    pub async fn bring_to_its_node(&mut self) -> Result<()> {
+        if !self.must_migrate() {
+            return Ok(());
+        }
+        let storage = self.wanted.at("clone.0.datastore_id").clone();
+        self.migrate(false, storage.filled()).await
+    }
+
+    /// Stores what the guest is now, whatever the `outcome`.
+    pub(super) async fn store(mut self, apply: &mut Apply, outcome: Result<Moment>) -> Result<()> {
+        let stored = match outcome {
+            Ok(moment) => {
+                self.note_success(apply, moment).await;
+                Ok(())
+            }
+            Err(error) => {
+                let outline = self.prior.or(&self.outline).without_unknowns();
+                apply.state = D::describe_failure(&mut self, &outline).await;
+                self.record.keep_unread(&mut apply.state, &outline);
+                Err(error)
+            }
+        };
+        self.record.options = self.found.options;
+        self.record.store(&mut apply.private);
+        stored
+    }
+
+    async fn note_success(&mut self, apply: &mut Apply, moment: Moment) {
+        let mut state = D::describe(&self.found, &self.outline.without_unknowns());
+        if D::ADDRESSES
+            .iter()
+            .any(|name| apply.planned[*name].is_unknown())
+        {
+            for name in D::ADDRESSES {
+                state.set(name, &apply.prior[*name]);
+            }
+            D::read_addresses(
+                self.pve,
+                &self.found,
+                moment,
+                &mut state,
+                &mut apply.diagnostics,
+            )
+            .await;
+        }
+        self.record.applied(D::attributes(), &apply.config, &state);
         self.record
             .unread
             .retain(|path| apply.planned.at(path) == apply.prior.at(path));
         if apply.planned["node_name"] != apply.prior["node_name"] {
-            self.record.nodes = BTreeSet::from([self.found.guest.node]);
+            self.record.nodes = BTreeSet::from([self.found.guest.node.clone()]);
         }
-        (self.record.options, self.record.running) =
-            (self.found.options, moment != Moment::Stopped);
-        self.record.store(&mut apply.private);
+        self.record.running = moment != Moment::Stopped;
+        apply.private.remove(DOOMED);
         apply.state = state;
     }
 }

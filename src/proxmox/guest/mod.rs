@@ -1,32 +1,43 @@
-//! What VMs and containers share: settings, ids, pools and moves.
+//! The one life cycle of VMs and containers.
+//!
+//! `plan`, `create` and `update` each read top to bottom, and ask a [`Driver`] for what differs by
+//! kind. A driver decides on `work`, which the plan announces and a `job` runs.
 
 pub mod announce;
 mod claim;
 pub mod cloning;
 pub mod common;
+mod create;
 mod destroy;
+mod driver;
 pub mod job;
+pub mod needs;
 mod of_guest;
 mod placement;
+mod plan;
 mod recorded;
 mod removal;
-pub mod rights;
+mod resource;
 pub mod settings;
 mod sighting;
 mod stranded;
+mod update;
 mod vmid;
+pub mod work;
 
 use std::time::Duration;
 
 use tfplugin::Value;
 
-pub use claim::{Claim, Marker, Remains, own};
+pub use claim::{Claim, Marker, Remains};
 pub use destroy::Teardown;
+pub use driver::{Driver, Wait};
 pub use of_guest::OfGuest;
-pub use placement::{Placement, plan_node, plan_pool};
-pub use recorded::{guest_in, replaced_by_stranger};
+pub use plan::names_another;
+pub use recorded::{Stored, find};
+pub use resource::GuestResource;
 pub use sighting::{Moment, is_routable};
-pub use vmid::{Reservations, announce_id};
+pub use vmid::Reservations;
 
 /// A `timeout_*` attribute; `fallback` seconds where a state has none.
 pub fn timeout(object: &Value, name: &str, fallback: u64) -> Duration {

@@ -4,11 +4,18 @@ use anyhow::{Result, bail};
 use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Diagnostic, Value};
 
-use super::claim::Marker;
+use super::settings::Record;
+use super::{Driver, Marker};
 use crate::proxmox::Proxmox;
 
+/// A guest that is in the state.
+pub struct Stored {
+    pub guest: Guest,
+    pub record: Record,
+}
+
 /// From a state's `id` (bpg once stored -1 in `vm_id`) and `node_name`.
-pub fn guest_in(kind: Kind, state: &Value) -> Result<Guest> {
+pub(super) fn guest_in(kind: Kind, state: &Value) -> Result<Guest> {
     Guest::parse(kind, state["id"].text()).map(|guest| Guest {
         node: state["node_name"].text().to_owned(),
         ..guest
@@ -16,7 +23,7 @@ pub fn guest_in(kind: Kind, state: &Value) -> Result<Guest> {
 }
 
 /// The error for an id that has passed to another guest.
-pub fn replaced_by_stranger(guest: &Guest, evidence: &str) -> Diagnostic {
+fn replaced_by_stranger(guest: &Guest, evidence: &str) -> Diagnostic {
     let detail = format!(
         "{evidence} The guest that has the id now was not touched.\n\n\
              To forget the old one, so that the next apply makes a new one (under another `vm_id`):\n\n  terraform state rm <address>\n\n\
@@ -30,30 +37,36 @@ pub fn replaced_by_stranger(guest: &Guest, evidence: &str) -> Diagnostic {
     .at("vm_id")
 }
 
-impl Proxmox {
-    /// The guest that a state with this `identity` may mean. `None` on proof that it is gone, or, for
-    /// an identity that is still a marker, that the guest there is not the one that was asked for.
-    pub async fn find_recorded(&self, guest: &Guest, identity: &str) -> Result<Option<Found>> {
-        match (
-            self.cluster.find_guest(guest).await?,
-            Marker::from_identity(identity),
-        ) {
-            (Lookup::Here(found), None) => Ok(Some(found)),
-            (Lookup::Here(found), Some(marker)) if marker.is_on(&found.options) => Ok(Some(found)),
-            (
-                Lookup::Here(Found {
-                    lock: Some(lock), ..
-                }),
-                Some(_),
-            ) => bail!(
-                "{guest} is locked ({lock}), so it is not yet known whether this resource made it; try again when its task has ended"
-            ),
-            (Lookup::OtherKind(other), None) => Err(replaced_by_stranger(
-                &other,
-                &format!("{guest} is gone, and there is a {other}."),
-            )
-            .into()),
-            _ => Ok(None),
+/// The guest of this state, wherever it is. `None` on proof that it is gone or, while its identity
+/// is still a marker, that the guest there is not the one that was asked for. An error if another
+/// guest has taken its id.
+pub async fn find<D: Driver>(
+    pve: &Proxmox,
+    state: &Value,
+    record: Option<&Record>,
+) -> Result<Option<Found>> {
+    let (guest, identity) = (guest_in(D::KIND, state)?, D::identity(state));
+    match (
+        pve.cluster.find_guest(&guest).await?,
+        Marker::from_identity(&identity),
+    ) {
+        (Lookup::Here(found), None) => match D::evidence_of_stranger(&identity, &found, record) {
+            Some(evidence) => Err(replaced_by_stranger(&found.guest, &evidence).into()),
+            None => Ok(Some(found)),
+        },
+        (Lookup::Here(found), Some(marker)) if marker.is_on(&found.options) => Ok(Some(found)),
+        (
+            Lookup::Here(Found {
+                lock: Some(lock), ..
+            }),
+            Some(_),
+        ) => bail!(
+            "{guest} is locked ({lock}), so it is not yet known whether this resource made it; try again when its task has ended"
+        ),
+        (Lookup::OtherKind(other), None) => {
+            let evidence = format!("{guest} is gone, and there is a {other}.");
+            Err(replaced_by_stranger(&other, &evidence).into())
         }
+        _ => Ok(None),
     }
 }

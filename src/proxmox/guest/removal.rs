@@ -1,49 +1,44 @@
 //! Destroying the guest that a state means, and no other.
 
 use anyhow::Result;
-use pve::api::{self, Options, Phrase};
-use pve::guest::Found;
-use tfplugin::Value;
+use pve::api::{self, Phrase};
+use tfplugin::Apply;
 
-use super::Teardown;
+use super::Driver;
+use super::recorded::find;
+use super::settings::Record;
 use crate::proxmox::Proxmox;
 
 const MOST_TRIES: u32 = 3;
 
-impl Proxmox {
-    /// After a lost reply the id may have changed hands, so each try begins with `recognise`.
-    pub async fn remove_guest<F: Future<Output = Result<Option<Found>>>>(
-        &self,
-        state: &Value,
-        owned: fn(&Options, u32) -> Vec<String>,
-        recognise: impl Fn() -> F,
-        teardown: impl Fn(&Found) -> Teardown,
-    ) -> Result<()> {
-        let is_doubtful = |error: &api::Error| {
-            error.is_uncertain() || error.is(Phrase::NoSuchGuest) || error.is(Phrase::GuestLeftNode)
+/// After a lost reply the id may have changed hands, so each try begins by recognising the guest.
+pub(super) async fn remove<D: Driver>(pve: &Proxmox, apply: &Apply) -> Result<()> {
+    let (state, record) = (&apply.prior, Record::load(&apply.private));
+    let is_doubtful = |error: &api::Error| {
+        error.is_uncertain() || error.is(Phrase::NoSuchGuest) || error.is(Phrase::GuestLeftNode)
+    };
+    let mut tries = 0;
+    while let Some(found) = find::<D>(pve, state, record.as_ref()).await? {
+        tries += 1;
+        let announced = |volume: &String| {
+            state["volumes"].is_null() || state["volumes"].strings().any(|listed| listed == volume)
         };
-        let mut tries = 0;
-        while let Some(found) = recognise().await? {
-            tries += 1;
-            let announced = |volume: &String| {
-                state["volumes"].is_null()
-                    || state["volumes"].strings().any(|listed| listed == volume)
-            };
-            if let Some(volume) = owned(&found.options, found.guest.vmid)
-                .into_iter()
-                .find(|volume| !announced(volume))
-            {
-                anyhow::bail!(
-                    "{} has gained {volume} since it was last read, so it was not destroyed; plan again, with a refresh",
-                    found.guest
-                );
-            }
-            match self.destroy_guest(&found, &teardown(&found)).await {
-                Err(error)
-                    if tries < MOST_TRIES && error.downcast_ref().is_some_and(is_doubtful) => {}
-                outcome => return outcome,
-            }
+        if let Some(volume) = D::owned_volumes(&found.options, found.guest.vmid)
+            .into_iter()
+            .find(|volume| !announced(volume))
+        {
+            anyhow::bail!(
+                "{} has gained {volume} since it was last read, so it was not destroyed; plan again, with a refresh",
+                found.guest
+            );
         }
-        Ok(())
+        match pve
+            .destroy_guest(&found, &D::teardown(state, &found.options))
+            .await
+        {
+            Err(error) if tries < MOST_TRIES && error.downcast_ref().is_some_and(is_doubtful) => {}
+            outcome => return outcome,
+        }
     }
+    Ok(())
 }

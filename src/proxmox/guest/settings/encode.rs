@@ -21,6 +21,13 @@ pub struct Change {
     pub needs_root: bool,
 }
 
+impl Change {
+    /// The top-level attribute or block that it is in.
+    pub fn attribute(&self) -> &str {
+        self.path.split('.').next().unwrap_or_default()
+    }
+}
+
 pub struct Encoded {
     pub options: Options,
     pub changes: Vec<Change>,

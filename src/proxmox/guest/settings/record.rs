@@ -150,6 +150,15 @@ impl Record {
         (self.restart_owed, self.imported) = (false, false);
     }
 
+    /// Puts back the `stored` values that stand although the guest's differ.
+    pub fn keep_unread(&self, state: &mut Value, stored: &Value) {
+        for path in &self.unread {
+            if let Some(value) = state.at_mut(path) {
+                *value = stored.at(path).clone();
+            }
+        }
+    }
+
     pub fn baseline(&self, path: &str) -> Value {
         self.baseline.get(path).map(Value::from).unwrap_or_default()
     }

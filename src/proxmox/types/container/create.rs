@@ -1,104 +1,23 @@
-//! Making a container, from an archive or as a clone. From the moment it may exist, it is in the state.
-
-use std::collections::BTreeSet;
+//! Making a container, from an archive or as a clone.
 
 use anyhow::Result;
 use pve::api::{Options, Request};
-use pve::guest::Kind;
-use tfplugin::{Apply, Value};
+use tfplugin::Value;
 
+use super::Job;
 use super::blocks::ATTRIBUTES;
 use super::intent::{self, ACCOUNT, ARCHIVE, is_blank};
-use super::job::Job;
-use super::steps::{Situation, Step, Work, decide};
-use crate::proxmox::Proxmox;
-use crate::proxmox::guest::cloning::Source;
+use super::steps::decide;
+use crate::proxmox::guest::Marker;
+use crate::proxmox::guest::cloning::{Source, inheritance};
 use crate::proxmox::guest::common::one_line_each;
+use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Claim, Marker, Moment, own};
-
-pub async fn create(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-    let mut record = Record::default();
-    record.declare(&ATTRIBUTES, &apply.config);
-    record.declared.insert("started".into());
-    record.store(&mut apply.private);
-
-    let planned = &apply.planned;
-    let source = pve.clone_source(Kind::Lxc, planned).await?;
-    let mut work = foresee(&apply.config, source.as_ref())?;
-    if let Some(refusal) = work.refusals.pop() {
-        return Err(refusal.into());
-    }
-    // The marker would take the place of a description that cannot be read back.
-    let hides_description = source
-        .as_ref()
-        .is_some_and(|source| source.options.is_none())
-        && apply.config["description"].is_null();
-    let marker = (!hides_description).then(Marker::random);
-    let claim = Claim::of_plan(Kind::Lxc, planned, marker.as_ref());
-    let made = match &source {
-        Some(source) => {
-            pve.clone_guest(
-                &source.guest,
-                planned,
-                claim,
-                ("hostname", planned.at("initialization.0.hostname").filled()),
-            )
-            .await
-        }
-        None => {
-            let request = unpacking(planned, work, marker.as_ref());
-            pve.claim(claim, |vmid| Ok(request.clone().param("vmid", vmid)))
-                .await
-        }
-    };
-    let guest = own(made, apply, "fingerprint", marker.as_ref())?;
-
-    let found = pve.cluster.read_guest(&guest).await?;
-    let intend = |options: &Options| {
-        let mut inherited = options.clone();
-        if marker.is_some() {
-            let description = source
-                .as_ref()
-                .and_then(|source| source.options.as_ref()?.get("description"));
-            inherited.set("description", description.unwrap_or_default());
-        }
-        intent::over_new(&apply.config, &inherited)
-    };
-    let wanted = intend(&found.options);
-    let mut job = Job::new(pve, found, record, Value::Null, wanted);
-    let outcome = complete(&mut job, intend).await;
-    match outcome {
-        Ok(moment) => {
-            job.finish(apply, moment).await;
-            Ok(())
-        }
-        Err(error) => {
-            let base = job.wanted.without_unknowns();
-            job.store_failure(apply, &base).await;
-            Err(error)
-        }
-    }
-}
-
-async fn complete(job: &mut Job<'_>, intend: impl Fn(&Options) -> Value) -> Result<Moment> {
-    if job.wanted["node_name"].text() != job.found.guest.node {
-        let storage = job.wanted.at("clone.0.datastore_id").clone();
-        job.migrate(storage.filled()).await?;
-        // The volumes that it inherits may be on another storage now.
-        job.wanted = intend(&job.found.options);
-    }
-    job.run_while(|_| true).await?;
-    if !job.wanted["started"].is_true() || job.wanted["template"].is_true() {
-        return Ok(Moment::Stopped);
-    }
-    job.start().await.map(|()| Moment::JustStarted)
-}
+use crate::proxmox::guest::work::{Situation, Work};
 
 /// What making the container takes, as far as is known. Without a `clone`, its `Configure` step
 /// is the create request.
 pub fn foresee(config: &Value, source: Option<&Source>) -> Result<Work> {
-    let declared = &BTreeSet::new();
     if config["clone"].is_empty() {
         // bpg sends these blocks' defaults even when they are omitted, and some differ from Proxmox's.
         let omitted = ["cpu", "disk", "memory"]
@@ -114,12 +33,10 @@ pub fn foresee(config: &Value, source: Option<&Source>) -> Result<Work> {
             &Record::default(),
             Origin::Defaults,
         );
+        let nothing = Options::default();
         let situation = Situation {
-            options: &Options::default(),
-            vmid: 0,
-            declared,
             creating: true,
-            planning: true,
+            ..Situation::foreseen(&nothing, 0)
         };
         let mut work = decide(&situation, &Value::Null, &wanted)?;
         if config.at(ARCHIVE).is_empty() {
@@ -140,13 +57,7 @@ pub fn foresee(config: &Value, source: Option<&Source>) -> Result<Work> {
     {
         let mut options = options.clone();
         options.remove("template");
-        let situation = Situation {
-            options: &options,
-            vmid: guest.vmid,
-            declared,
-            creating: false,
-            planning: true,
-        };
+        let situation = Situation::foreseen(&options, guest.vmid);
         work = decide(
             &situation,
             &Value::Null,
@@ -168,12 +79,8 @@ pub fn foresee(config: &Value, source: Option<&Source>) -> Result<Work> {
 }
 
 /// The create request, less the id.
-fn unpacking(planned: &Value, work: Work, marker: Option<&Marker>) -> Request {
-    let options = work.steps.into_iter().find_map(|step| match step {
-        Step::Configure { set, .. } => Some(set),
-        _ => None,
-    });
-    let mut options = options.unwrap_or_default();
+pub fn unpacking(planned: &Value, work: &Work, marker: Option<&Marker>) -> Request {
+    let mut options = work.written();
     options.set(
         "description",
         marker.map(Marker::description).unwrap_or_default(),
@@ -192,4 +99,14 @@ fn unpacking(planned: &Value, work: Work, marker: Option<&Marker>) -> Request {
             Some(keys).filter(|keys| !keys.is_empty()),
         )
         .maybe("pool", planned["pool_id"].filled())
+}
+
+pub async fn take_over(job: &mut Job<'_>, config: &Value, source: Option<&Source>) -> Result<()> {
+    let goal =
+        |options: &Options| Goal::plain(intent::over_new(config, &inheritance(source, options)));
+    job.aim_at(goal(&job.found.options));
+    job.bring_to_its_node().await?;
+    // The volumes that it inherits may be on another storage now.
+    job.aim_at(goal(&job.found.options));
+    Ok(())
 }

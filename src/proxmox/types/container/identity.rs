@@ -3,15 +3,12 @@
 //! A stranger under the same id usually gets the same root volume name, so that counts only for a
 //! container that had no MAC address.
 
-use anyhow::Result;
 use pve::api::Options;
-use pve::guest::{Found, Kind};
+use pve::guest::Found;
 use tfplugin::Value;
 
 use super::layout::MOST_INTERFACES;
 use super::volume::Volume;
-use crate::proxmox::Proxmox;
-use crate::proxmox::guest::{Marker, guest_in, replaced_by_stranger};
 
 /// The root volume, then each MAC address, separated by commas.
 pub fn fingerprint(options: &Options) -> String {
@@ -46,31 +43,26 @@ fn matches(recorded: &str, actual: &str) -> bool {
     }
 }
 
-/// The container of this state, wherever it is. `None` on proof that it is gone; an error if
-/// another guest has its id.
-pub async fn find(pve: &Proxmox, state: &Value) -> Result<Option<Found>> {
-    let guest = guest_in(Kind::Lxc, state)?;
-    let recorded = match state["fingerprint"].filled() {
+/// bpg's state has no fingerprint, but its parts.
+pub fn recorded(state: &Value) -> String {
+    match state["fingerprint"].filled() {
         Some(recorded) => recorded.to_owned(),
         None => format!(
             "{}{}",
             state.at("disk.0.path_in_datastore"),
             listed_macs(state)
         ),
-    };
-    let Some(found) = pve.find_recorded(&guest, &recorded).await? else {
-        return Ok(None);
-    };
-    let actual = fingerprint(&found.options);
-    if Marker::from_identity(&recorded).is_some() || matches(&recorded, &actual) {
-        return Ok(Some(found));
     }
-    let evidence = format!(
-        "The state is of a container with the root volume and MAC addresses {recorded}, but {guest} (named {:?}) has {actual}. \
+}
+
+pub fn evidence_of_stranger(recorded: &str, found: &Found) -> Option<String> {
+    let actual = fingerprint(&found.options);
+    (!matches(recorded, &actual)).then(|| format!(
+        "The state is of a container with the root volume and MAC addresses {recorded}, but {} (named {:?}) has {actual}. \
          Changing every MAC address outside Terraform looks the same.",
+        found.guest,
         found.options.get("hostname").unwrap_or_default()
-    );
-    Err(replaced_by_stranger(&found.guest, &evidence).into())
+    ))
 }
 
 #[cfg(test)]

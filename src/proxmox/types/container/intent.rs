@@ -9,11 +9,13 @@ use super::blocks::ATTRIBUTES;
 use super::layout::Layout;
 use super::mounts;
 use super::volume::{allocates_on, mebibytes, satisfies, storage_of};
+use crate::proxmox::guest::names_another;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
 
 pub const ACCOUNT: &str = "initialization.0.user_account";
 pub const ARCHIVE: &str = "operating_system.0.template_file_id";
 const DNS: &str = "initialization.0.dns";
+const HOSTNAME: &str = "initialization.0.hostname";
 
 /// Sets a value whose block exists.
 pub fn put(object: &mut Value, path: &str, value: impl Into<Value>) {
@@ -53,14 +55,9 @@ pub fn usual(config: &Value) -> Value {
             .map_or(Value::Unknown, |servers| Value::list(split_list(servers)));
         dns.set("servers", servers);
     }
-    // These always have a value, so the one that modules pass for "unset" can only mean "omitted".
-    for (path, unset) in [
-        ("vm_id", Value::Int(-1)),
-        ("initialization.0.hostname", "".into()),
-    ] {
-        if *config.at(path) == unset {
-            put(&mut config, path, Value::Null);
-        }
+    // It always has a value, so the one that modules pass for "unset" can only mean "omitted".
+    if config.at(HOSTNAME).as_str() == Some("") {
+        put(&mut config, HOSTNAME, Value::Null);
     }
     config
 }
@@ -153,20 +150,34 @@ pub fn over_stored(config: &Value, prior: &Value, record: &Record, guest: &Guest
             ));
         }
     });
-    if prior["template"].is_true() && wanted["template"].is_empty() {
-        wanted.set("template", true);
-        let detail = format!(
-            "{} is a template, and Proxmox cannot turn one back. Set `template = true`, and clone it.",
-            guest.title()
-        );
-        let finding = Diagnostic::error("A template stays a template", detail).at("template");
-        findings.push(if record.baseline("template").is_true() {
-            finding
+    Intent { wanted, findings }
+}
+
+/// The attributes that only unpacking an archive sets, where they have changed.
+pub fn replacements(planned: &Value, prior: &Value, record: &Record) -> Vec<String> {
+    let differs = |path: &str| planned.at(path) != prior.at(path);
+    let mut paths = Vec::new();
+    if names_another(planned.at(ARCHIVE), prior.at(ARCHIVE)) {
+        paths.push(ARCHIVE);
+    }
+    if differs("unprivileged")
+        && planned["unprivileged"].as_bool()
+            != Some(record.options.get("unprivileged") == Some("1"))
+    {
+        paths.push("unprivileged");
+    }
+    let undecided = planned["initialization"].is_unknown();
+    let may_stay_blank =
+        is_blank(planned.at(ACCOUNT)) || (undecided && is_blank(prior.at(ACCOUNT)));
+    if differs(ACCOUNT) && !may_stay_blank && !prior.at(ARCHIVE).is_empty() {
+        // Terraform ignores a path that exists on one side only.
+        paths.push(if undecided || prior["initialization"].is_empty() {
+            "initialization"
         } else {
-            finding.softened()
+            ACCOUNT
         });
     }
-    Intent { wanted, findings }
+    paths.into_iter().map(Into::into).collect()
 }
 
 /// The `size` of a `disk`, which is in GiB, or of a `mount_point`.

@@ -7,10 +7,11 @@ use pve::guest::{Found, Kind};
 use tfplugin::{Refresh, Value};
 
 use super::blocks::ATTRIBUTES;
-use super::intent::{self, is_blank, put};
+use super::intent::{self, is_blank};
 use super::layout::Layout;
-use super::{addresses, identity, idmap, mounts, volume};
+use super::{Container, addresses, identity, idmap, mounts, volume};
 use crate::proxmox::Proxmox;
+use crate::proxmox::guest::find;
 use crate::proxmox::guest::settings::{Record, observe};
 
 /// Every container has these, so an import lists them even where they hold only defaults: a
@@ -43,14 +44,6 @@ pub fn describe(found: &Found, prior: &Value, everything: bool) -> Value {
         .with("node_name", &found.guest.node)
         .with("fingerprint", identity::fingerprint(&found.options))
         .with("volumes", volume::owned(&found.options, found.guest.vmid))
-}
-
-/// Puts back the stored values that stand although the container's differ.
-pub fn keep_unread(state: &mut Value, stored: &Value, record: &Record) {
-    record
-        .unread
-        .iter()
-        .for_each(|path| put(state, path, stored.at(path)));
 }
 
 /// The record for a state that bpg wrote, in which the stored values stand.
@@ -99,7 +92,7 @@ pub fn adopt(state: &Value, found: &Found) -> Record {
 }
 
 pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-    let finding = identity::find(pve, &refresh.prior);
+    let finding = find::<Container>(pve, &refresh.prior, None);
     let Some(found) = pve
         .with_lists_ahead(Kind::Lxc, &refresh.prior, finding)
         .await?
@@ -115,7 +108,7 @@ pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Valu
     if refresh.imported {
         record = Record::of_import(&ATTRIBUTES, &state);
     }
-    keep_unread(&mut state, &prior, &record);
+    record.keep_unread(&mut state, &prior);
 
     let path = format!("/vms/{}", found.guest.vmid);
     if found.options.get("env").is_none()

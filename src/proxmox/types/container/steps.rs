@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use pve::api::Options;
-use tfplugin::{Diagnostic, Value};
+use tfplugin::Value;
 
 use super::blocks::{ATTRIBUTES, DISK};
 use super::intent::size_in_mebibytes;
@@ -12,69 +12,7 @@ use super::layout::Layout;
 use super::volume::{Volume, allocates_on, satisfies, storage_of};
 use super::{idmap, mounts};
 use crate::proxmox::guest::settings::{Change, Encoder, observe};
-
-pub use crate::proxmox::guest::job::Situation;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Step {
-    /// Protection forbids any change to a mount, so it is lifted first.
-    Unprotect,
-    /// Deleting a mount point detaches its volume, to `unusedN`.
-    Configure {
-        set: Options,
-        delete: Vec<String>,
-    },
-    Move {
-        key: String,
-        from: String,
-        to: String,
-    },
-    Grow {
-        key: String,
-        mebibytes: i64,
-    },
-    MapIds,
-    MakeTemplate,
-}
-
-impl Step {
-    /// Names the step across decisions, so that each is run once.
-    pub fn name(&self) -> String {
-        match self {
-            Self::Unprotect => "lifting protection".into(),
-            Self::Configure { .. } => "writing options".into(),
-            Self::Move { key, .. } => format!("moving {key}"),
-            Self::Grow { key, .. } => format!("growing {key}"),
-            Self::MapIds => "writing the id map".into(),
-            Self::MakeTemplate => "converting to a template".into(),
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Work {
-    pub steps: Vec<Step>,
-    pub changes: Vec<Change>,
-    /// The attribute of each volume that takes new space, and its storage.
-    pub allocations: Vec<(String, String)>,
-    /// The path and id of each volume that is no longer mounted.
-    pub detached: Vec<(String, String)>,
-    /// The old and new path of each mount point that keeps its volume.
-    pub renames: Vec<(String, String)>,
-    pub refusals: Vec<Diagnostic>,
-}
-
-impl Work {
-    /// What a running container gets only through a restart.
-    pub fn restarts(&self) -> impl Iterator<Item = &Change> {
-        self.changes.iter().filter(|change| change.restarts)
-    }
-
-    pub fn refuse(&mut self, path: impl Into<String>, summary: &str, detail: impl Into<String>) {
-        self.refusals
-            .push(Diagnostic::error(summary, detail).at(path));
-    }
-}
+use crate::proxmox::guest::work::{Allocation, Detached, Situation, Step, Work};
 
 pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Work> {
     let Situation {
@@ -115,17 +53,21 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
     for (path, _) in layout.view.iter().filter(|(key, _)| key.starts_with('/')) {
         let old = Volume::at(&layout.view, path).map(|volume| volume.id);
         if old != Volume::at(&target, path).map(|volume| volume.id) {
-            work.detached.extend(
-                old.filter(|id| storage_of(id).is_some())
-                    .map(|id| (path.to_owned(), id)),
-            );
+            work.detached
+                .extend(
+                    old.filter(|id| storage_of(id).is_some())
+                        .map(|volume| Detached {
+                            place: path.to_owned(),
+                            volume,
+                        }),
+                );
         }
     }
     if wanted["unprivileged"].is_empty() && options.get("unprivileged") != Some("1") {
         let features = work
             .changes
             .iter_mut()
-            .filter(|change| change.name.starts_with("features"));
+            .filter(|change| change.attribute() == "features");
         features.for_each(|change| change.needs_root = true);
     }
     check_addresses(wanted, &target, &mut work);
@@ -141,19 +83,14 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
         .iter()
         .map(|(key, _)| key)
         .chain(delete.iter().map(String::as_str));
-    let is_barred = options.get("protection") == Some("1")
-        && written.any(|key| key == "rootfs" || key.starts_with("mp"));
+    let writes_mounts = written.any(|key| key == "rootfs" || key.starts_with("mp"));
     drop(written);
     if *options != target {
         work.steps.insert(0, Step::Configure { set, delete });
     }
-    // Protection that was set by hand since the plan is not ours to lift.
-    let lifts =
-        !wanted["protection"].is_true() && (prior.is_null() || prior["protection"].is_true());
-    if is_barred && !lifts {
-        work.refuse("protection", "The container is protected", "Proxmox changes no mount of a protected container. Set `protection = false` for this change.");
-    } else if is_barred {
-        work.steps.insert(0, Step::Unprotect);
+    if writes_mounts {
+        let detail = "Proxmox changes no mount of a protected container. Set `protection = false` for this change.";
+        work.pass_protection(situation, wanted, "The container is protected", detail);
     }
     let maps = &wanted["idmap"];
     if *maps != prior["idmap"]
@@ -169,9 +106,7 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
             needs_root: false,
         });
     }
-    if wanted["template"].is_true() && options.get("template") != Some("1") {
-        work.steps.push(Step::MakeTemplate);
-    }
+    work.convert_if_wanted(situation, wanted);
     Ok(work)
 }
 
@@ -241,6 +176,14 @@ impl<'a> Mount<'a> {
         }
     }
 
+    fn allocation(&self, field: &str, storage: &str) -> Allocation {
+        Allocation {
+            at: self.at(field),
+            storage: storage.to_owned(),
+            needs_privilege: true,
+        }
+    }
+
     fn edits(&self, field: &str) -> bool {
         self.block[field] != self.prior[field]
     }
@@ -274,12 +217,13 @@ impl<'a> Mount<'a> {
                     storage_of(volume).unwrap_or_default().to_owned(),
                 );
                 self.check_owner(self.source, &present, situation.vmid, work);
-                work.allocations.push((self.at(self.source), to.clone()));
+                work.allocations.push(self.allocation(self.source, &to));
                 work.changes.push(self.change(self.source, true, false));
                 work.steps.push(Step::Move {
-                    key: key.to_owned(),
+                    slot: key.to_owned(),
                     from,
                     to,
+                    format: None,
                 });
                 self.resize(situation, key, &present, target, work)?;
             }
@@ -325,8 +269,7 @@ impl<'a> Mount<'a> {
                 );
             }
             id = format!("{storage}:{}", mebibytes.unwrap_or(0) as f64 / 1024.0);
-            work.allocations
-                .push((self.at(self.source), storage.to_owned()));
+            work.allocations.push(self.allocation(self.source, storage));
         }
         work.changes.push(self.change(self.source, replaces, false));
         target.edit(self.slot, |mount| mount.set_head("volume", Some(&id)))?;
@@ -362,11 +305,11 @@ impl<'a> Mount<'a> {
         let tolerance = if self.slot == "rootfs" { 1024 } else { 1 };
         if size > present.mebibytes {
             self.check_owner("size", present, situation.vmid, work);
-            work.allocations.push((self.at("size"), storage.to_owned()));
+            work.allocations.push(self.allocation("size", storage));
             work.changes.push(self.change("size", false, false));
             work.steps.push(Step::Grow {
-                key: key.to_owned(),
-                mebibytes: size,
+                slot: key.to_owned(),
+                size: format!("{size}M"),
             });
         } else if situation.planning
             && self.prior.is_null()

@@ -2,6 +2,7 @@
 
 use pve::api::Options;
 use pve::ids::{Size, VolumeId};
+use tfplugin::Value;
 
 use crate::proxmox::object::text::from_bytes;
 
@@ -66,6 +67,18 @@ pub fn owned(options: &Options, vmid: u32) -> Vec<String> {
         .map(|volume| volume.id)
         .collect();
     ids.into_iter().collect()
+}
+
+pub fn named(object: &Value) -> Vec<(String, String)> {
+    let root = "disk.0.path_in_datastore";
+    let mut volumes = vec![(root.to_owned(), object.at(root).text().to_owned())];
+    for (index, mount) in object["mount_point"].items().iter().enumerate() {
+        let id = mount["path_in_datastore"]
+            .filled()
+            .unwrap_or(mount["volume"].text());
+        volumes.push((format!("mount_point.{index}.volume"), id.to_owned()));
+    }
+    volumes
 }
 
 pub fn mebibytes(size: &str) -> Option<i64> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use pve::api::{self, Fields, Phrase, Request};
+use pve::api::{self, Fields, Options, Phrase, Request};
 use pve::guest::Found;
 use serde_json::Value as Json;
 use tfplugin::{Diagnostics, Value};
@@ -20,9 +20,9 @@ pub const ADDRESS_ATTRIBUTES: [&str; 4] = [
 /// A silent agent keeps Proxmox busy for 3 s; one that runs answers at once.
 const REFRESH_PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn has_agent(found: &Found) -> bool {
+pub fn has_agent(options: &Options) -> bool {
     matches!(
-        found.options.properties("agent").head("enabled"),
+        options.properties("agent").head("enabled"),
         Some("1" | "on" | "yes" | "true")
     )
 }
@@ -37,7 +37,8 @@ pub async fn read(
 ) {
     let agent = state["agent"][0].clone();
     let wait = &agent["wait_for_ip"][0];
-    let asks = moment != Moment::Stopped && has_agent(found) && !wait["disabled"].is_true();
+    let asks =
+        moment != Moment::Stopped && has_agent(&found.options) && !wait["disabled"].is_true();
     let patience = match moment {
         Moment::JustStarted => {
             humantime::parse_duration(agent["timeout"].filled().unwrap_or("15m"))

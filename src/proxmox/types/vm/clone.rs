@@ -1,36 +1,18 @@
 //! Copying a template or another VM.
 
-use std::collections::BTreeSet;
-
-use anyhow::Result;
 use pve::api::Options;
-use pve::guest::{Guest, Kind};
-use tfplugin::{Apply, Diagnostic, Diagnostics, Value};
+use tfplugin::{Apply, Diagnostic, Value};
 
 use super::blocks::ATTRIBUTES;
 use super::drive::{self, Drive, Use};
-use super::password;
-use super::steps::{Situation, decide};
-use super::work::Work;
-use crate::proxmox::Proxmox;
-use crate::proxmox::guest::cloning::Source;
+use super::steps::decide;
+use super::{Job, intent, password, volumes};
+use crate::proxmox::guest::cloning::{Source, inheritance};
 use crate::proxmox::guest::settings::{Origin, Record, merge};
-use crate::proxmox::guest::{Claim, Marker, Remains};
-
-/// The clone's options as the configuration is merged over them: without our marker.
-pub fn inheritance(source: &Source, cloned: &Options) -> Options {
-    let mut options = cloned.clone();
-    if let Some(template) = &source.options {
-        options.set(
-            "description",
-            template.get("description").unwrap_or_default(),
-        );
-    }
-    options
-}
+use crate::proxmox::guest::work::{Situation, Work};
 
 /// What a copy will need doing to it, as far as the source tells.
-pub fn foresee(source: &Source, config: &Value, planning: bool) -> Result<Work, Diagnostic> {
+pub fn foresee(source: &Source, config: &Value) -> Result<Work, Diagnostic> {
     let Some(options) = &source.options else {
         return Ok(Work::default());
     };
@@ -39,13 +21,7 @@ pub fn foresee(source: &Source, config: &Value, planning: bool) -> Result<Work, 
     record.options.remove("template");
     let wanted = merge(&ATTRIBUTES, config, &Value::Null, &record, Origin::Guest);
     let wanted = password::with_secret(&wanted, &Value::Null, config);
-    let situation = Situation {
-        options: &record.options,
-        vmid: source.guest.vmid,
-        declared: &BTreeSet::new(),
-        creating: false,
-        planning,
-    };
+    let situation = Situation::foreseen(&record.options, source.guest.vmid);
     let mut work = decide(&situation, &Value::Null, &wanted)?;
     for (index, disk) in config["disk"].items().iter().enumerate() {
         let slot = disk["interface"].text();
@@ -60,10 +36,12 @@ pub fn foresee(source: &Source, config: &Value, planning: bool) -> Result<Work, 
             work.refuse(format!("disk.{index}.size"), "A disk cannot shrink", detail);
         }
     }
+    work.warnings = unused_images(config, options);
     Ok(work)
 }
 
-pub fn warn_of_unused_images(config: &Value, inherited: &Options, diagnostics: &mut Diagnostics) {
+fn unused_images(config: &Value, inherited: &Options) -> Vec<Diagnostic> {
+    let mut warnings = Vec::new();
     for (index, disk) in config["disk"].items().iter().enumerate() {
         let slot = disk["interface"].text();
         if drive::use_of(inherited, slot) == Some(Use::Disk)
@@ -72,32 +50,39 @@ pub fn warn_of_unused_images(config: &Value, inherited: &Options, diagnostics: &
             let detail = format!(
                 "The clone inherits a disk at {slot}, and keeps it. Choose another `interface` for the image."
             );
-            diagnostics.warn(
-                &format!("disk.{index}.interface"),
-                "The image is not imported",
-                detail,
-            );
+            let warning = Diagnostic::warning("The image is not imported", detail);
+            warnings.push(warning.at(format!("disk.{index}.interface")));
         }
     }
+    warnings
 }
 
-/// The copy, which is on the source's node if Proxmox cannot put it on the wanted one directly.
-pub async fn make(
-    pve: &Proxmox,
-    apply: &Apply,
-    source: &Source,
-    marker: Option<&Marker>,
-) -> Result<Guest, Remains> {
-    if let Some(refusal) = foresee(source, &apply.config, false)?.refusals.pop() {
-        return Err(refusal.into());
+/// Resolves what the plan left to the template.
+pub fn take_over(job: &mut Job<'_>, apply: &mut Apply, source: &Source) {
+    let config = &apply.config;
+    apply
+        .diagnostics
+        .extend(unused_images(config, &job.found.options));
+    job.record.options = inheritance(Some(source), &job.found.options);
+    let resolved = merge(
+        &ATTRIBUTES,
+        config,
+        &Value::Null,
+        &job.record,
+        Origin::Guest,
+    );
+    job.aim_at(intent::goal(&resolved, apply, &job.found.options));
+    // Inherited, these follow the VM: a move changes name and format, and a new drive may join the order.
+    let drives = volumes::wanted(&Value::Null, &resolved);
+    let paths = drives.iter().flat_map(|drive| {
+        ["path_in_datastore", "file_format"].map(|field| format!("{}.{field}", drive.path))
+    });
+    for path in paths
+        .chain(["boot_order".into()])
+        .filter(|path| config.at(path).is_empty())
+    {
+        if let Some(inherited) = job.wanted.at_mut(&path) {
+            *inherited = Value::Unknown;
+        }
     }
-    let planned = &apply.planned;
-    let claim = Claim::of_plan(Kind::Qemu, planned, marker);
-    pve.clone_guest(
-        &source.guest,
-        planned,
-        claim,
-        ("name", planned["name"].filled()),
-    )
-    .await
 }

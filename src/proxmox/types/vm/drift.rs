@@ -47,22 +47,6 @@ pub fn hold(plan: &mut Plan, record: &Record, guest: &Guest) -> Vec<Diagnostic> 
             }
         }
     }
-    if prior["template"].is_true() {
-        // A template has no power state, and bpg stores none.
-        plan.planned.set("started", &prior["started"]);
-        plan.planned.set("template", true);
-        if planned["template"].is_empty() {
-            let detail = format!(
-                "{guest} is a template, and Proxmox cannot turn one back into a VM. Set `template = true`, and clone it."
-            );
-            let finding = Diagnostic::error("A template stays a template", detail).at("template");
-            findings.push(if record.baseline("template").is_true() {
-                finding
-            } else {
-                finding.softened()
-            });
-        }
-    }
     findings
 }
 

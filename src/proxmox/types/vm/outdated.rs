@@ -3,17 +3,18 @@
 use tfplugin::{Plan, Value};
 
 use super::addresses::ADDRESS_ATTRIBUTES;
+use super::drive::Use;
 use super::volumes::disk_at;
-use super::work::{Step, Work};
+use crate::proxmox::guest::work::{Step, Work};
 
 /// Marks as unknown the computed values that the work will change.
-pub fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
+pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
     let changed = |name: &str| plan.planned[name] != plan.prior[name];
     let converts = changed("template");
     let drives = ["disk", "cdrom", "efi_disk", "tpm_state", "initialization"]
         .into_iter()
         .any(changed);
-    let drives_come_or_go = !work.allocations.is_empty() || !work.detached().is_empty();
+    let drives_come_or_go = !work.allocations.is_empty() || !work.unplugged().is_empty();
     let undecided = !plan.config.is_known();
     let mut outdated: Vec<String> = Vec::new();
     if restarts
@@ -50,9 +51,9 @@ pub fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, migrates: b
         outdated.push("boot_order".into());
     }
     for drive in super::volumes::wanted(&plan.prior, &plan.planned) {
-        let written = match drive.path.starts_with("disk.") {
-            true => disk_at(&plan.config, drive.slot),
-            false => plan.config.at(&drive.path),
+        let written = match drive.kind {
+            Use::Disk => disk_at(&plan.config, drive.slot),
+            _ => plan.config.at(&drive.path),
         };
         let edited = |field: &str| drive.block[field] != drive.prior[field];
         let remade = edited("datastore_id")

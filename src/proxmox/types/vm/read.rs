@@ -1,41 +1,32 @@
-//! Finding the VM that a state means, and describing it.
+//! Recognising the VM that a state means, and describing it.
 
 use anyhow::Result;
 use pve::guest::{Found, Kind};
 use tfplugin::{Refresh, Value};
 
 use super::blocks::ATTRIBUTES;
-use super::{addresses, drive, password};
+use super::{Vm, addresses, drive, password};
 use crate::proxmox::Proxmox;
+use crate::proxmox::guest::find;
 use crate::proxmox::guest::settings::{Record, observe};
-use crate::proxmox::guest::{Marker, guest_in, replaced_by_stranger};
 use crate::proxmox::object::binding::Binding;
 
-/// The VM of this state, wherever it is. `None` on proof that it is gone; an error if another
-/// guest has its id.
-pub async fn find(pve: &Proxmox, state: &Value, record: Option<&Record>) -> Result<Option<Found>> {
-    let guest = guest_in(Kind::Qemu, state)?;
-    let recorded = state["smbios_uuid"].text();
-    let Some(found) = pve.find_recorded(&guest, recorded).await? else {
-        return Ok(None);
-    };
+pub fn evidence_of_stranger(uuid: &str, found: &Found, record: Option<&Record>) -> Option<String> {
     // A clone gets a new generation id too, so an equal one means that only the UUID was edited.
     let generation = record
         .and_then(|record| record.options.get("vmgenid"))
         .filter(|id| id.len() > 1);
-    if recorded.is_empty()
-        || Marker::from_identity(recorded).is_some()
-        || recorded == found.smbios_uuid()
-        || (generation.is_some() && generation == found.options.get("vmgenid"))
-    {
-        return Ok(Some(found));
-    }
-    let evidence = format!(
-        "The state is of a VM with SMBIOS UUID {recorded}, but {guest} (named {:?}) has the UUID {:?}.",
-        found.options.get("name").unwrap_or_default(),
-        found.smbios_uuid()
-    );
-    Err(replaced_by_stranger(&found.guest, &evidence).into())
+    let is_same = uuid.is_empty()
+        || uuid == found.smbios_uuid()
+        || (generation.is_some() && generation == found.options.get("vmgenid"));
+    (!is_same).then(|| {
+        format!(
+            "The state is of a VM with SMBIOS UUID {uuid}, but {} (named {:?}) has the UUID {:?}.",
+            found.guest,
+            found.options.get("name").unwrap_or_default(),
+            found.smbios_uuid()
+        )
+    })
 }
 
 /// `prior` as the VM's options have it now.
@@ -138,7 +129,7 @@ pub fn adopt(state: &Value, found: &Found) -> Record {
 pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
     let prior = &refresh.prior;
     let record = Record::load(&refresh.private);
-    let finding = find(pve, prior, record.as_ref());
+    let finding = find::<Vm>(pve, prior, record.as_ref());
     let Some(found) = pve.with_lists_ahead(Kind::Qemu, prior, finding).await? else {
         return Ok(None);
     };
@@ -148,10 +139,7 @@ pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Valu
         Some(record) => record,
         None => adopt(prior, &found),
     };
-    record
-        .unread
-        .iter()
-        .for_each(|name| state.set(name, &prior[name.as_str()]));
+    record.keep_unread(&mut state, prior);
 
     let moment = pve
         .note_sighting(&found, &mut state, record, refresh)

@@ -6,10 +6,8 @@ use tfplugin::{Diagnostic, Value};
 use super::blocks::{ATTRIBUTES, plugging_restarts};
 use super::drive::{self, Drive, Use};
 use super::volumes::{self, Wanted};
-use super::work::{Step, Work};
 use crate::proxmox::guest::settings::{Edit, Encoder};
-
-pub use crate::proxmox::guest::job::Situation;
+use crate::proxmox::guest::work::{Detached, Situation, Step, Work};
 
 pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Work, Diagnostic> {
     let Situation {
@@ -18,6 +16,7 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
         declared,
         creating,
         planning,
+        ..
     } = *situation;
     let mut work = Work::default();
     let drives = volumes::wanted(prior, wanted);
@@ -70,12 +69,9 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
         .iter()
         .for_each(|slot| drop(remaining.remove(slot)));
     let (set, delete) = remaining.changes_to(&target);
-    check_detaching(&detached, options, &target, wanted, &mut work);
+    note_detaching(situation, &detached, wanted, &mut work);
+    check_boot_order(options, &target, wanted, &mut work);
 
-    let unprotect = !detached.is_empty()
-        && options.get("protection") == Some("1")
-        && wanted["protection"].is_empty();
-    work.steps.extend(unprotect.then_some(Step::Unprotect));
     work.steps.extend(moves);
     // Before the options: one that is left pending would keep the old size.
     work.steps.extend(growth);
@@ -85,10 +81,7 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
     work.steps
         .extend((remaining != target).then_some(Step::Configure { set, delete }));
     work.steps.extend(reorder(&target, &wanted["boot_order"]));
-
-    if wanted["template"].is_true() && options.get("template") != Some("1") {
-        work.steps.push(Step::MakeTemplate);
-    }
+    work.convert_if_wanted(situation, wanted);
     Ok(work)
 }
 
@@ -148,29 +141,37 @@ fn vacate(situation: &Situation, prior: &Value, drives: &[Wanted], work: &mut Wo
     cleared
 }
 
-fn check_detaching(
-    detached: &[String],
-    options: &Options,
-    target: &Options,
-    wanted: &Value,
-    work: &mut Work,
-) {
-    if !detached.is_empty()
-        && options.get("protection") == Some("1")
-        && wanted["protection"].is_true()
-    {
-        let detail = format!(
-            "Proxmox detaches nothing from a protected VM. Set `protection = false` to remove {}.",
-            detached.join(", ")
-        );
-        work.refuse("protection".into(), "The VM is protected", detail);
+fn note_detaching(situation: &Situation, slots: &[String], wanted: &Value, work: &mut Work) {
+    if slots.is_empty() {
+        return;
     }
+    let options = situation.options;
+    work.detached.extend(slots.iter().filter_map(|slot| {
+        let volume = Drive::at(options, slot)?.volume().to_owned();
+        let holds_data = matches!(drive::use_of(options, slot)?, Use::Disk | Use::Firmware);
+        holds_data.then(|| Detached {
+            place: slot.clone(),
+            volume,
+        })
+    }));
+    let detail = format!(
+        "Proxmox detaches nothing from a protected VM. Set `protection = false` to remove {}.",
+        slots.join(", ")
+    );
+    let situation = &Situation {
+        may_unprotect: true,
+        ..*situation
+    };
+    work.pass_protection(situation, wanted, "The VM is protected", detail);
+}
+
+fn check_boot_order(options: &Options, target: &Options, wanted: &Value, work: &mut Work) {
     for slot in wanted["boot_order"]
         .strings()
         .filter(|slot| options.get(slot).is_some() && target.get(slot).is_none())
     {
         work.refuse(
-            "boot_order".into(),
+            "boot_order",
             "A boot device is being removed",
             format!("Take {slot} out of `boot_order` as well."),
         );

@@ -1,12 +1,14 @@
 //! The drives that a VM should have, and what each needs: allocating, moving or growing.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use pve::api::Options;
 use pve::ids::{PropertyString, Unwritable};
 use tfplugin::{Diagnostic, Value};
 
 use super::drive::{self, Drive, Use};
-use super::work::{Step, Work};
 use crate::proxmox::guest::settings::Change;
+use crate::proxmox::guest::work::{Allocation, Step, Work};
 
 pub const DEFAULT_GIBIBYTES: i64 = 8;
 
@@ -68,6 +70,38 @@ pub fn disk_at<'a>(object: &'a Value, slot: &str) -> &'a Value {
         .unwrap_or(&Value::Null)
 }
 
+pub fn named(object: &Value) -> Vec<(String, String)> {
+    let disks = object["disk"].items().iter().enumerate();
+    disks
+        .map(|(index, disk)| {
+            let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
+            (format!("disk.{index}.path_in_datastore"), volume)
+        })
+        .collect()
+}
+
+/// Each storage that no drive is to stay on, and one that its drives are wanted on.
+pub fn storage_moves(options: &Options, object: &Value) -> BTreeMap<String, String> {
+    let mut targets: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for drive in wanted(&Value::Null, object)
+        .iter()
+        .filter(|drive| drive.kind != Use::Cdrom)
+    {
+        if let (Some(present), Some(to)) = (
+            Drive::at(options, drive.slot),
+            drive.block["datastore_id"].filled(),
+        ) {
+            let from = present.storage().to_owned();
+            targets.entry(from).or_default().insert(to.to_owned());
+        }
+    }
+    targets
+        .into_iter()
+        .filter(|(from, to)| !from.is_empty() && !to.contains(from))
+        .filter_map(|(from, mut to)| Some((from, to.pop_first()?)))
+        .collect()
+}
+
 /// Whether the API refuses to import this volume by its id.
 pub fn needs_a_path(image: &str) -> bool {
     image.split_once(':').is_some_and(|(_, name)| {
@@ -89,6 +123,14 @@ impl Wanted<'_> {
             restarts,
             privileges: &[],
             needs_root: false,
+        }
+    }
+
+    fn allocation(&self, storage: &str) -> Allocation {
+        Allocation {
+            at: format!("{}.datastore_id", self.path),
+            storage: storage.to_owned(),
+            needs_privilege: self.kind != Use::CloudInit,
         }
     }
 
@@ -179,7 +221,7 @@ impl Wanted<'_> {
             drive.set("import-from", image.filter(|image| !needs_a_path(image)))
         })?;
         if existing.is_none() {
-            work.allocations.push((self.path.clone(), storage.clone()));
+            work.allocations.push(self.allocation(storage.text()));
         }
         Ok(image
             .filter(|image| needs_a_path(image))
@@ -211,13 +253,14 @@ impl Wanted<'_> {
             return None;
         }
         let storage = storage.unwrap_or(present.storage());
-        work.allocations.push((self.path.clone(), storage.into()));
+        work.allocations.push(self.allocation(storage));
         if self.slot == "tpmstate0" {
             work.offline.push(self.change(true));
         }
         Some(Step::Move {
             slot: self.slot.to_owned(),
-            storage: storage.to_owned(),
+            from: present.storage().to_owned(),
+            to: storage.to_owned(),
             format: self.block["file_format"].filled().map(str::to_owned),
         })
     }
@@ -237,7 +280,7 @@ impl Wanted<'_> {
         if present.belongs_to(vmid) {
             return Ok(Some(Step::Grow {
                 slot: self.slot.to_owned(),
-                gibibytes,
+                size: format!("{gibibytes}G"),
             }));
         }
         // Its owner grows it. Sending the drive again makes Proxmox look up the size.

@@ -1,0 +1,63 @@
+//! Making a guest, from nothing or as a clone. From the moment it may exist, it is in the state.
+
+use anyhow::Result;
+use tfplugin::{Apply, Value};
+
+use super::claim::own;
+use super::cloning::Source;
+use super::job::{Goal, Job};
+use super::settings::Record;
+use super::{Claim, Driver, Marker, Moment, Wait};
+use crate::proxmox::Proxmox;
+
+pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+    let mut record = Record::default();
+    record.declare(D::attributes(), &apply.config);
+    record.declared.insert("started".into());
+    record.store(&mut apply.private);
+
+    let planned = &apply.planned;
+    let source = pve.clone_source(D::KIND, planned).await?;
+    let work = D::foresee(&apply.config, planned, source.as_ref())?.unless_refused()?;
+    let marker = match &source {
+        // The marker would take the place of a description that cannot be read back.
+        Some(source) if source.options.is_none() && apply.config["description"].is_null() => None,
+        Some(_) => Some(Marker::random()),
+        None => Some(D::marker(planned).unwrap_or_else(Marker::random)),
+    };
+    let claim = Claim::of_plan::<D>(planned, marker.as_ref());
+    let made = match &source {
+        Some(source) => {
+            let (parameter, attribute) = D::NAME;
+            let name = (parameter, planned.at(attribute).filled());
+            pve.clone_guest(&source.guest, planned, claim, name).await
+        }
+        None => D::make(pve, apply, &work, claim).await,
+    };
+    let guest = own(made, apply, D::IDENTITY, marker.as_ref())?;
+
+    let found = pve.cluster.read_guest(&guest).await?;
+    let goal = Goal::plain(apply.planned.clone());
+    let mut job = Job::<D>::new(pve, found, record, Value::Null, goal);
+    let outcome = complete(&mut job, apply, source.as_ref()).await;
+    job.store(apply, outcome).await
+}
+
+async fn complete<D: Driver>(
+    job: &mut Job<'_, D>,
+    apply: &mut Apply,
+    source: Option<&Source>,
+) -> Result<Moment> {
+    D::take_over(job, apply, source).await?;
+    job.begin()?;
+    job.run_while(|_| true).await?;
+    if !job.wanted["started"].is_true() || job.wanted["template"].is_true() {
+        return Ok(Moment::Stopped);
+    }
+    job.start().await?;
+    if D::restarts_once_made(&job.wanted) {
+        job.shut_down(Wait::Restart).await?;
+        job.start().await?;
+    }
+    Ok(Moment::JustStarted)
+}

@@ -1,0 +1,191 @@
+//! What a planned change to a guest needs from the cluster.
+
+use pve::ids::VolumeId;
+use tfplugin::{Diagnostic, Diagnostics, Plan};
+
+use super::Driver;
+use super::announce::names;
+use super::cloning::Source;
+use super::driver::may_restart;
+use super::work::{Allocation, Step, Work};
+use crate::proxmox::Proxmox;
+use crate::proxmox::checks::{Need, Needs};
+
+/// A privilege on the guest: the attribute that calls for it, its purpose, and those of which any
+/// will do.
+pub type Right = (&'static str, &'static str, &'static [&'static str]);
+
+const POWER: Right = (
+    "started",
+    "to start, stop or restart the guest (`started`)",
+    &["VM.PowerMgmt"],
+);
+const TEMPLATE: Right = ("template", "for `template`", &["VM.Allocate"]);
+
+/// What one kind of guest needs, beyond what any does.
+#[derive(Default)]
+pub struct Demands {
+    pub needs: Needs,
+    pub rights: Vec<Right>,
+    /// The attributes that name a file on a storage.
+    pub files: Vec<String>,
+    /// Each command that will run over SSH, after the attribute that calls for it.
+    pub commands: Vec<(String, Vec<String>)>,
+    /// For values that Proxmox would reject.
+    pub refusals: Vec<Diagnostic>,
+}
+
+pub(super) async fn check<D: Driver>(
+    pve: &Proxmox,
+    plan: &Plan,
+    work: &Work,
+    source: Option<&Source>,
+) -> Diagnostics {
+    let Demands {
+        mut needs,
+        mut rights,
+        files,
+        commands,
+        refusals,
+    } = D::demands(pve, plan, work, source).await;
+    let mut findings = Diagnostics::default();
+    findings.extend(refusals);
+
+    let template = match D::KIND {
+        pve::guest::Kind::Qemu => source.map(|source| i64::from(source.guest.vmid)),
+        pve::guest::Kind::Lxc => plan.planned.at("clone.0.vm_id").as_int(),
+    };
+    if let Some(vmid) = template.filter(|_| plan.creates()) {
+        needs.privilege("clone", format!("/vms/{vmid}"), "VM.Clone");
+    }
+    rights.extend(work.steps.contains(&Step::MakeTemplate).then_some(TEMPLATE));
+    rights.extend(switches_power::<D>(plan, work).then_some(POWER));
+    privileges(plan, work, &rights, &mut needs);
+    let node = plan.planned["node_name"].filled();
+    if let Some(node) = node {
+        infrastructure::<D>(plan, work, node, &files, &mut needs);
+    }
+    pve.check(needs, &mut findings).await;
+
+    if let Some(node) = node {
+        for (at, command) in commands {
+            let argv: Vec<&str> = command.iter().map(String::as_str).collect();
+            pve.check_ssh_command(&at, node, &argv, &mut findings).await;
+        }
+    }
+    findings
+}
+
+fn switches_power<D: Driver>(plan: &Plan, work: &Work) -> bool {
+    let (planned, prior) = (&plan.planned, &plan.prior);
+    let runs = planned["started"].is_true() && !planned["template"].is_true();
+    let stops_to_move = !D::MIGRATES_LIVE && planned["node_name"] != prior["node_name"];
+    let restarts = runs
+        && may_restart::<D>(planned) == Some(true)
+        && (stops_to_move || work.restarts().next().is_some());
+    restarts || (runs != prior["started"].is_true() && !prior["template"].is_true())
+}
+
+/// Adds what the changes, the pool, a create and a migration need, and the `further` rights.
+fn privileges(plan: &Plan, work: &Work, further: &[Right], needs: &mut Needs) {
+    let changes = &work.changes;
+    let planned = &plan.planned;
+    let changed = |name: &str| planned[name] != plan.prior[name];
+    for change in changes.iter().filter(|change| change.needs_root) {
+        needs.root(
+            &change.path,
+            format!("change {}", names(std::iter::once(change))),
+        );
+    }
+    let pool = planned["pool_id"].filled();
+    if let Some(pool) = pool.filter(|_| changed("pool_id")) {
+        needs.add("pool_id", Need::Pool(pool.to_owned()));
+        if !plan.creates() {
+            needs.privilege("pool_id", format!("/pool/{pool}"), "Pool.Allocate");
+        }
+    }
+    if let Some(left) = plan.prior["pool_id"]
+        .filled()
+        .filter(|_| changed("pool_id") && planned["pool_id"].is_known())
+    {
+        needs.privilege("pool_id", format!("/pool/{left}"), "Pool.Allocate");
+    }
+    // Rights on the guest may come through its pool, so nothing is certain until both are known.
+    if !plan.config["vm_id"].is_known() || !planned["pool_id"].is_known() {
+        return;
+    }
+    let mut paths = vec![
+        planned["vm_id"]
+            .as_int()
+            .map_or("/vms".into(), |vmid| format!("/vms/{vmid}")),
+    ];
+    paths.extend(pool.map(|pool| format!("/pool/{pool}")));
+    let mut on_guest = |at: &str, purpose: &str, any_of: &[&'static str]| {
+        let at = if plan.config.at(at).is_null() {
+            "node_name"
+        } else {
+            at
+        };
+        let (paths, any_of) = (paths.clone(), any_of.to_vec());
+        needs.add_for(at, purpose, Need::Privilege { paths, any_of });
+    };
+    if plan.creates() {
+        on_guest("node_name", "to make the guest", &["VM.Allocate"]);
+        on_guest("node_name", "to read the guest", &["VM.Audit"]);
+    } else if changed("node_name") {
+        on_guest("node_name", "for another `node_name`", &["VM.Migrate"]);
+    }
+    for change in changes
+        .iter()
+        .filter(|change| !change.privileges.is_empty() && !change.needs_root)
+    {
+        let purpose = format!("for {}", names(std::iter::once(change)));
+        on_guest(&change.path, &purpose, change.privileges);
+    }
+    for (at, purpose, any_of) in further {
+        on_guest(at, purpose, any_of);
+    }
+}
+
+fn infrastructure<D: Driver>(
+    plan: &Plan,
+    work: &Work,
+    node: &str,
+    files: &[String],
+    needs: &mut Needs,
+) {
+    let (planned, prior) = (&plan.planned, &plan.prior);
+    if planned["node_name"] != prior["node_name"] {
+        needs.node("node_name", node);
+    }
+    let cloned_to = plan.creates().then(|| Allocation {
+        at: "clone.0.datastore_id".into(),
+        storage: planned.at("clone.0.datastore_id").text().into(),
+        needs_privilege: true,
+    });
+    let allocations = work.allocations.iter().chain(&cloned_to);
+    for Allocation {
+        at,
+        storage,
+        needs_privilege,
+    } in allocations.filter(|it| !it.storage.is_empty())
+    {
+        needs.storage(at, node, storage, D::CONTENT);
+        if *needs_privilege {
+            needs.privilege(at, format!("/storage/{storage}"), "Datastore.AllocateSpace");
+        }
+    }
+    for path in files
+        .iter()
+        .filter(|path| planned.at(path) != prior.at(path))
+    {
+        let id = planned.at(path).text();
+        // Proxmox uses a file that is there whatever content its storage allows.
+        if let Some(storage) = VolumeId::parse(id).storage {
+            needs.storage(path, node, storage, "");
+            needs.file(path, node, id);
+        }
+    }
+    let (block, exists) = D::INTERFACES;
+    needs.bridges(block, node, plan, exists);
+}

@@ -1,0 +1,258 @@
+//! Plans a guest: what it will be, what that costs, and what is refused.
+//!
+//! Terraform plans an update before it honours `-replace` or `destroy`. So only an edit of the
+//! configuration may fail a plan; drift warns.
+
+use anyhow::{Context, Result};
+use pve::api::Options;
+use pve::guest::{Guest, Kind};
+use tfplugin::{Diagnostic, Plan, Severity, Value};
+
+use super::announce::{self, noun};
+use super::cloning::Source;
+use super::driver::may_restart;
+use super::placement::{Placement, plan_node, plan_pool};
+use super::recorded::{find, guest_in};
+use super::settings::{Origin, Record, merge};
+use super::vmid::announce_id;
+use super::work::{Situation, Work};
+use super::{Driver, Stored, needs};
+use crate::proxmox::Proxmox;
+
+/// Terraform plans a replacement as an update and then a create. This private key carries the
+/// volumes that will be lost from the first to the second.
+pub(super) const DOOMED: &str = "doomed_volumes";
+
+pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+    if plan.destroys() {
+        let guest = guest_in(D::KIND, &plan.prior)?;
+        announce::loss::<D>(plan, &guest, &Options::default(), "destroyed");
+        return Ok(());
+    }
+    let checker = pve.filter(|pve| pve.checks_enabled());
+
+    // What the guest is to be, and where. `stored` is `None` for a new one.
+    let stored = recall::<D>(pve, plan).await?;
+    let mut findings = intend::<D>(pve, plan, stored.as_ref());
+    let mut migrates = false;
+    if let Some(stored @ Stored { guest, record }) = &stored {
+        migrates = plan_node(pve, plan, record, guest).await? == Placement::Migrates;
+        findings.extend(plan_replacement::<D>(plan, stored));
+        if !plan.replace.is_empty() {
+            announce::loss::<D>(plan, guest, &record.options, "replaced");
+            return Ok(());
+        }
+        let owes_restart = record.restart_owed && may_restart::<D>(&plan.planned) == Some(true);
+        if plan.planned == plan.prior && !owes_restart {
+            plan.diagnostics.extend(findings);
+            return Ok(());
+        }
+    }
+    let must_pass = only_undoes_drift::<D>(plan, stored.as_ref(), &findings);
+
+    // What that takes.
+    let source = find_source::<D>(checker, plan).await;
+    let mut work = decide::<D>(plan, stored.as_ref(), source.as_ref())?;
+    findings.append(&mut work.refusals);
+    findings.append(&mut work.warnings);
+
+    // What the user is told of it.
+    let mut restarts = false;
+    if let Some(stored) = &stored {
+        announce::detaching(plan, &stored.guest, &work);
+        restarts = announce::restart::<D>(plan, stored, &work, migrates, &mut findings);
+        D::warn(plan, stored, &work);
+    }
+
+    // Whether the cluster will let it through.
+    if let Some(pve) = checker {
+        findings.extend(needs::check::<D>(pve, plan, &work, source.as_ref()).await);
+    }
+
+    // What only the apply can tell.
+    D::forget_outdated(plan, &work, restarts, migrates);
+    plan.diagnostics.admit(findings, must_pass);
+    Ok(())
+}
+
+async fn recall<D: Driver>(pve: Option<&Proxmox>, plan: &Plan) -> Result<Option<Stored>> {
+    if plan.creates() {
+        return Ok(None);
+    }
+    let guest = guest_in(D::KIND, &plan.prior)?;
+    let record = match (Record::load(&plan.private), pve) {
+        (Some(record), _) => record,
+        // bpg's state, under -refresh=false.
+        (None, Some(pve)) => {
+            let gone = || format!("the {} is gone; plan with a refresh", noun(D::KIND));
+            let found = find::<D>(pve, &plan.prior, None).await?;
+            D::adopt(&plan.prior, &found.with_context(gone)?)
+        }
+        (None, None) => Record::of_peer(D::attributes(), &plan.prior),
+    };
+    Ok(Some(Stored { guest, record }))
+}
+
+async fn find_source<D: Driver>(pve: Option<&Proxmox>, plan: &Plan) -> Option<Source> {
+    let pve = pve.filter(|_| plan.creates() && plan.config["node_name"].is_known())?;
+    // Another resource in this run may yet make or change the template.
+    let source = pve.clone_source(D::KIND, &plan.config).await;
+    source
+        .inspect_err(|error| tracing::debug!("the template cannot be read yet: {error:#}"))
+        .ok()?
+}
+
+/// Sets the planned state. Returns what stands in the way of the configuration.
+fn intend<D: Driver>(
+    pve: Option<&Proxmox>,
+    plan: &mut Plan,
+    stored: Option<&Stored>,
+) -> Vec<Diagnostic> {
+    let Some(stored) = stored else {
+        let origin = match plan.config["clone"].is_empty() {
+            true => Origin::Defaults,
+            false => Origin::Template,
+        };
+        plan.planned = merge(
+            D::attributes(),
+            &plan.config,
+            &Value::Null,
+            &Record::default(),
+            origin,
+        );
+        announce_id(pve, &plan.planned);
+        let mut findings = D::intend(plan, None);
+        findings.extend(refuse_doomed_volumes::<D>(plan));
+        findings.extend(refuse_own_clone::<D>(&plan.planned).filter(|_| D::KIND == Kind::Qemu));
+        return findings;
+    };
+    let mut findings = D::intend(plan, Some(stored));
+    plan_pool(plan, &stored.record);
+    findings.extend(hold_template(plan, stored));
+    if D::KIND == Kind::Qemu {
+        plan.private.set(DOOMED, plan.prior["volumes"].to_json());
+    }
+    findings
+}
+
+fn refuse_doomed_volumes<D: Driver>(plan: &Plan) -> Vec<Diagnostic> {
+    let doomed: Vec<String> = plan.private.get(DOOMED).unwrap_or_default();
+    let noun = noun(D::KIND);
+    let advice = match D::KIND {
+        Kind::Qemu => "Remove `path_in_datastore` to get a new, empty disk.",
+        Kind::Lxc => "Set `volume` to a storage to get a new, empty one.",
+    };
+    let named = D::named_volumes(&plan.planned).into_iter();
+    named
+        .filter(|(_, volume)| doomed.contains(volume))
+        .map(|(at, volume)| {
+            let detail = format!(
+                "Replacing the {noun} destroys {volume}, so the new one cannot attach it. {advice}"
+            );
+            Diagnostic::error(format!("The volume goes with the old {noun}"), detail).at(at)
+        })
+        .collect()
+}
+
+fn refuse_own_clone<D: Driver>(planned: &Value) -> Option<Diagnostic> {
+    let vmid = planned["vm_id"].as_int()?;
+    let summary = format!("A {} cannot be its own clone", noun(D::KIND));
+    (planned.at("clone.0.vm_id").as_int() == Some(vmid))
+        .then(|| Diagnostic::error(summary, "`vm_id` and `clone.vm_id` are the same.").at("vm_id"))
+}
+
+/// Turning a template back is refused, unless it was converted outside Terraform.
+fn hold_template(plan: &mut Plan, Stored { guest, record }: &Stored) -> Option<Diagnostic> {
+    if !plan.prior["template"].is_true() {
+        return None;
+    }
+    let is_turned_back = plan.planned["template"].is_empty();
+    plan.planned.set("template", true);
+    // A template has no power state, and bpg stores none.
+    if guest.kind == Kind::Qemu {
+        plan.planned.set("started", &plan.prior["started"]);
+    }
+    let back = match guest.kind {
+        Kind::Qemu => "back into a VM",
+        Kind::Lxc => "back",
+    };
+    let detail = format!(
+        "{} is a template, and Proxmox cannot turn one {back}. Set `template = true`, and clone it.",
+        guest.title()
+    );
+    let finding = Diagnostic::error("A template stays a template", detail).at("template");
+    is_turned_back.then(|| match record.baseline("template").is_true() {
+        true => finding,
+        false => finding.softened(),
+    })
+}
+
+/// Whether a value that says how a guest was made has given way to another.
+pub fn names_another(planned: &Value, prior: &Value) -> bool {
+    // bpg once stored -1 for an id that it chose.
+    planned != prior && !planned.is_empty() && !prior.is_empty() && *prior != Value::Int(-1)
+}
+
+/// Notes what calls for another guest. Nobody imports one in order to lose it, so that is refused.
+fn plan_replacement<D: Driver>(
+    plan: &mut Plan,
+    Stored { guest, record }: &Stored,
+) -> Vec<Diagnostic> {
+    let ids = ["vm_id", "clone.0.vm_id"].into_iter();
+    let paths: Vec<String> = ids
+        .filter(|path| {
+            let (planned, prior) = (plan.planned.at(path), plan.prior.at(path));
+            names_another(planned, prior)
+                || (D::KIND == Kind::Qemu && *prior == Value::Int(-1) && planned != prior)
+        })
+        .map(Into::into)
+        .chain(D::replacements(plan, record))
+        .collect();
+    if record.imported && D::KIND == Kind::Lxc {
+        return Vec::from_iter(paths.iter().map(|path| conflict(plan, path, guest)));
+    }
+    plan.replace.extend(paths);
+    Vec::new()
+}
+
+fn conflict(plan: &Plan, path: &str, guest: &Guest) -> Diagnostic {
+    let noun = noun(guest.kind);
+    let detail = format!(
+        "{} was imported with `{path} = {}`, which cannot change. Set that, or omit it.\n\n\
+         To destroy the {noun} and make another instead:\n\n  terraform taint <address>",
+        guest.title(),
+        plan.prior.at(path)
+    );
+    Diagnostic::error(
+        format!("The configuration conflicts with the imported {noun}"),
+        detail,
+    )
+    .at(path)
+}
+
+fn only_undoes_drift<D: Driver>(plan: &Plan, stored: Option<&Stored>, held: &[Diagnostic]) -> bool {
+    // What was held back is not in the plan, so the plan alone would pass it off as drift.
+    stored.is_some_and(|stored| stored.record.only_undoes_drift(D::attributes(), plan))
+        && held
+            .iter()
+            .all(|finding| finding.severity != Severity::Error)
+}
+
+fn decide<D: Driver>(
+    plan: &Plan,
+    stored: Option<&Stored>,
+    source: Option<&Source>,
+) -> Result<Work> {
+    let Some(Stored { guest, record }) = stored else {
+        let mut work = D::foresee(&plan.config, &plan.planned, source)?;
+        work.warnings
+            .extend(source.and_then(|source| source.lock_warning.clone()));
+        return Ok(work);
+    };
+    let (prior, wanted) = D::operands(plan);
+    D::decide(
+        &Situation::recorded(record, guest.vmid, &prior),
+        &prior,
+        &wanted,
+    )
+}

@@ -1,0 +1,67 @@
+//! The resource that a VM and a container both are.
+
+use std::marker::PhantomData;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use pve::guest::Guest;
+use tfplugin::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+
+use super::{Driver, create, plan, removal, update};
+use crate::proxmox::Proxmox;
+
+#[derive(Default)]
+pub struct GuestResource<D>(PhantomData<D>);
+
+#[async_trait]
+impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
+    fn schema(&self) -> Schema {
+        Schema::new(D::DOC, D::attributes().to_vec())
+            .legacy()
+            .import_id("`<node>/<vm_id>` or `<vm_id>`")
+    }
+
+    fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
+        D::validate(&D::usual(config.clone()), diagnostics);
+    }
+
+    async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+        plan.config = usual::<D>(&plan.config);
+        plan::plan::<D>(pve, plan).await
+    }
+
+    async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        apply.config = usual::<D>(&apply.config);
+        create::create::<D>(pve, apply).await
+    }
+
+    async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+        D::refresh(pve, refresh).await
+    }
+
+    async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        apply.config = usual::<D>(&apply.config);
+        update::update::<D>(pve, apply).await
+    }
+
+    async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        removal::remove::<D>(pve, apply).await
+    }
+
+    async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
+        let guest = Guest::parse(D::KIND, id)?;
+        Ok(Value::object([
+            ("id", guest.vmid.to_string().into()),
+            ("node_name", guest.node.into()),
+        ]))
+    }
+}
+
+fn usual<D: Driver>(config: &Value) -> Value {
+    let mut config = D::usual(config.clone());
+    // bpg once used -1 for "choose one", and modules still pass it.
+    if config["vm_id"] == Value::Int(-1) {
+        config.set("vm_id", Value::Null);
+    }
+    config
+}
