@@ -96,3 +96,32 @@ fn an_imported_vm_keeps_all_that_its_configuration_leaves_out() {
     }
     tf.destroy();
 }
+
+#[test]
+fn an_id_that_contradicts_an_imported_vm_is_refused_until_it_is_tainted_or_changed() {
+    let (pve, tf) = start();
+    build_by_hand(&pve);
+    tf.config(import("legacy", "113") + &vm("legacy", "vm_id = 114"));
+    tf.plan_fails()
+        .only()
+        .at("vm_id")
+        .says("VM 113 was imported with `vm_id = 113`")
+        .says("terraform taint");
+
+    tf.edit("114", "113").apply_only();
+    tf.config(vm("legacy", "vm_id = 114"));
+    tf.apply_fails()
+        .only()
+        .says("conflicts with the imported VM");
+    tf.run(&["plan", "-destroy"]).succeeds();
+    assert_eq!((writes(&pve), pve.vmids()), (vec![], vec![113]));
+
+    let replaced = [(&*address("legacy"), Action::Replace)];
+    let imported = tf.state();
+    tf.run(&["taint", &address("legacy")]).succeeds();
+    tf.plan().does(&replaced);
+    tf.set_state(&imported);
+    tf.config(vm("legacy", "vm_id = 113\ntags = [\"ours\"]"))
+        .apply_only();
+    tf.edit("113", "114").plan().does(&replaced);
+}

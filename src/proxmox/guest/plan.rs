@@ -208,7 +208,7 @@ fn plan_replacement<D: Driver>(
         .map(Into::into)
         .chain(D::replacements(plan, record))
         .collect();
-    if record.imported && D::KIND == Kind::Lxc {
+    if record.imported {
         return Vec::from_iter(paths.iter().map(|path| conflict(plan, path, guest)));
     }
     plan.replace.extend(paths);
