@@ -28,6 +28,19 @@ fn prepared() -> (Sandbox, Scenario) {
     (pve, tf)
 }
 
+fn replay(pve: &Sandbox, tf: &Scenario) {
+    let recorded: Value = serde_json::from_str(include_str!("fixtures/bpg.json")).unwrap();
+    for write in recorded["writes"].as_array().unwrap() {
+        pve.api(
+            write[0].as_str().unwrap(),
+            write[1].as_str().unwrap(),
+            write[2].clone(),
+        )
+        .unwrap();
+    }
+    tf.config(CONFIG).set_state(&recorded["state"]);
+}
+
 /// A cluster as bpg left it, and its state handed over to this provider.
 fn migrated() -> (Sandbox, Scenario) {
     let (pve, tf) = prepared();
@@ -52,16 +65,7 @@ fn migrated() -> (Sandbox, Scenario) {
         .unwrap();
     } else {
         announce("bpg/proxmox itself, without BPG_PROVIDER; its recording is replayed");
-        let recorded: Value = serde_json::from_slice(&std::fs::read(fixture).unwrap()).unwrap();
-        for write in recorded["writes"].as_array().unwrap() {
-            pve.api(
-                write[0].as_str().unwrap(),
-                write[1].as_str().unwrap(),
-                write[2].clone(),
-            )
-            .unwrap();
-        }
-        tf.config(CONFIG).set_state(&recorded["state"]);
+        replay(&pve, &tf);
     }
     pve.clear_requests();
     (pve, tf)
@@ -164,4 +168,21 @@ fn the_peers_state_opens_unchanged_and_the_same_hcl_leaves_the_same_vms() {
     assert!(theirs.disk(202, "unused0").is_some() && theirs.boots(201) == 1);
     tf.destroy();
     assert_eq!(theirs.vmids(), [9000]);
+}
+
+#[test]
+fn the_peers_placeholder_for_an_id_replaces_nothing_without_a_refresh() {
+    let (pve, tf) = prepared();
+    replay(&pve, &tf);
+    let mut state = tf.state();
+    for resource in state["resources"].as_array_mut().unwrap() {
+        resource["instances"][0]["attributes"]["vm_id"] = json!(-1);
+    }
+    tf.set_state(&state);
+    let run = tf.run(&["plan", "-json", "-refresh=false"]).succeeds();
+    let changes = run.messages("planned_change");
+    let actions = changes
+        .iter()
+        .filter_map(|it| it["change"]["action"].as_str());
+    assert_eq!(BTreeSet::from_iter(actions), ["update"].into());
 }

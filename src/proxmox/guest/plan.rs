@@ -200,11 +200,7 @@ fn plan_replacement<D: Driver>(
 ) -> Vec<Diagnostic> {
     let ids = ["vm_id", "clone.0.vm_id"].into_iter();
     let paths: Vec<String> = ids
-        .filter(|path| {
-            let (planned, prior) = (plan.planned.at(path), plan.prior.at(path));
-            names_another(planned, prior)
-                || (D::KIND == Kind::Qemu && *prior == Value::Int(-1) && planned != prior)
-        })
+        .filter(|path| names_another(plan.planned.at(path), plan.prior.at(path)))
         .map(Into::into)
         .chain(D::replacements(plan, record))
         .collect();

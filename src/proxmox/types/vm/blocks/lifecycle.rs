@@ -11,7 +11,7 @@ pub fn attributes() -> Vec<Attr> {
     let addresses = |name, doc| Attr::typed(name, Type::String.list().list(), doc).read_only();
     vec![
         Attr::legacy_id("The VM's id, as text."),
-        vm_id("The VM's id; a free one if omitted.").computed().replaces(),
+        vm_id("The VM's id; a free one if omitted. Changing it replaces the VM.").computed(),
         Attr::string("node_name", "The node. Changing it replaces the VM, unless `migrate` is set.")
             .required()
             .matching("[A-Za-z0-9.-]+", "a node's name")
