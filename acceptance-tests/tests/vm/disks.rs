@@ -264,3 +264,20 @@ fn a_written_volume_name_that_went_stale_detaches_nothing_and_survives_no_replac
     tf.destroy();
     assert!(pve.volumes().is_empty());
 }
+
+#[test]
+fn protection_that_was_set_since_the_plan_is_not_lifted_for_a_detach() {
+    let (pve, tf) = start();
+    tf.config(sized(&[("scsi0", 1), ("scsi1", 1)])).apply_only();
+    tf.config(sized(&[("scsi0", 1)])).plan();
+    by_hand(&pve, "PUT", "/110/config", json!({"protection": 1}));
+    pve.clear_requests();
+    let run = tf.run(&["apply", "-json", "last.tfplan"]).fails();
+    run.errors().only().says("The VM is protected");
+    assert_eq!(writes(&pve), [""; 0]);
+
+    tf.edit("vm_id = 110", "vm_id = 110\nprotection = false")
+        .apply_only();
+    assert_has(&pve, 110, &[("protection", ""), ("scsi1", "")]);
+    assert!(pve.disk(110, "unused0").is_some());
+}

@@ -39,7 +39,9 @@ impl<'a> Situation<'a> {
     pub fn recorded(record: &'a Record, vmid: u32, prior: &Value) -> Self {
         Self {
             declared: &record.declared,
-            may_unprotect: prior.is_null() || prior["protection"].is_true(),
+            may_unprotect: prior.is_null()
+                || prior["protection"].is_true()
+                || record.unread.contains("protection"),
             ..Self::foreseen(&record.options, vmid)
         }
     }

@@ -158,10 +158,6 @@ fn note_detaching(situation: &Situation, slots: &[String], wanted: &Value, work:
         "Proxmox detaches nothing from a protected VM. Set `protection = false` to remove {}.",
         slots.join(", ")
     );
-    let situation = &Situation {
-        may_unprotect: true,
-        ..*situation
-    };
     work.pass_protection(situation, wanted, "The VM is protected", detail);
 }
 
