@@ -131,3 +131,21 @@ fn a_new_node_replaces_a_container_unless_it_may_migrate_and_only_the_asked_volu
         .saying("will be destroyed")
         .says(&mount.volid);
 }
+
+#[test]
+fn a_replacement_cannot_mount_a_volume_that_goes_with_the_old_container() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(container(200, &mount("/data", "local-lvm", "1G")))
+        .apply_only();
+    let volume = pve.disk(200, "mp0").unwrap().volid;
+    let named = container(200, &mount("/data", &volume, "1G"));
+    let errors = tf
+        .config(named.replace("vm_id = 200", "vm_id = 201"))
+        .apply_fails();
+    errors
+        .only()
+        .at("volume")
+        .says(&format!("destroys {volume}"));
+    assert_eq!(pve.disk(200, "mp0").unwrap().volid, volume);
+}

@@ -129,9 +129,7 @@ fn intend<D: Driver>(
     let mut findings = D::intend(plan, Some(stored));
     plan_pool(plan, &stored.record);
     findings.extend(hold_template(plan, stored));
-    if D::KIND == Kind::Qemu {
-        plan.private.set(DOOMED, plan.prior["volumes"].to_json());
-    }
+    plan.private.set(DOOMED, plan.prior["volumes"].to_json());
     findings
 }
 
