@@ -72,3 +72,15 @@ fn parallel_clones_wait_for_their_source_and_inherit_what_is_omitted() {
     }
     destroy(tf.config(config), &pve);
 }
+
+#[test]
+fn a_container_is_not_replaced_by_its_own_clone() {
+    let pve = cluster();
+    plant(&pve, 900, json!({}));
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(bare(200, &(clone_of(900, "") + "started = false")))
+        .apply_only();
+    let errors = tf.edit("vm_id = 900", "vm_id = 200").apply_fails();
+    errors.only().says("A container cannot be its own clone");
+    assert_eq!(pve.vmids(), [200, 900]);
+}

@@ -123,7 +123,7 @@ fn intend<D: Driver>(
         announce_id(pve, &plan.planned);
         let mut findings = D::intend(plan, None);
         findings.extend(refuse_doomed_volumes::<D>(plan));
-        findings.extend(refuse_own_clone::<D>(&plan.planned).filter(|_| D::KIND == Kind::Qemu));
+        findings.extend(refuse_own_clone::<D>(&plan.planned));
         return findings;
     };
     let mut findings = D::intend(plan, Some(stored));
