@@ -149,3 +149,24 @@ fn a_replacement_cannot_mount_a_volume_that_goes_with_the_old_container() {
         .says(&format!("destroys {volume}"));
     assert_eq!(pve.disk(200, "mp0").unwrap().volid, volume);
 }
+
+#[test]
+fn a_container_that_was_started_since_the_plan_is_not_restarted_unannounced() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(container(200, "started = false\nconsole { tty_count = 1 }"))
+        .apply_only();
+    let plan = tf.edit("tty_count = 1", "tty_count = 3").plan();
+    assert!(!plan.warnings.mention("restart"));
+    by_hand(&pve, "POST", 200, "/status/start", json!({}));
+    pve.clear_requests();
+    let run = tf.run(&["apply", "-json", "last.tfplan"]).fails();
+    run.errors()
+        .only()
+        .says("Container 200 was started since the plan");
+    assert_eq!(writes(&pve), [""; 0]);
+
+    let applied = tf.edit("started = false", "started = true").apply_only();
+    applied.warnings.saying("will be restarted");
+    assert_eq!((option(&pve, 200, "tty"), pve.boots(200)), ("3".into(), 2));
+}

@@ -41,7 +41,7 @@ async fn change<D: Driver>(job: &mut Job<'_, D>, diagnostics: &mut Diagnostics) 
         || (stays_up && (job.record.restart_owed || work.restarts().next().is_some()));
     // The plan announces no restart of a guest that it found stopped.
     let restarts = needs_restart
-        && (D::RESTART_SWITCH.is_none() || job.prior["started"].is_true())
+        && job.prior["started"].is_true()
         && may_restart::<D>(&job.wanted) == Some(true);
     if needs_restart && !restarts {
         check_may_stay_pending(job, &work)?;
@@ -79,8 +79,12 @@ async fn change<D: Driver>(job: &mut Job<'_, D>, diagnostics: &mut Diagnostics) 
 /// For work that needs a restart and gets none.
 fn check_may_stay_pending<D: Driver>(job: &Job<'_, D>, work: &Work) -> Result<(), Diagnostic> {
     let guest = &job.found.guest;
-    let refusal = D::RESTART_SWITCH.and_then(|switch| needs_to_be_off(guest, work, switch));
-    refusal.map_or(Ok(()), Err)
+    let Some(switch) = D::RESTART_SWITCH else {
+        let detail = "The change needs a restart, which the plan did not announce. Nothing was changed. Plan again.";
+        let summary = format!("{} was started since the plan", guest.title());
+        return Err(Diagnostic::error(summary, detail));
+    };
+    needs_to_be_off(guest, work, switch).map_or(Ok(()), Err)
 }
 
 /// Does as much as it can before the shutdown, so that a refusal costs no downtime.
