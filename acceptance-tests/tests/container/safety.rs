@@ -170,3 +170,18 @@ fn a_container_that_was_started_since_the_plan_is_not_restarted_unannounced() {
     applied.warnings.saying("will be restarted");
     assert_eq!((option(&pve, 200, "tty"), pve.boots(200)), ("3".into(), 2));
 }
+
+#[test]
+fn a_restart_is_owed_from_the_first_option_that_is_left_pending() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(container(200, "console { tty_count = 1 }"))
+        .apply_only();
+    tf.edit("tty_count = 1", "tty_count = 3").plan();
+    let after_the_write = When::request("GET", "*/config").skip(1);
+    pve.inject(after_the_write, Fault::Reply(400, "no".into()));
+    tf.run(&["apply", "-json", "last.tfplan"]).fails();
+    assert_eq!(pve.pending_options(200), ["tty"]);
+    tf.apply_only().warnings.saying("will be restarted");
+    assert_eq!((option(&pve, 200, "tty"), pve.boots(200)), ("3".into(), 2));
+}

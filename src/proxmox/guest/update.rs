@@ -90,14 +90,13 @@ fn check_may_stay_pending<D: Driver>(job: &Job<'_, D>, work: &Work) -> Result<()
 /// Does as much as it can before the shutdown, so that a refusal costs no downtime.
 async fn restart_around<D: Driver>(job: &mut Job<'_, D>, work: &Work) -> Result<()> {
     // Should this fail half way, the next apply still has to restart the guest, or to start it.
-    job.record.restart_owed |= D::KIND == pve::guest::Kind::Qemu;
+    job.record.restart_owed = true;
     job.record.declared.insert("started".into());
     if !job.must_migrate() {
         let options = job.found.options.clone();
         job.run_while(|step| D::precedes_shutdown(step, work, &options))
             .await?;
     }
-    job.record.restart_owed = true;
     job.shut_down(Wait::Restart).await?;
     let while_off = async {
         if job.must_migrate() {
