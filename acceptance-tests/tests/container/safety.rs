@@ -185,3 +185,31 @@ fn a_restart_is_owed_from_the_first_option_that_is_left_pending() {
     tf.apply_only().warnings.saying("will be restarted");
     assert_eq!((option(&pve, 200, "tty"), pve.boots(200)), ("3".into(), 2));
 }
+
+#[test]
+fn a_volume_that_is_mounted_during_the_apply_is_not_pushed_out() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(container(200, "")).apply_only();
+    plant(&pve, 201, json!({ "mp0": "local-lvm:1,mp=/lent" }));
+    let lent = mount("/data", &pve.disk(201, "mp0").unwrap().volid, "1G");
+    tf.config(container(200, &(lent + "console { tty_count = 1 }")));
+    pve.inject(When::request("POST", "*/status/shutdown"), Fault::Pause);
+    let apply = tf.spawn_apply();
+    assert!(pve.wait_for_fault(std::time::Duration::from_secs(60)));
+    by_hand(
+        &pve,
+        "PUT",
+        200,
+        "/config",
+        json!({ "mp0": "local-lvm:1,mp=/data" }),
+    );
+    let mounted = pve.disk(200, "mp0").unwrap().volid;
+    pve.clear_faults();
+    let errors = apply.wait().fails().errors();
+    errors
+        .only()
+        .says("/data of container 200 changed during the apply");
+    assert_eq!(pve.disk(200, "mp0").unwrap().volid, mounted);
+    assert!(pve.is_running(200));
+}

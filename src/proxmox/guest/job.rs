@@ -80,7 +80,7 @@ impl<'p, D: Driver> Job<'p, D> {
     /// The first decision.
     pub(super) fn begin(&mut self) -> Result<Work> {
         let work = self.decide()?;
-        self.detachable = Some(work.unplugged().to_vec());
+        self.detachable = Some(work.vacated().cloned().collect());
         Ok(work)
     }
 
@@ -94,10 +94,7 @@ impl<'p, D: Driver> Job<'p, D> {
         let mut work = D::decide(&situation, &self.prior, &self.wanted)?;
         work.steps.retain(|step| !self.done.contains(&step.id()));
         if let Some(allowed) = &self.detachable
-            && let Some(place) = work
-                .unplugged()
-                .iter()
-                .find(|place| !allowed.contains(place))
+            && let Some(place) = work.vacated().find(|place| !allowed.contains(place))
         {
             bail!(
                 "{place} of {} changed during the apply, and was left attached; plan again",

@@ -180,6 +180,16 @@ impl Work {
         slots.unwrap_or_default()
     }
 
+    /// Each slot or path that the steps take something out of.
+    pub fn vacated(&self) -> impl Iterator<Item = &String> {
+        // Writing over a volume detaches it too.
+        let writes = self.steps.iter().any(|step| step.id() == StepId::Configure);
+        let overwritten = self.detached.iter().filter(move |_| writes);
+        self.unplugged()
+            .iter()
+            .chain(overwritten.map(|detached| &detached.place))
+    }
+
     /// The options that are set. For a guest made from nothing, they are its create request.
     pub fn written(&self) -> Options {
         let set = self.steps.iter().find_map(|step| match step {
