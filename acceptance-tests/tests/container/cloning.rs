@@ -84,3 +84,13 @@ fn a_container_is_not_replaced_by_its_own_clone() {
     errors.only().says("A container cannot be its own clone");
     assert_eq!(pve.vmids(), [200, 900]);
 }
+
+#[test]
+fn a_template_ignores_started() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(container(900, "template = true\nstarted = false"))
+        .apply_only();
+    tf.edit("started = false", "started = true")
+        .assert_settled();
+}

@@ -167,9 +167,7 @@ fn hold_template(plan: &mut Plan, Stored { guest, record }: &Stored) -> Option<D
     let is_turned_back = plan.planned["template"].is_empty();
     plan.planned.set("template", true);
     // A template has no power state, and bpg stores none.
-    if guest.kind == Kind::Qemu {
-        plan.planned.set("started", &plan.prior["started"]);
-    }
+    plan.planned.set("started", &plan.prior["started"]);
     let back = match guest.kind {
         Kind::Qemu => "back into a VM",
         Kind::Lxc => "back",
