@@ -94,3 +94,20 @@ fn a_template_ignores_started() {
     tf.edit("started = false", "started = true")
         .assert_settled();
 }
+
+#[test]
+fn the_right_to_clone_may_come_from_the_pool_of_a_template_that_the_same_run_makes() {
+    let pve = cluster();
+    let token = pve.account_without("builder", &["VM.Clone"]).token;
+    let grant = json!({ "path": "/pool/red", "users": "builder@pve", "roles": "Administrator" });
+    pve.api("PUT", "/access/acl", grant).unwrap();
+    let tf = Scenario::new().with_proxmox(&pve.endpoint(), &token);
+    let copy = format!(
+        "{}started = false\ndepends_on = [{}]",
+        clone_of(900, ""),
+        address(900)
+    );
+    tf.config(container(900, "template = true\npool_id = \"red\"") + &bare(200, &copy));
+    tf.apply_only();
+    assert_eq!(pve.vmids(), [200, 900]);
+}

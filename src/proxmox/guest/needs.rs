@@ -51,12 +51,9 @@ pub(super) async fn check<D: Driver>(
     let mut findings = Diagnostics::default();
     findings.extend(refusals);
 
-    let template = match D::KIND {
-        pve::guest::Kind::Qemu => source.map(|source| i64::from(source.guest.vmid)),
-        pve::guest::Kind::Lxc => plan.planned.at("clone.0.vm_id").as_int(),
-    };
-    if let Some(vmid) = template.filter(|_| plan.creates()) {
-        needs.privilege("clone", format!("/vms/{vmid}"), "VM.Clone");
+    // A template that is not there yet may get its rights from the pool that it will be in.
+    if let Some(source) = source {
+        needs.privilege("clone", format!("/vms/{}", source.guest.vmid), "VM.Clone");
     }
     rights.extend(work.steps.contains(&Step::MakeTemplate).then_some(TEMPLATE));
     rights.extend(switches_power::<D>(plan, work).then_some(POWER));
