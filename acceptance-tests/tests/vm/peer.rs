@@ -186,3 +186,20 @@ fn the_peers_placeholder_for_an_id_replaces_nothing_without_a_refresh() {
         .filter_map(|it| it["change"]["action"].as_str());
     assert_eq!(BTreeSet::from_iter(actions), ["update"].into());
 }
+
+#[test]
+fn a_destroy_of_the_peers_state_without_a_refresh_names_no_borrowed_volume() {
+    let (pve, tf) = prepared();
+    replay(&pve, &tf);
+    let mut state = tf.state();
+    let mut resources = state["resources"].as_array_mut().unwrap().iter_mut();
+    let copy = resources.find(|it| it["name"] == "copy").unwrap();
+    copy["instances"][0]["attributes"]["disk"][0]["path_in_datastore"] = json!("vm-777-disk-0");
+    tf.set_state(&state);
+    let run = tf.run(&["plan", "-json", "-destroy", "-refresh=false"]);
+    let warnings = run.succeeds().warnings();
+    warnings
+        .saying("VM 201 will be destroyed")
+        .says(":vm-201-disk-");
+    assert!(!warnings.mention("vm-777"), "{warnings}");
+}

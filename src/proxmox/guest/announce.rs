@@ -66,7 +66,7 @@ pub(super) fn loss<D: Driver>(plan: &mut Plan, guest: &Guest, options: &Options,
         // bpg's state, under -refresh=false.
         Value::Null => (D::named_volumes(prior).into_iter())
             .map(|(_, volume)| volume)
-            .filter(|volume| guest.kind == Kind::Qemu || owns(guest, volume))
+            .filter(|volume| owns(guest, volume))
             .collect(),
         _ => prior["volumes"].strings().map(str::to_owned).collect(),
     };
