@@ -14,13 +14,15 @@ use crate::proxmox::Proxmox;
 pub struct OfGuest<R>(pub R);
 
 fn is_guest_made_anew(pve: &Proxmox, object: &Value) -> bool {
+    // Each resource has just one or two of these attributes.
+    let field = |name: &str| Some(object.entries().find(|(key, _)| *key == name)?.1);
     let named = ["vm_id", "container_id"].into_iter().find_map(|name| {
-        u32::try_from(object[name].as_int()?)
+        u32::try_from(field(name)?.as_int()?)
             .ok()
             .filter(|id| *id > 0)
     });
     let under_ha = || {
-        object["resource_id"]
+        field("resource_id")?
             .text()
             .rsplit(':')
             .next()?
