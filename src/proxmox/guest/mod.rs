@@ -21,6 +21,8 @@ mod resource;
 pub mod settings;
 mod sighting;
 mod stranded;
+#[cfg(test)]
+pub mod trial;
 mod update;
 mod vmid;
 pub mod work;

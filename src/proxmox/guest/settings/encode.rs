@@ -348,3 +348,105 @@ impl Encoder<'_> {
 fn invalid(place: &Place, error: &impl std::fmt::Display) -> Diagnostic {
     Diagnostic::error(format!("Invalid {}", place.name), error.to_string()).at(&place.path)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::super::observe;
+    use super::super::sample::{ATTRIBUTES, Sample, any_config, conform, disk};
+    use super::*;
+
+    /// Each option that is set or deleted, then the changes that restart or need root.
+    fn summary(sample: &Sample, encoded: &Encoded) -> String {
+        let (set, deleted) = sample.record.options.changes_to(&encoded.options);
+        let mut words = Vec::from_iter(set.iter().map(|(key, value)| format!("{key}:{value}")));
+        words.extend(deleted.iter().map(|key| format!("-{key}")));
+        for change in &encoded.changes {
+            words.extend(change.restarts.then(|| format!("restart:{}", change.name)));
+            words.extend(change.needs_root.then(|| format!("root:{}", change.name)));
+        }
+        words.join(" ")
+    }
+
+    #[test]
+    fn only_what_changed_is_written_and_each_change_has_its_cost() {
+        let (a, b) = (disk("scsi0"), disk("scsi1"));
+        let by_hand = json!({"interface": "scsi9", "volume": "s:hand", "ssd": true});
+        // The last applied configuration, the next one, and what is written.
+        let cases = [
+            (json!({}), json!({"name": "old", "cores": 2}), ""),
+            (json!({}), json!({"cores": 4}), "cores:4 restart:cores"),
+            (json!({"name": "new"}), json!({}), "-name"),
+            (
+                json!({}),
+                json!({"startup": [{"order": 1}]}),
+                "startup:order=1,up=9",
+            ),
+            (
+                json!({}),
+                json!({"disk": [by_hand]}),
+                "scsi9:s:hand,mbps=5,ssd=1",
+            ),
+            (
+                json!({}),
+                json!({"disk": [a]}),
+                "scsi0:s:scsi0 restart:disk.scsi0",
+            ),
+            (json!({"disk": [a, b]}), json!({"disk": [b, a]}), ""),
+            (
+                json!({"disk": [a, b]}),
+                json!({"disk": [b]}),
+                "-scsi0 restart:disk.scsi0",
+            ),
+            (
+                json!({"port": [{"device": "tty0"}]}),
+                json!({}),
+                "-port0 root:port.0",
+            ),
+        ];
+        for (before, config, expected) in cases {
+            let case = format!("from {before} to {config}");
+            let sample = Sample::after([conform(before)]);
+            let encoded = sample.encode(&sample.state, &sample.plan(&conform(config)));
+            assert_eq!(summary(&sample, &encoded), expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn what_has_changed_since_the_plan_is_neither_undone_nor_made_again() {
+        let mut sample = Sample::after([conform(json!({"cores": 4, "disk": [disk("scsi0")]}))]);
+        sample.record.options.set("cores", 8);
+        sample.record.options.remove("scsi0");
+        let encoded = sample.encode(&sample.state, &sample.state.clone().with("name", "new"));
+        assert_eq!(summary(&sample, &encoded), "name:new");
+    }
+
+    #[test]
+    fn a_device_that_no_configuration_declared_stays_even_if_the_plan_lacks_it() {
+        let sample = Sample::imported();
+        let wanted = sample.state.clone().with("disk", Value::List(Vec::new()));
+        assert_eq!(summary(&sample, &sample.encode(&sample.state, &wanted)), "");
+    }
+
+    proptest! {
+        #[test]
+        fn what_is_encoded_reads_back_and_leaves_nothing_to_write(history in vec(any_config(), 0..3), config in any_config()) {
+            let mut sample = Sample::after(history);
+            let planned = sample.plan(&config);
+            sample.record.declare(&ATTRIBUTES, &config);
+            sample.record.options = sample.encode(&sample.state, &planned).options;
+            prop_assert_eq!(&observe(&ATTRIBUTES, &sample.record.options, &planned, false), &planned);
+            prop_assert_eq!(summary(&sample, &sample.encode(&sample.state, &planned)), "");
+        }
+
+        #[test]
+        fn what_was_never_declared_survives_every_edit(history in vec(any_config(), 1..5)) {
+            let options = Sample::after(history).record.options;
+            prop_assert_eq!(options.get("scsi9"), Some("s:hand,mbps=5"));
+            prop_assert_eq!(options.get("foreign"), Some("1"));
+        }
+    }
+}

@@ -189,3 +189,102 @@ impl Merger<'_> {
         Value::list(objects.into_iter().map(|(_, object)| object))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::super::sample::{ATTRIBUTES, Sample, any_config, conform, disk};
+    use super::*;
+
+    #[test]
+    fn what_is_set_is_managed_what_is_dropped_is_reset_and_the_rest_is_kept() {
+        let (a, b) = (disk("scsi0"), disk("scsi1"));
+        // The last applied configuration, the next one, and a path in the plan with its value.
+        let cases = [
+            (json!({}), json!({"cores": 4}), "cores", json!(4)),
+            (json!({}), json!({}), "cores", json!(2)),
+            (json!({"cores": 4}), json!({}), "cores", json!(1)),
+            (
+                json!({"machine": "q35"}),
+                json!({}),
+                "machine",
+                json!("q35"),
+            ),
+            (
+                json!({}),
+                json!({"startup": [{"order": 1}]}),
+                "startup.0.up_delay",
+                json!(9),
+            ),
+            (
+                json!({"startup": [{"order": 1}]}),
+                json!({}),
+                "startup",
+                json!([]),
+            ),
+            (
+                json!({}),
+                json!({"disk": [a]}),
+                "disk.1.interface",
+                json!("scsi9"),
+            ),
+            (
+                json!({"disk": [a, b]}),
+                json!({"disk": [b]}),
+                "disk.1.interface",
+                json!("scsi9"),
+            ),
+            (
+                json!({"disk": [a, b]}),
+                json!({"disk": [b, a]}),
+                "disk.0.interface",
+                json!("scsi0"),
+            ),
+        ];
+        for (before, config, path, expected) in cases {
+            let case = format!("{path} from {before} to {config}");
+            let planned = Sample::after([conform(before)]).plan(&conform(config));
+            assert_eq!(planned.at(path).to_json(), expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn what_a_new_guest_omits_comes_from_its_origin_unless_it_is_not_inherited() {
+        let (config, record) = (conform(json!({})), Sample::imported().record);
+        for (origin, cores) in [
+            (Origin::Defaults, Value::Int(1)),
+            (Origin::Template, Value::Unknown),
+            (Origin::Guest, Value::Int(2)),
+        ] {
+            let planned = merge(&ATTRIBUTES, &config, &Value::Null, &record, origin);
+            assert_eq!(planned["cores"], cores);
+            assert!(planned["on_boot"].is_true());
+        }
+    }
+
+    #[test]
+    fn one_unknown_slot_makes_the_whole_list_unknown() {
+        let mut config = conform(json!({"disk": [disk("scsi0"), disk("scsi1")]}));
+        *config.at_mut("disk.1.interface").unwrap() = Value::Unknown;
+        assert!(Sample::imported().plan(&config)["disk"].is_unknown());
+    }
+
+    proptest! {
+        #[test]
+        fn merging_over_its_own_result_changes_nothing(history in vec(any_config(), 0..3), config in any_config()) {
+            let mut sample = Sample::after(history);
+            sample.state = sample.plan(&config);
+            prop_assert_eq!(&sample.plan(&config), &sample.state);
+        }
+
+        #[test]
+        fn a_configuration_that_was_just_applied_plans_nothing(history in vec(any_config(), 0..3), config in any_config()) {
+            let mut sample = Sample::after(history);
+            sample.apply(&config);
+            prop_assert_eq!(&sample.plan(&config), &sample.state);
+        }
+    }
+}

@@ -8,6 +8,8 @@ mod encode;
 mod merge;
 mod observe;
 mod record;
+#[cfg(test)]
+mod sample;
 mod slots;
 
 pub use declare::{Declare, Edit, Setting, Slot};

@@ -337,3 +337,116 @@ impl<'a> Mount<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::{btree_map, vec};
+    use proptest::option;
+    use proptest::prelude::*;
+    use serde_json::{Value as Json, json};
+
+    use super::super::Container;
+    use crate::proxmox::guest::trial::Trial;
+
+    const BY_HAND: &str = "a:vm-100-data,mp=/hand,size=1G";
+
+    fn with_a_mount_by_hand() -> Trial<Container> {
+        Trial::of(&[
+            ("rootfs", "a:vm-100-root,size=4G"),
+            ("mp3", BY_HAND),
+            ("timezone", "UTC"),
+        ])
+    }
+
+    fn mount(path: &str, volume: &str, size: &str) -> Json {
+        json!({"path": path, "volume": volume, "size": size})
+    }
+
+    #[test]
+    fn each_edit_takes_its_steps_in_a_safe_order_or_is_refused() {
+        let (a, b) = (mount("/a", "a", "1G"), mount("/b", "a", "2G"));
+        let only = |volume, size| json!({"mount_point": [mount("/a", volume, size)]});
+        let protected = json!({"mount_point": [a], "protection": true});
+        let map = json!({"type": "uid", "container_id": 0, "host_id": 100_000, "size": 10});
+        let address = json!({"ip_config": [{"ipv4": [{"address": "dhcp"}]}]});
+        // The last applied configuration, the next one, and what that takes.
+        let cases = [
+            (
+                json!({"mount_point": [a, b]}),
+                json!({"mount_point": [b, a]}),
+                "",
+            ),
+            (only("a", "2G"), only("a", "1G"), ""),
+            (only("a", "1G"), json!({}), "writing options"),
+            (only("a", "1G"), only("b", "2G"), "moving mp4, growing mp4"),
+            (
+                json!({}),
+                json!({"disk": [{"size": 5}], "description": "new", "idmap": [map], "template": true}),
+                "writing options, growing rootfs, writing the id map, converting to a template",
+            ),
+            (
+                protected.clone(),
+                json!({}),
+                "lifting protection, writing options",
+            ),
+            (
+                protected,
+                json!({"protection": true}),
+                "The container is protected",
+            ),
+            (json!({}), only("a", ""), "A new volume needs a size"),
+            (
+                only("a:vm-200-disk-0", ""),
+                only("b", ""),
+                "The volume belongs to another guest",
+            ),
+            (
+                json!({}),
+                json!({"initialization": [address]}),
+                "Addresses without an interface",
+            ),
+        ];
+        for (before, config, expected) in cases {
+            let mut trial = with_a_mount_by_hand();
+            trial.apply(&before);
+            assert_eq!(
+                trial.outlook(&config),
+                expected,
+                "from {before} to {config}"
+            );
+        }
+    }
+
+    #[test]
+    fn protection_that_was_set_since_the_plan_is_not_lifted() {
+        let mut trial = with_a_mount_by_hand();
+        trial.apply(&json!({"mount_point": [mount("/a", "a", "1G")]}));
+        trial.tamper("protection", "1");
+        assert_eq!(trial.outlook(&json!({})), "The container is protected");
+    }
+
+    fn any_config() -> impl Strategy<Value = Json> {
+        let fields = ("a|b", "[12]G", option::of(any::<bool>()));
+        let mounts = btree_map("/[abc]", fields, 0..4).prop_map(Vec::from_iter);
+        let root = vec(("a|b", 4..7), 0..2);
+        (mounts.prop_shuffle(), root, vec(1..3, 0..2)).prop_map(|(mounts, root, cores)| {
+            let mounts = mounts.iter().map(|(path, (storage, size, backup))| {
+                json!({"path": path, "volume": storage, "size": size, "backup": backup})
+            });
+            let root = root.iter().map(|(storage, size)| json!({"datastore_id": storage, "size": size}));
+            let cpu = cores.iter().map(|cores| json!({"cores": cores}));
+            json!({"mount_point": Vec::from_iter(mounts), "disk": Vec::from_iter(root), "cpu": Vec::from_iter(cpu)})
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(48))]
+
+        #[test]
+        fn any_edits_settle_lose_no_volume_and_leave_the_undeclared_alone(configs in vec(any_config(), 1..5)) {
+            let mut trial = with_a_mount_by_hand();
+            configs.iter().for_each(|config| trial.apply(config));
+            prop_assert_eq!((trial.option("mp3"), trial.option("timezone")), (Some(BY_HAND), Some("UTC")));
+        }
+    }
+}

@@ -179,3 +179,129 @@ fn reorder(options: &Options, wanted: &Value) -> Option<Step> {
     let differs = options.properties("boot").get("order") != Some(&order.join(";"));
     (wanted.is_known() && !order.is_empty() && differs).then_some(Step::Reorder(order))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::{btree_map, vec};
+    use proptest::option;
+    use proptest::prelude::*;
+    use serde_json::{Value as Json, json};
+
+    use super::super::Vm;
+    use crate::proxmox::guest::trial::Trial;
+
+    const BY_HAND: &str = "a:vm-100-data,size=3G";
+
+    fn with_a_disk_by_hand() -> Trial<Vm> {
+        Trial::of(&[("scsi9", BY_HAND), ("localtime", "1")])
+    }
+
+    fn disk(interface: &str, storage: &str, size: u32) -> Json {
+        json!({"interface": interface, "datastore_id": storage, "size": size})
+    }
+
+    #[test]
+    fn each_edit_takes_its_steps_in_a_safe_order_or_is_refused() {
+        let (a, b) = (disk("scsi0", "a", 2), disk("scsi1", "a", 2));
+        let image = json!({"interface": "scsi1", "file_id": "local:iso/a.img"});
+        let lent = |storage| json!({"interface": "scsi1", "datastore_id": storage, "path_in_datastore": "vm-200-disk-0"});
+        let efi = |size| json!({"efi_disk": [{"type": size}]});
+        // The last applied configuration, the next one, and what that takes.
+        let cases = [
+            (json!({"disk": [a, b]}), json!({"disk": [b, a]}), ""),
+            (
+                json!({"disk": [a]}),
+                json!({"disk": [a, b]}),
+                "writing options",
+            ),
+            (
+                json!({"disk": [a]}),
+                json!({"disk": [a, image]}),
+                "importing scsi1",
+            ),
+            (
+                json!({"disk": [a]}),
+                json!({"disk": [disk("scsi0", "a", 1)]}),
+                "",
+            ),
+            (
+                json!({"disk": [a, b]}),
+                json!({"disk": [disk("scsi0", "b", 3)], "name": "new", "template": true}),
+                "moving scsi0, growing scsi0, detaching drives, writing options, converting to a template",
+            ),
+            (efi("2m"), efi("4m"), "detaching drives, writing options"),
+            (
+                json!({"disk": [a], "protection": true}),
+                json!({}),
+                "lifting protection, detaching drives, writing options",
+            ),
+            (
+                json!({"disk": [a], "protection": true}),
+                json!({"protection": true}),
+                "The VM is protected",
+            ),
+            (
+                json!({"disk": [lent("a")]}),
+                json!({"disk": [lent("b")]}),
+                "A borrowed disk cannot be moved",
+            ),
+            (
+                json!({}),
+                json!({"cdrom": [{"interface": "scsi9"}]}),
+                "The slot is taken",
+            ),
+            (
+                json!({"disk": [a], "boot_order": ["scsi0"]}),
+                json!({"boot_order": ["scsi0"]}),
+                "A boot device is being removed",
+            ),
+        ];
+        for (before, config, expected) in cases {
+            let mut trial = with_a_disk_by_hand();
+            trial.apply(&before);
+            assert_eq!(
+                trial.outlook(&config),
+                expected,
+                "from {before} to {config}"
+            );
+        }
+    }
+
+    #[test]
+    fn protection_that_the_state_lacks_is_lifted_only_if_the_peer_never_read_it() {
+        let mut trial = with_a_disk_by_hand();
+        trial.apply(&json!({"disk": [disk("scsi0", "a", 1)]}));
+        trial.tamper("protection", "1");
+        assert_eq!(trial.outlook(&json!({})), "The VM is protected");
+        trial.record.unread.insert("protection".into());
+        assert_eq!(
+            trial.outlook(&json!({})),
+            "lifting protection, detaching drives"
+        );
+    }
+
+    fn any_config() -> impl Strategy<Value = Json> {
+        let fields = ("a|b", option::of(1..4), option::of(any::<bool>()));
+        let disks = btree_map("scsi[01]|virtio0", fields, 0..4).prop_map(Vec::from_iter);
+        let efi = vec(("a|b", "2m|4m"), 0..2);
+        (disks.prop_shuffle(), efi, vec(1..3, 0..2)).prop_map(|(disks, efi, cores)| {
+            let disks = disks.iter().map(|(slot, (storage, size, backup))| {
+                json!({"interface": slot, "datastore_id": storage, "size": size, "backup": backup})
+            });
+            let efi = efi.iter().map(|(storage, size)| json!({"datastore_id": storage, "type": size}));
+            let cpu = cores.iter().map(|cores| json!({"cores": cores}));
+            json!({"disk": Vec::from_iter(disks), "efi_disk": Vec::from_iter(efi), "cpu": Vec::from_iter(cpu)})
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(48))]
+
+        #[test]
+        fn any_edits_settle_lose_no_disk_and_leave_the_undeclared_alone(configs in vec(any_config(), 1..5)) {
+            let mut trial = with_a_disk_by_hand();
+            configs.iter().for_each(|config| trial.apply(config));
+            prop_assert_eq!((trial.option("scsi9"), trial.option("localtime")), (Some(BY_HAND), Some("1")));
+        }
+    }
+}
