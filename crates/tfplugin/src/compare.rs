@@ -85,11 +85,11 @@ fn keep_spelling(attributes: &[Attr], fresh: &Value, stored: &Value, legacy: boo
     if stored.is_null() {
         return fresh.clone();
     }
-    Value::object(attributes.iter().map(|attribute| {
+    Value::declared(attributes, |attribute| {
         let (fresh, stored) = (&fresh[attribute.name], &stored[attribute.name]);
         // Expressions index into computed values, so `[]` or `0` must replace null there.
         let fills_a_gap = attribute.computed && stored.is_null();
-        let value = if attribute.nesting().is_some() && !(fresh.is_empty() && stored.is_empty()) {
+        if attribute.nesting().is_some() && !(fresh.is_empty() && stored.is_empty()) {
             attribute.map_pairs(fresh, stored, legacy, |_, fresh, stored| {
                 keep_spelling(&attribute.fields, fresh, stored, legacy)
             })
@@ -97,9 +97,8 @@ fn keep_spelling(attributes: &[Attr], fresh: &Value, stored: &Value, legacy: boo
             stored.clone()
         } else {
             fresh.clone()
-        };
-        (attribute.name, value)
-    }))
+        }
+    })
 }
 
 #[cfg(test)]

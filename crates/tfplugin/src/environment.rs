@@ -18,7 +18,7 @@ impl FromEnvironment for Attr {
 /// `object` with each null taken from its variable, else its default. An argument beats its
 /// variable even when it is `""`; an empty variable is unset.
 pub fn with_environment(attributes: &[Attr], object: &Value) -> Value {
-    Value::object(attributes.iter().map(|attribute| {
+    Value::declared(attributes, |attribute| {
         let names = attribute
             .extension::<Variables>()
             .map_or(&[][..], |variables| variables.0);
@@ -36,12 +36,9 @@ pub fn with_environment(attributes: &[Attr], object: &Value) -> Value {
                 .map(|text| text.trim_end_matches('\r').to_owned())
                 .into(),
         };
-        (
-            attribute.name,
-            object[attribute.name]
-                .or(&variable)
-                .or(&attribute.default)
-                .clone(),
-        )
-    }))
+        object[attribute.name]
+            .or(&variable)
+            .or(&attribute.default)
+            .clone()
+    })
 }

@@ -35,11 +35,7 @@ impl Schema {
 }
 
 fn plan_object(attributes: &[Attr], config: &Value, prior: &Value, legacy: bool) -> Value {
-    Value::object(
-        attributes
-            .iter()
-            .map(|a| (a.name, plan_attribute(a, config, prior, legacy))),
-    )
+    Value::declared(attributes, |it| plan_attribute(it, config, prior, legacy))
 }
 
 /// Plans one attribute of the objects `config` and `prior`; the latter is null if it is new.
@@ -127,9 +123,9 @@ fn find_replacements(
 /// `planned` with each unknown taken from `actual`, where that has a value. What the plan knew
 /// stays, since Terraform holds the provider to it; the next refresh shows any difference.
 pub fn fill_unknowns(attributes: &[Attr], planned: &Value, actual: &Value, legacy: bool) -> Value {
-    Value::object(attributes.iter().map(|attribute| {
+    Value::declared(attributes, |attribute| {
         let (planned, actual) = (&planned[attribute.name], &actual[attribute.name]);
-        let value = match planned {
+        match planned {
             _ if planned.is_known() || actual.is_null() => planned.clone(),
             Value::List(_) | Value::Map(_) if attribute.nesting().is_some() => {
                 attribute.map_pairs(planned, actual, legacy, |_, planned, actual| {
@@ -137,9 +133,8 @@ pub fn fill_unknowns(attributes: &[Attr], planned: &Value, actual: &Value, legac
                 })
             }
             _ => actual.clone(),
-        };
-        (attribute.name, value)
-    }))
+        }
+    })
 }
 
 #[cfg(test)]

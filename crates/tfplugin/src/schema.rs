@@ -76,15 +76,37 @@ impl Schema {
     pub fn conform(&self, value: &Value) -> Value {
         conform_object(&self.attributes, value)
     }
+
+    /// The same for what a type has made, where a name that the schema lacks is a slip.
+    pub(crate) fn accept(&self, value: &Value) -> Value {
+        debug_assert_eq!(
+            undeclared(&self.attributes, value),
+            None,
+            "no such attribute"
+        );
+        self.conform(value)
+    }
+}
+
+fn undeclared<'a>(attributes: &[Attr], object: &'a Value) -> Option<&'a str> {
+    object.entries().find_map(
+        |(name, value)| match attributes.iter().find(|it| it.name == name) {
+            None => Some(name.as_str()),
+            Some(plain) if plain.nesting().is_none() => None,
+            Some(nested) => value
+                .items()
+                .iter()
+                .chain([value])
+                .find_map(|item| undeclared(&nested.fields, item)),
+        },
+    )
 }
 
 fn conform_object(attributes: &[Attr], value: &Value) -> Value {
     match value {
-        Value::Map(_) => Value::object(
-            attributes
-                .iter()
-                .map(|a| (a.name, conform_attribute(a, &value[a.name]))),
-        ),
+        Value::Map(_) => {
+            Value::declared(attributes, |it| conform_attribute(it, value.get(it.name)))
+        }
         Value::Unknown => Value::Unknown,
         _ => Value::Null,
     }
@@ -120,8 +142,8 @@ fn conform_plain(of: &Type, value: &Value) -> Value {
         (Type::List(of) | Type::Set(of), Value::List(items)) => {
             Value::list(items.iter().map(|item| conform_plain(of, item)))
         }
-        (Type::Map(of), Value::Map(entries)) => {
-            Value::object(entries.iter().map(|(k, v)| (k, conform_plain(of, v))))
+        (Type::Map(of), Value::Map(_)) => {
+            Value::object(value.entries().map(|(k, v)| (k, conform_plain(of, v))))
         }
         (Type::Object(fields), Value::Map(_)) => Value::object(
             fields
@@ -129,5 +151,37 @@ fn conform_plain(of: &Type, value: &Value) -> Value {
                 .map(|(name, of)| (*name, conform_plain(of, &value[*name]))),
         ),
         _ => Value::Null,
+    }
+}
+
+#[cfg(all(test, debug_assertions))]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_undeclared_attribute_is_a_panic_and_a_missing_key_of_a_map_is_not() {
+        let attributes = vec![
+            Attr::string_map("labels", ""),
+            Attr::block("cpu", "", vec![Attr::int("cores", "")]),
+        ];
+        let schema = Schema::new("", attributes);
+        let stored = json!({"labels": {"a": "b"}, "cpu": [{}], "of_a_peer": 1});
+        let value = schema.conform(&stored.into());
+        assert!(value["labels"]["other"].is_null() && value.get("lables").is_null());
+        let slips: [&dyn Fn() -> Value; 6] = [
+            &|| value["lables"].clone(),
+            &|| value.at("cpu.0.core").clone(),
+            &|| value.clone().with("lables", 1),
+            &|| value.without_unknowns()["lables"].clone(),
+            &|| schema.plan(&value, &Value::Null)["cpu"][0]["core"].clone(),
+            &|| schema.accept(&json!({"cpu": [{"core": 1}]}).into()),
+        ];
+        for (index, slip) in slips.into_iter().enumerate() {
+            assert!(catch_unwind(AssertUnwindSafe(slip)).is_err(), "{index}");
+        }
     }
 }

@@ -1,9 +1,12 @@
-//! A Terraform value. Reading never panics: what is missing reads as null.
+//! A Terraform value. What is missing reads as null. In a debug build, reading or setting an
+//! attribute that a schema's object lacks is a panic, so that a misspelt name fails its test.
 
 use std::collections::BTreeMap;
 use std::ops::Index;
 
 use serde_json::Value as Json;
+
+use crate::Attr;
 
 /// Sets are lists and objects are maps; the schema tells them apart.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,7 +21,46 @@ pub enum Value {
     Float(f64),
     String(String),
     List(Vec<Value>),
-    Map(BTreeMap<String, Value>),
+    Map(Entries),
+}
+
+#[derive(Clone, Default)]
+pub struct Entries {
+    by_name: BTreeMap<String, Value>,
+    /// Whether these are the attributes of a schema's object, so that there can be no others.
+    are_declared: bool,
+}
+
+impl PartialEq for Entries {
+    fn eq(&self, other: &Self) -> bool {
+        self.by_name == other.by_name
+    }
+}
+
+impl std::fmt::Debug for Entries {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.by_name.fmt(f)
+    }
+}
+
+impl FromIterator<(String, Value)> for Entries {
+    fn from_iter<I: IntoIterator<Item = (String, Value)>>(entries: I) -> Self {
+        Self {
+            by_name: entries.into_iter().collect(),
+            are_declared: false,
+        }
+    }
+}
+
+impl Entries {
+    #[track_caller]
+    fn expect(&self, name: &str) {
+        debug_assert!(
+            !self.are_declared || self.by_name.contains_key(name),
+            "`{name}` is not one of the attributes {:?}",
+            self.by_name.keys()
+        );
+    }
 }
 
 static NULL: Value = Value::Null;
@@ -26,6 +68,27 @@ static NULL: Value = Value::Null;
 impl Value {
     pub fn object<K: Into<String>>(fields: impl IntoIterator<Item = (K, Value)>) -> Self {
         Self::Map(fields.into_iter().map(|(k, v)| (k.into(), v)).collect())
+    }
+
+    /// The object of a schema or a block, which has each of `attributes` and nothing else.
+    pub fn declared(attributes: &[Attr], mut value_of: impl FnMut(&Attr) -> Value) -> Self {
+        let by_name = attributes
+            .iter()
+            .map(|it| (it.name.to_owned(), value_of(it)))
+            .collect();
+        Self::Map(Entries {
+            by_name,
+            are_declared: true,
+        })
+    }
+
+    /// For code that serves several types: null if this one has no such attribute.
+    pub fn get(&self, name: &str) -> &Value {
+        match self {
+            Self::Map(fields) => fields.by_name.get(name).unwrap_or(&NULL),
+            Self::Unknown => self,
+            _ => &NULL,
+        }
     }
 
     pub fn list<T: Into<Value>>(items: impl IntoIterator<Item = T>) -> Self {
@@ -55,7 +118,7 @@ impl Value {
         match self {
             Self::Unknown => false,
             Self::List(items) => items.iter().all(Self::is_known),
-            Self::Map(fields) => fields.values().all(Self::is_known),
+            Self::Map(fields) => fields.by_name.values().all(Self::is_known),
             _ => true,
         }
     }
@@ -66,7 +129,7 @@ impl Value {
             Self::Null | Self::Bool(false) | Self::Int(0) => true,
             Self::String(text) => text.is_empty(),
             Self::List(items) => items.is_empty(),
-            Self::Map(fields) => fields.is_empty(),
+            Self::Map(fields) => fields.by_name.is_empty(),
             _ => false,
         }
     }
@@ -130,40 +193,50 @@ impl Value {
     /// The entries of a map or object; none for anything else.
     pub fn entries(&self) -> impl Iterator<Item = (&String, &Value)> {
         let fields = match self {
-            Self::Map(fields) => Some(fields),
+            Self::Map(fields) => Some(&fields.by_name),
             _ => None,
         };
         fields.into_iter().flatten()
     }
 
     /// Follows a path such as `disk.0.size`.
+    #[track_caller]
     pub fn at(&self, path: &str) -> &Value {
-        path.split('.')
-            .fold(self, |value, step| match step.parse::<usize>() {
+        let mut value = self;
+        for step in path.split('.') {
+            value = match step.parse::<usize>() {
                 Ok(index) => &value[index],
                 Err(_) => &value[step],
-            })
+            };
+        }
+        value
     }
 
     /// Follows a path to a value that exists.
     pub fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
         path.split('.').try_fold(self, |value, step| match value {
             Self::List(items) => items.get_mut(step.parse::<usize>().ok()?),
-            Self::Map(fields) => fields.get_mut(step),
+            Self::Map(fields) => {
+                fields.expect(step);
+                fields.by_name.get_mut(step)
+            }
             _ => None,
         })
     }
 
     /// Sets a field, turning anything that is not an object into one.
+    #[track_caller]
     pub fn set(&mut self, name: &str, value: impl Into<Value>) {
         match self {
             Self::Map(fields) => {
-                fields.insert(name.to_owned(), value.into());
+                fields.expect(name);
+                fields.by_name.insert(name.to_owned(), value.into());
             }
             _ => *self = Self::object([(name, value.into())]),
         }
     }
 
+    #[track_caller]
     pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.set(name, value);
         self
@@ -179,9 +252,13 @@ impl Value {
         match self {
             Self::Unknown => Self::Null,
             Self::List(items) => Self::list(items.iter().map(Self::without_unknowns)),
-            Self::Map(fields) => {
-                Self::object(fields.iter().map(|(k, v)| (k, v.without_unknowns())))
-            }
+            Self::Map(fields) => Self::Map(Entries {
+                by_name: self
+                    .entries()
+                    .map(|(k, v)| (k.clone(), v.without_unknowns()))
+                    .collect(),
+                are_declared: fields.are_declared,
+            }),
             other => other.clone(),
         }
     }
@@ -195,8 +272,8 @@ impl Value {
             Self::Float(number) => (*number).into(),
             Self::String(text) => text.as_str().into(),
             Self::List(items) => items.iter().map(Self::to_json).collect(),
-            Self::Map(fields) => fields
-                .iter()
+            Self::Map(_) => self
+                .entries()
                 .map(|(k, v)| (k.clone(), v.to_json()))
                 .collect(),
         }
@@ -207,12 +284,12 @@ impl Value {
 impl Index<&str> for Value {
     type Output = Value;
 
+    #[track_caller]
     fn index(&self, name: &str) -> &Value {
-        match self {
-            Self::Map(fields) => fields.get(name).unwrap_or(&NULL),
-            Self::Unknown => self,
-            _ => &NULL,
+        if let Self::Map(fields) = self {
+            fields.expect(name);
         }
+        self.get(name)
     }
 }
 

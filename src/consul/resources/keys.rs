@@ -259,7 +259,7 @@ fn planned_blocks(config: &Value, prior: &Value) -> (Value, Value) {
     (
         wanted,
         if exposes_none {
-            Value::Map(BTreeMap::new())
+            Value::Map(Default::default())
         } else {
             Value::Unknown
         },

@@ -33,7 +33,7 @@ pub struct Outcome {
 
 impl Outcome {
     fn new(schema: &Schema, value: &Value, private: Private, diagnostics: Diagnostics) -> Self {
-        let value = schema.conform(value);
+        let value = schema.accept(value);
         Self {
             identity: schema.identity_of(&value),
             value,

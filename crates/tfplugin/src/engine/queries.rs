@@ -9,6 +9,7 @@ use crate::{Diagnostics, Private, Query, Registered, Schema, Value};
 
 /// The configuration, with what it leaves out taken from `computed`.
 fn answer(schema: &Schema, query: Query, computed: &Value) -> Outcome {
+    let computed = schema.accept(computed);
     let fields = schema
         .attributes
         .iter()

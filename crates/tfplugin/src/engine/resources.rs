@@ -45,7 +45,7 @@ impl<C: Send + Sync> Engine<C> {
         };
         let state = match fresh {
             Ok(Some(fresh)) if imported || fresh.is_null() => fresh,
-            Ok(Some(fresh)) => schema.keep_spelling(&schema.conform(&fresh), &refresh.prior),
+            Ok(Some(fresh)) => schema.keep_spelling(&schema.accept(&fresh), &refresh.prior),
             Ok(None) => Value::Null,
             Err(error) => {
                 refresh
@@ -177,7 +177,7 @@ impl<C: Send + Sync> Engine<C> {
             fill_unknowns(
                 &schema.attributes,
                 planned,
-                &schema.conform(actual),
+                &schema.accept(actual),
                 schema.legacy,
             )
         };

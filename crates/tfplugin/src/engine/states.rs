@@ -7,7 +7,7 @@ use crate::{Diagnostic, Diagnostics, Moved, Private, Registered, Schema, Value};
 
 /// The state that the read after an import starts from.
 pub(super) fn imported(schema: &Schema, state: &Value) -> Outcome {
-    let mut query = query(schema, state);
+    let mut query = query(schema, &schema.accept(state));
     query.private.set(IMPORTED, true);
     Outcome::new(schema, &query.config, query.private, query.diagnostics)
 }

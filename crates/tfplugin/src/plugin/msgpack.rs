@@ -58,9 +58,9 @@ fn pack(value: &Value) -> Packed {
         Value::Float(number) => number.to_string().into(),
         Value::String(text) => text.as_str().into(),
         Value::List(items) => Packed::Array(items.iter().map(pack).collect()),
-        Value::Map(fields) => Packed::Map(
-            fields
-                .iter()
+        Value::Map(_) => Packed::Map(
+            value
+                .entries()
                 .map(|(k, v)| (k.as_str().into(), pack(v)))
                 .collect(),
         ),
@@ -84,7 +84,7 @@ mod tests {
         leaf.prop_recursive(3, 24, 4, |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..4).prop_map(Value::List),
-                prop::collection::btree_map("[a-z]{1,4}", inner, 0..4).prop_map(Value::Map),
+                prop::collection::btree_map("[a-z]{1,4}", inner, 0..4).prop_map(Value::object),
             ]
         })
     }
