@@ -15,6 +15,7 @@ mod types;
 use tfplugin::Provider;
 
 pub use context::Proxmox;
+pub use types::objects;
 
 pub fn provider() -> Provider<Proxmox> {
     types::register(Provider {

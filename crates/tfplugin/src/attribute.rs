@@ -178,6 +178,12 @@ impl Attr {
         )
     }
 
+    /// A block that may be written once. Its value is an object, or null.
+    pub fn single_block(name: &'static str, doc: &'static str, fields: Vec<Attr>) -> Self {
+        let (nesting, min, max) = (Nesting::Single, 0, 0);
+        Self::new(name, doc, Kind::Block { nesting, min, max }, fields)
+    }
+
     pub fn nested(
         name: &'static str,
         nesting: Nesting,

@@ -6,20 +6,26 @@ use crate::{Action, Configure, DataSource, Ephemeral, List, Resource, Schema};
 
 /// A type under all its names. `moved` works between them.
 pub struct Registered<T: ?Sized> {
-    pub names: Vec<&'static str>,
+    pub names: Vec<String>,
     /// Most of the plugin's processes use few types.
     pub schema: LazyLock<Schema, Box<dyn FnOnce() -> Schema + Send>>,
     pub behaviour: Arc<T>,
 }
 
 impl<T: ?Sized + Send + Sync + 'static> Registered<T> {
-    fn new(names: &[&'static str], behaviour: Arc<T>, schema: fn(&T) -> Schema) -> Self {
+    fn new(names: &[impl AsRef<str>], behaviour: Arc<T>, schema: fn(&T) -> Schema) -> Self {
         let described = behaviour.clone();
         Self {
-            names: names.to_vec(),
+            names: names.iter().map(|name| name.as_ref().to_owned()).collect(),
             schema: LazyLock::new(Box::new(move || schema(&described))),
             behaviour,
         }
+    }
+}
+
+impl<T: ?Sized> Registered<T> {
+    pub fn is_named(&self, name: &str) -> bool {
+        self.names.iter().any(|own| own == name)
     }
 }
 
@@ -51,7 +57,7 @@ impl<C: Sync + 'static> Provider<C> {
 
     pub fn resource(
         mut self,
-        names: &[&'static str],
+        names: &[impl AsRef<str>],
         resource: impl Resource<C> + 'static,
     ) -> Self {
         self.resources.push(Registered::<dyn Resource<C>>::new(
@@ -64,7 +70,7 @@ impl<C: Sync + 'static> Provider<C> {
 
     pub fn data_source(
         mut self,
-        names: &[&'static str],
+        names: &[impl AsRef<str>],
         source: impl DataSource<C> + 'static,
     ) -> Self {
         self.data_sources.push(Registered::<dyn DataSource<C>>::new(
@@ -77,7 +83,7 @@ impl<C: Sync + 'static> Provider<C> {
 
     pub fn ephemeral(
         mut self,
-        names: &[&'static str],
+        names: &[impl AsRef<str>],
         ephemeral: impl Ephemeral<C> + 'static,
     ) -> Self {
         self.ephemerals.push(Registered::<dyn Ephemeral<C>>::new(
@@ -88,7 +94,7 @@ impl<C: Sync + 'static> Provider<C> {
         self
     }
 
-    pub fn list(mut self, names: &[&'static str], list: impl List<C> + 'static) -> Self {
+    pub fn list(mut self, names: &[impl AsRef<str>], list: impl List<C> + 'static) -> Self {
         self.lists.push(Registered::<dyn List<C>>::new(
             names,
             Arc::new(list),
@@ -97,7 +103,7 @@ impl<C: Sync + 'static> Provider<C> {
         self
     }
 
-    pub fn action(mut self, names: &[&'static str], action: impl Action<C> + 'static) -> Self {
+    pub fn action(mut self, names: &[impl AsRef<str>], action: impl Action<C> + 'static) -> Self {
         self.actions.push(Registered::<dyn Action<C>>::new(
             names,
             Arc::new(action),

@@ -34,7 +34,7 @@ use tfplugin::Value;
 pub use claim::{Claim, Marker, Remains};
 pub use destroy::Teardown;
 pub use driver::{Driver, Wait};
-pub use of_guest::OfGuest;
+pub use of_guest::{is_guest_made_anew, of_guest};
 pub use plan::names_another;
 pub use recorded::{Stored, find};
 pub use resource::GuestResource;

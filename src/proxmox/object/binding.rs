@@ -21,6 +21,10 @@ pub struct Binding {
     head: bool,
     absent: Option<Value>,
     pub explicit: bool,
+    pub(super) partial: bool,
+    pub(super) at_creation: bool,
+    pub(super) replaces_if_stored: bool,
+    has_parts: bool,
     read_as_bytes: bool,
     sent_as_bytes: bool,
     separator: Option<&'static str>,
@@ -54,6 +58,29 @@ pub trait Bind: Sized {
     /// The default is sent too, since a missing option reads the same but acts differently.
     fn explicit(self) -> Self {
         self.bind(|binding| binding.explicit = true)
+    }
+
+    /// While it is null, the server's value is left alone, and not read.
+    fn partial(self) -> Self {
+        self.bind(|binding| binding.partial = true)
+    }
+
+    /// Only a create sends it, and it is read only where the state has none.
+    fn at_creation(self) -> Self {
+        self.bind(|binding| binding.at_creation = true)
+    }
+
+    /// Proxmox takes it at creation, and never gives it back. Another value replaces the object,
+    /// unless an import has left it null.
+    fn creation_secret(self) -> Self {
+        self.at_creation()
+            .bind(|binding| binding.replaces_if_stored = true)
+    }
+
+    /// A single nested object, whose fields have bindings of their own. It is null where Proxmox
+    /// has none of their options.
+    fn in_parts(self) -> Self {
+        self.bind(|binding| binding.has_parts = true)
     }
 
     /// What joins the items of a list; a comma unless given.
@@ -103,6 +130,15 @@ impl Bind for Attr {
 pub fn read(attribute: &Attr, options: &Options, slot: &str) -> Option<Value> {
     let binding = attribute.extension::<Binding>()?;
     let key = binding.key.unwrap_or(slot);
+    if binding.has_parts {
+        let mut own = attribute
+            .fields
+            .iter()
+            .filter_map(|it| it.extension::<Binding>()?.key);
+        let is_there = options.get(key).is_some() || own.any(|key| options.get(key).is_some());
+        let parts = || Value::declared(&attribute.fields, |it| read(it, options, key).into());
+        return Some(is_there.then(parts).into());
+    }
     let text = match binding.property {
         Some(name) if binding.head => options.properties(key).head(name).map(str::to_owned),
         Some(name) => options.properties(key).get(name).map(str::to_owned),
@@ -131,13 +167,17 @@ pub fn read(attribute: &Attr, options: &Options, slot: &str) -> Option<Value> {
 
 /// Puts the value into `options`, leaving all else there alone. An unknown is not written.
 pub fn write(attribute: &Attr, options: &mut Options, slot: &str, value: &Value) -> Result<()> {
-    let Some(binding) = attribute
-        .extension::<Binding>()
-        .filter(|_| value.is_known())
-    else {
+    let Some(binding) = attribute.extension::<Binding>() else {
         return Ok(());
     };
     let key = binding.key.unwrap_or(slot);
+    if binding.has_parts {
+        return (attribute.fields.iter())
+            .try_for_each(|it| write(it, options, key, &value[it.name]));
+    }
+    if !value.is_known() {
+        return Ok(());
+    }
     let value = value.or(&attribute.default);
     if let Some((_, write)) = binding.custom {
         return write(options, key, value);

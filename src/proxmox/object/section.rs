@@ -6,7 +6,6 @@ use super::binding::{Bind, trimmed_text};
 
 const MAX_COMMENT_CHARS: usize = 4096;
 
-/// The name of a section in one of Proxmox's configuration files.
 pub fn section_name(name: &'static str, doc: &'static str) -> Attr {
     Attr::string(name, doc).matching(
         r"[A-Za-z][A-Za-z0-9_-]+",

@@ -1,4 +1,4 @@
-//! Paths and ids as text with `{attribute}` in it.
+//! Paths and ids as text with `{attribute}` or `{attribute=parameter}` in it.
 
 use anyhow::{Context, Result};
 use tfplugin::Value;
@@ -7,7 +7,20 @@ use tfplugin::Value;
 fn placeholders(template: &str) -> (&str, impl Iterator<Item = (&str, &str)>) {
     let mut parts = template.split('{');
     let prefix = parts.next().unwrap_or_default();
-    (prefix, parts.filter_map(|part| part.split_once('}')))
+    let parts = parts.filter_map(|part| part.split_once('}'));
+    (
+        prefix,
+        parts.map(|(name, literal)| (name.split('=').next().unwrap_or(name), literal)),
+    )
+}
+
+/// Each attribute, with Proxmox's name for it.
+pub fn names(template: &str) -> impl Iterator<Item = (&str, &str)> {
+    let inside = template
+        .split('{')
+        .skip(1)
+        .filter_map(|part| part.split('}').next());
+    inside.map(|name| name.split_once('=').unwrap_or((name, name)))
 }
 
 pub fn fill(template: &str, object: &Value) -> String {
@@ -61,7 +74,7 @@ mod tests {
             let object = Value::object([("user", (&user).into()), ("token", (&token).into())]);
             let id = fill("x/{user}!{token}", &object);
             prop_assert_eq!(&parse("x/{user}!{token}", &id).unwrap(), &object);
-            prop_assert_eq!(segments("x/{user}/{token}", &object), ["x", &user, &token]);
+            prop_assert_eq!(segments("x/{user=userid}/{token}", &object), ["x", &user, &token]);
         }
     }
 }

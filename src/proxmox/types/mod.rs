@@ -18,9 +18,25 @@ mod vm;
 use tfplugin::Provider;
 
 use super::Proxmox;
+use super::object::{self, Object};
+
+/// The types that follow from a declaration.
+pub fn objects() -> Vec<Object> {
+    [
+        access::objects(),
+        cluster::objects(),
+        firewall::objects(),
+        ha::objects(),
+        mapping::objects(),
+        node::objects(),
+        pool::objects(),
+    ]
+    .concat()
+}
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    let subjects = [
+    let provider = objects().into_iter().fold(provider, object::register);
+    let by_hand = [
         access::register,
         cluster::register,
         container::register,
@@ -28,15 +44,12 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         firewall::register,
         guest_file::register,
         guests::register,
-        ha::register,
-        mapping::register,
         network::register,
-        node::register,
         pool::register,
         storage::register,
         vm::register,
     ];
-    subjects
+    by_hand
         .into_iter()
         .fold(provider, |provider, register| register(provider))
 }

@@ -54,9 +54,7 @@ pub struct Engine<C> {
 }
 
 fn find<'a, T: ?Sized>(types: &'a [Registered<T>], name: &str) -> Result<&'a Registered<T>> {
-    let found = types
-        .iter()
-        .find(|registered| registered.names.contains(&name));
+    let found = types.iter().find(|registered| registered.is_named(name));
     found.with_context(|| format!("this provider has no type {name}"))
 }
 

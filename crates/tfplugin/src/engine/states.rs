@@ -38,7 +38,7 @@ impl<C: Send + Sync> Engine<C> {
             names,
             behaviour,
         } = find(&self.provider.resources, to)?;
-        let state = match names.contains(&source.type_name.as_str()) {
+        let state = match names.contains(&source.type_name) {
             true => behaviour.upgrade(source.version, source.state)?,
             false => behaviour.take_over(&mut source)?.with_context(|| {
                 format!(

@@ -31,6 +31,11 @@ const EPHEMERALS: Section = Section {
     folder: "ephemeral-resources",
     example: "ephemeral-resource.tf",
 };
+const ACTIONS: Section = Section {
+    title: "Action",
+    folder: "actions",
+    example: "action.tf",
+};
 
 #[derive(Default)]
 pub struct Manual {
@@ -50,20 +55,30 @@ impl Manual {
             kind: "Provider",
             names: &provider.block.names,
             schema: &provider.block.schema,
+            is_listed: false,
             example,
         };
         self.pages.insert(root.join("index.md"), index.to_string());
-        self.add_section(&name, root, &RESOURCES, &provider.resources);
-        self.add_section(&name, root, &DATA_SOURCES, &provider.data_sources);
-        self.add_section(&name, root, &EPHEMERALS, &provider.ephemerals);
+        let no_lists = &provider.lists[..0];
+        self.add_section(
+            &name,
+            root,
+            &RESOURCES,
+            &provider.resources,
+            &provider.lists,
+        );
+        self.add_section(&name, root, &DATA_SOURCES, &provider.data_sources, no_lists);
+        self.add_section(&name, root, &EPHEMERALS, &provider.ephemerals, no_lists);
+        self.add_section(&name, root, &ACTIONS, &provider.actions, no_lists);
     }
 
-    fn add_section<T: ?Sized>(
+    fn add_section<T: ?Sized, L: ?Sized>(
         &mut self,
         provider: &str,
         root: &Path,
         section: &Section,
         types: &[Registered<T>],
+        lists: &[Registered<L>],
     ) {
         let folder = root.join(section.folder);
         for Registered { names, schema, .. } in types {
@@ -75,6 +90,7 @@ impl Manual {
             );
             let page = Page {
                 kind: section.title,
+                is_listed: lists.iter().any(|list| list.names == *names),
                 names,
                 schema,
                 example,

@@ -2,18 +2,20 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::{Attr, Kind, Schema, Type, Variables};
+use crate::{Attr, Kind, Nesting, Schema, Type, Variables};
 
 pub struct Page<'a> {
     pub kind: &'static str,
-    pub names: &'a [&'static str],
+    pub names: &'a [String],
+    /// Whether the type is also a list resource.
+    pub is_listed: bool,
     pub schema: &'a Schema,
     pub example: String,
 }
 
 impl Page<'_> {
-    pub fn name(&self) -> &'static str {
-        self.names.first().copied().unwrap_or_default()
+    pub fn name(&self) -> &str {
+        self.names.first().map_or("", String::as_str)
     }
 }
 
@@ -41,6 +43,19 @@ impl Display for Page<'_> {
         if let Some(form) = &self.schema.import_id {
             writeln!(f, "## Import\n\nThe id is {}.\n", prose(form))?;
             writeln!(f, "```shell\nterraform import {name}.example ID\n```\n")?;
+        }
+        if !self.schema.identity.is_empty() {
+            let parts = self.schema.identity.join("`, `");
+            writeln!(
+                f,
+                "An `import` block may give the `identity` instead: `{parts}`.\n"
+            )?;
+        }
+        if self.is_listed {
+            writeln!(
+                f,
+                "`terraform query` lists these objects, given a `list \"{name}\"` block.\n"
+            )?;
         }
         writeln!(f, "## Schema")?;
         write_attributes(f, "", &self.schema.attributes)
@@ -97,7 +112,11 @@ impl Presence {
 fn traits(attribute: &Attr) -> Vec<String> {
     let shape = match &attribute.kind {
         Kind::Plain(plain) => type_name(plain),
-        Kind::Block { max: 1, .. } => "block".into(),
+        Kind::Block { max: 1, .. }
+        | Kind::Block {
+            nesting: Nesting::Single,
+            ..
+        } => "block".into(),
         Kind::Block { max: 0, .. } => "blocks".into(),
         Kind::Block { max, .. } => format!("up to {max} blocks"),
         Kind::Records(_) if attribute.optional => "blocks, or a list of objects".into(),
@@ -197,10 +216,12 @@ mod tests {
                     .deprecated("use `cpu`."),
             ],
         )
-        .import_id("`<node>/<name>`");
+        .import_id("`<node>/<name>`")
+        .identified_by(["id"]);
         let page = Page {
             kind: "Resource",
-            names: &["p_long", "p_short"],
+            names: &["p_long".into(), "p_short".into()],
+            is_listed: true,
             schema: &schema,
             example: "hcl\n".into(),
         };
@@ -208,6 +229,7 @@ mod tests {
         for expected in [
             "description: \"A \\\"thing\\\".\"\n",
             "Also named `p_short`.",
+            "give the `identity` instead: `id`.\n\n`terraform query` lists",
             "```terraform\nhcl\n```",
             "The id is `<node>/<name>`.\n\n```shell\nterraform import p_long.example ID",
             "- `names` (list of string, required, a change replaces the resource) Its names. **Deprecated:** use `cpu`.\n\

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use pve::api::{Options, Phrase};
-use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
+use serde_json::Value as Json;
+use tfplugin::{Apply, Attr, Plan, Refresh, Value};
 
 use super::fields::{NEVER, date, expiration_date, note, plain_name, seconds, user_id};
 use super::grant::{Grant, Subject, path_attribute, role_attribute};
@@ -12,10 +13,9 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::text::email_address;
-use crate::proxmox::object::{Create, Crud, Update, fill, parse, segments};
+use crate::proxmox::object::{Hooks, Managed, Names, Object, Outdates, Update};
 
-pub struct Account {
-    pub crud: Crud,
+struct Account {
     /// `user` or `group`.
     kind: &'static str,
 }
@@ -35,7 +35,7 @@ fn marks_second_factor(keys: &str) -> bool {
     keys == "x" || keys.starts_with("x!")
 }
 
-fn user_schema() -> Schema {
+fn user_attributes() -> Vec<Attr> {
     let text = |name, key, doc| note(name, doc).default("").key(key);
     let mut attributes = vec![
         Attr::legacy_id("The user's id."),
@@ -76,9 +76,7 @@ fn user_schema() -> Schema {
         acl_blocks(),
     ];
     attributes.extend(password::attributes());
-    Schema::new("A user of Proxmox VE.", attributes)
-        .legacy()
-        .import_id("`<name>@<realm>`")
+    attributes
 }
 
 fn user_needs(user: &Value, needs: &mut Needs) {
@@ -101,16 +99,16 @@ fn user_needs(user: &Value, needs: &mut Needs) {
     }
 }
 
-pub fn user() -> Account {
-    let crud = Crud {
-        path: |user| segments("access/users/{user_id}", user),
-        id: |user| fill("{user_id}", user),
-        import: |id| parse("{user_id}", id),
-        create: Create::InParent("userid"),
+pub fn user() -> Object {
+    let doc = "A user of Proxmox VE.";
+    Object {
+        legacy: true,
+        import_id: Some("`<name>@<realm>`"),
         update: Update::Blanks,
         // Whoever administers only some groups is judged by this parameter.
         always: &["groups"],
         gone: Some(Phrase::NoSuchUser),
+        outdates: Outdates::Lists,
         needs: user_needs,
         options: |reply| {
             let mut options = Options::from_reply(reply);
@@ -119,13 +117,18 @@ pub fn user() -> Account {
             }
             options
         },
-        ..Crud::new(user_schema())
-    };
-    Account { crud, kind: "user" }
+        hooks: &Account { kind: "user" },
+        ..Object::new(
+            Names::Long("user"),
+            "access/users/{user_id=userid}",
+            doc,
+            user_attributes,
+        )
+    }
 }
 
-pub fn group() -> Account {
-    let attributes = vec![
+fn group_attributes() -> Vec<Attr> {
+    vec![
         Attr::legacy_id("The group's name."),
         plain_name(Attr::string("group_id", "The group's name."))
             .required()
@@ -138,26 +141,29 @@ pub fn group() -> Account {
             .key("members")
             .absent(Value::List(Vec::new())),
         acl_blocks(),
-    ];
-    let schema = Schema::new("A group of users.", attributes);
-    let crud = Crud {
-        path: |group| segments("access/groups/{group_id}", group),
-        id: |group| fill("{group_id}", group),
-        import: |id| parse("{group_id}", id),
-        create: Create::InParent("groupid"),
+    ]
+}
+
+pub fn group() -> Object {
+    let doc = "A group of users.";
+    Object {
+        legacy: true,
         update: Update::Blanks,
         gone: Some(Phrase::NoSuchGroupOrRole),
-        needs: |_, needs| needs.privilege("group_id", "/access/groups", "Group.Allocate"),
-        ..Crud::new(schema.legacy().import_id("`<group_id>`"))
-    };
-    Account {
-        crud,
-        kind: "group",
+        outdates: Outdates::Lists,
+        write_with: Some(("/access/groups", "Group.Allocate")),
+        hooks: &Account { kind: "group" },
+        ..Object::new(
+            Names::Long("group"),
+            "access/groups/{group_id=groupid}",
+            doc,
+            group_attributes,
+        )
     }
 }
 
 impl Account {
-    pub fn subject<'a>(&self, account: &'a Value) -> Subject<'a> {
+    fn subject<'a>(&self, account: &'a Value) -> Subject<'a> {
         Subject {
             kind: self.kind,
             id: account[format!("{}_id", self.kind).as_str()].text(),
@@ -189,22 +195,16 @@ impl Account {
 }
 
 #[async_trait]
-impl Resource<Proxmox> for Account {
-    fn schema(&self) -> Schema {
-        self.crud.schema()
-    }
-
-    async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+impl Hooks for Account {
+    async fn plan(&self, pve: &Proxmox, plan: &mut Plan) -> Result<()> {
         if plan.creates() && !self.subject(&plan.planned).id.is_ascii() {
             let detail = "Proxmox keeps its users in a file without an encoding, and cannot be \
                 relied on to find a name again that is not ASCII. Put that in `first_name` and `last_name`.";
             plan.diagnostics.error("user_id", "Invalid user_id", detail);
         }
-        self.crud.plan(pve, plan).await?;
-        let Some(pve) = pve.filter(|_| plan.writes()) else {
-            return Ok(());
-        };
-        password::check(pve, plan).await?;
+        if self.kind == "user" {
+            password::check(pve, plan).await?;
+        }
         let planned = plan.planned.clone();
         for block in planned["acl"].items() {
             if block["path"].is_known() && !plan.prior["acl"].items().contains(block) {
@@ -217,16 +217,24 @@ impl Resource<Proxmox> for Account {
         Ok(())
     }
 
-    async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        let secrets = password::given(&apply.config).map(|password| ("password", password));
-        let secrets = secrets.into_iter().collect();
-        self.crud.post(pve, apply, secrets).await?;
-        pve.cluster.forget_lists();
+    fn secrets(&self, config: &Value) -> Options {
+        let password = (self.kind == "user")
+            .then(|| password::given(config))
+            .flatten();
+        Options::from_iter(password.map(|password| ("password", password)))
+    }
+
+    async fn created(&self, pve: &Proxmox, apply: &mut Apply, _: &Json) -> Result<()> {
         self.write_grants(pve, apply).await
     }
 
-    async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-        let Some(account) = self.crud.read(pve, refresh).await? else {
+    async fn read(
+        &self,
+        object: &Managed,
+        pve: &Proxmox,
+        refresh: &mut Refresh,
+    ) -> Result<Option<Value>> {
+        let Some(account) = object.read(pve, &refresh.prior, refresh.imported).await? else {
             return Ok(None);
         };
         let mut blocks = Vec::new();
@@ -239,20 +247,11 @@ impl Resource<Proxmox> for Account {
         Ok(Some(account.with("acl", blocks)))
     }
 
-    async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        self.crud.update(pve, apply).await?;
-        pve.cluster.forget_lists();
+    async fn updated(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         self.write_grants(pve, apply).await?;
-        password::change(pve, apply).await
-    }
-
-    async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        self.crud.delete(pve, apply).await?;
-        pve.cluster.forget_lists();
-        Ok(())
-    }
-
-    async fn import(&self, pve: &Proxmox, id: &str) -> Result<Value> {
-        self.crud.import(pve, id).await
+        match self.kind {
+            "user" => password::change(pve, apply).await,
+            _ => Ok(()),
+        }
     }
 }

@@ -14,21 +14,20 @@ mod token;
 use tfplugin::Provider;
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::object::{Names, Object};
+
+pub fn objects() -> Vec<Object> {
+    vec![
+        account::user(),
+        account::group(),
+        role::role(),
+        token::token(),
+    ]
+}
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    let tokens = &[
-        "proxmox_user_token",
-        "proxmox_virtual_environment_user_token",
-    ];
     let provider = provider
-        .resource(&["proxmox_virtual_environment_user"], account::user())
-        .resource(&["proxmox_virtual_environment_group"], account::group())
-        .resource(&["proxmox_virtual_environment_role"], role::role())
-        .resource(
-            &["proxmox_acl", "proxmox_virtual_environment_acl"],
-            acl::Acl,
-        )
-        .resource(tokens, token::token())
-        .ephemeral(tokens, ephemeral_token::EphemeralToken);
+        .resource(&Names::Both("acl").all(), acl::Acl)
+        .ephemeral(&token::token().names.all(), ephemeral_token::EphemeralToken);
     sources::register(provider)
 }

@@ -5,19 +5,17 @@ use async_trait::async_trait;
 use pve::api::{Fields, Options, Phrase};
 use pve::ids::split_list;
 use serde_json::Value as Json;
-use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
+use tfplugin::{Attr, Plan, Value};
 
 use super::fields::plain_name;
 use super::supply;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Finding;
 use crate::proxmox::object::binding::Bind;
-use crate::proxmox::object::{Create, Crud, Update, fill, parse, segments};
+use crate::proxmox::object::{Hooks, Names, Object, Outdates, Update};
 
-pub struct Role(pub Crud);
-
-pub fn role() -> Role {
-    let attributes = vec![
+fn attributes() -> Vec<Attr> {
+    vec![
         Attr::legacy_id("The role's name."),
         plain_name(Attr::string(
             "role_id",
@@ -33,23 +31,31 @@ pub fn role() -> Role {
             )
             .key("privs")
             .absent(Value::List(Vec::new())),
-    ];
-    let schema = Schema::new("A named set of privileges.", attributes);
-    Role(Crud {
-        path: |role| segments("access/roles/{role_id}", role),
-        id: |role| fill("{role_id}", role),
-        import: |id| parse("{role_id}", id),
-        create: Create::InParent("roleid"),
+    ]
+}
+
+pub fn role() -> Object {
+    let doc = "A named set of privileges.";
+    Object {
+        legacy: true,
         update: Update::Whole,
         gone: Some(Phrase::NoSuchGroupOrRole),
-        needs: |_, needs| needs.privilege("role_id", "/access", "Sys.Modify"),
+        outdates: Outdates::Lists,
+        write_with: Some(("/access", "Sys.Modify")),
         options: |reply| {
             let granted = Options::from_reply(reply);
             let names: Vec<_> = granted.iter().map(|(name, _)| name).collect();
             Options::from_iter([("privs", names.join(","))])
         },
-        ..Crud::new(schema.legacy().import_id("`<role_id>`"))
-    })
+        is_listed: |row| !row.flag("special"),
+        hooks: &Role,
+        ..Object::new(
+            Names::Long("role"),
+            "access/roles/{role_id=roleid}",
+            doc,
+            attributes,
+        )
+    }
 }
 
 /// Why the cluster whose roles are `roles` would refuse this one: the attribute and the cause.
@@ -75,17 +81,11 @@ fn refusal(role: &Value, roles: &Json) -> Option<(&'static str, String)> {
     (!causes.is_empty()).then(|| ("privileges", causes.join("\n")))
 }
 
-#[async_trait]
-impl Resource<Proxmox> for Role {
-    fn schema(&self) -> Schema {
-        self.0.schema()
-    }
+struct Role;
 
-    async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
-        self.0.plan(pve, plan).await?;
-        let Some(pve) = pve.filter(|_| plan.writes()) else {
-            return Ok(());
-        };
+#[async_trait]
+impl Hooks for Role {
+    async fn plan(&self, pve: &Proxmox, plan: &mut Plan) -> Result<()> {
         if pve.checks_enabled()
             && let Some((at, detail)) =
                 refusal(&plan.planned, &*pve.cluster.access_list("roles").await?)
@@ -100,32 +100,6 @@ impl Resource<Proxmox> for Role {
         }
         supply::of_role(pve, plan).await;
         Ok(())
-    }
-
-    async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        self.0.create(pve, apply).await?;
-        pve.cluster.forget_lists();
-        Ok(())
-    }
-
-    async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-        self.0.read(pve, refresh).await
-    }
-
-    async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        self.0.update(pve, apply).await?;
-        pve.cluster.forget_lists();
-        Ok(())
-    }
-
-    async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        self.0.delete(pve, apply).await?;
-        pve.cluster.forget_lists();
-        Ok(())
-    }
-
-    async fn import(&self, pve: &Proxmox, id: &str) -> Result<Value> {
-        self.0.import(pve, id).await
     }
 }
 

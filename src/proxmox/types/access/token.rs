@@ -2,24 +2,22 @@
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use pve::api::{Error, Fields, Options, Phrase, Request};
+use pve::api::{Error, Fields, Phrase, Request};
 use serde_json::Value as Json;
-use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Attr, Plan, Value};
 
 use super::fields::{date, expiration_date, note, seconds, token_name, user_id};
 use super::supply;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
 use crate::proxmox::object::binding::Bind;
-use crate::proxmox::object::{Create, Crud, Update, fill, parse, segments};
+use crate::proxmox::object::{Create, Hooks, Names, Object, Outdates, Update, fill};
 
-pub const PATH: &str = "access/users/{user_id}/token/{token_name}";
+pub const PATH: &str = "access/users/{user_id=userid}/token/{token_name=tokenid}";
 pub const ID: &str = "{user_id}!{token_name}";
 
-pub struct Token(Crud);
-
-pub fn token() -> Token {
-    let attributes = vec![
+fn attributes() -> Vec<Attr> {
+    vec![
         Attr::string("id", "`<user_id>!<token_name>`").read_only(),
         user_id("The user whom the token acts for.").required().replaces(),
         token_name(Attr::string("token_name", "The token's name.")).required().replaces(),
@@ -46,23 +44,24 @@ pub fn token() -> Token {
         Attr::string("value", "`<id>=<secret>`, as `api_token` takes it. Null after an import.")
             .read_only()
             .sensitive(),
-    ];
-    let schema = Schema::new(
-        "An API token. Its secret is stored in the state.",
-        attributes,
-    );
-    Token(Crud {
-        path: |token| segments(PATH, token),
-        id: |token| fill(ID, token),
-        import: |id| {
+    ]
+}
+
+pub fn token() -> Object {
+    let doc = "An API token. Its secret is stored in the state.";
+    Object {
+        id: Some(ID),
+        check_import_id: |id| {
             ensure!(!id.contains('='), "leave the secret out of the id");
-            parse(ID, id)
+            Ok(())
         },
         create: Create::InPlace,
         update: Update::Blanks,
         gone: Some(Phrase::NoSuchToken),
-        ..Crud::new(schema.import_id("`<user_id>!<token_name>`"))
-    })
+        outdates: Outdates::Lists,
+        hooks: &Token,
+        ..Object::new(Names::Both("user_token"), PATH, doc, attributes)
+    }
 }
 
 /// The whole credential, from the reply to the token's creation.
@@ -77,22 +76,6 @@ pub async fn lost_its_user(pve: &Proxmox, user: &str, error: &Error) -> bool {
     error.is_forbidden() && {
         let reply = pve.api.send(Request::get(["access", "users", user])).await;
         reply.is_err_and(|error| error.is(Phrase::NoSuchUser))
-    }
-}
-
-/// `outcome`, or the default if it failed only because the token went with its user.
-async fn unless_orphaned<T: Default>(
-    pve: &Proxmox,
-    token: &Value,
-    outcome: Result<T>,
-) -> Result<T> {
-    match outcome
-        .as_ref()
-        .err()
-        .and_then(|error| error.downcast_ref())
-    {
-        Some(error) if lost_its_user(pve, token["user_id"].text(), error).await => Ok(T::default()),
-        _ => outcome,
     }
 }
 
@@ -114,16 +97,11 @@ async fn needs(pve: &Proxmox, user: &str) -> Needs {
     needs
 }
 
-#[async_trait]
-impl Resource<Proxmox> for Token {
-    fn schema(&self) -> Schema {
-        self.0.schema()
-    }
+struct Token;
 
-    async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
-        let Some(pve) = pve.filter(|_| plan.writes()) else {
-            return Ok(());
-        };
+#[async_trait]
+impl Hooks for Token {
+    async fn plan(&self, pve: &Proxmox, plan: &mut Plan) -> Result<()> {
         if let Some(user) = plan.planned["user_id"]
             .filled()
             .filter(|_| pve.checks_enabled())
@@ -135,31 +113,12 @@ impl Resource<Proxmox> for Token {
         Ok(())
     }
 
-    async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        let reply = self.0.post(pve, apply, Options::default()).await?;
-        apply
-            .state
-            .set("value", credential(&apply.planned, &reply)?);
+    async fn created(&self, _: &Proxmox, apply: &mut Apply, reply: &Json) -> Result<()> {
+        apply.state.set("value", credential(&apply.planned, reply)?);
         Ok(())
     }
 
-    async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-        let read = self.0.read(pve, refresh).await;
-        unless_orphaned(pve, &refresh.prior, read).await
-    }
-
-    async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        self.0.update(pve, apply).await?;
-        pve.cluster.forget_lists();
-        Ok(())
-    }
-
-    async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        let deleted = self.0.delete(pve, apply).await;
-        unless_orphaned(pve, &apply.prior, deleted).await
-    }
-
-    async fn import(&self, pve: &Proxmox, id: &str) -> Result<Value> {
-        self.0.import(pve, id).await
+    async fn proves_absence(&self, pve: &Proxmox, token: &Value, error: &Error) -> bool {
+        lost_its_user(pve, token["user_id"].text(), error).await
     }
 }

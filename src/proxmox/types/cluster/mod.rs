@@ -6,16 +6,14 @@ mod sources;
 use tfplugin::Provider;
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::object::Object;
+
+pub fn objects() -> Vec<Object> {
+    vec![options::cluster_options()]
+}
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     provider
-        .resource(
-            &[
-                "proxmox_cluster_options",
-                "proxmox_virtual_environment_cluster_options",
-            ],
-            options::cluster_options(),
-        )
         .data_source(
             &["proxmox_virtual_environment_version", "proxmox_version"],
             sources::Version,

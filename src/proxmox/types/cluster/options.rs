@@ -1,30 +1,16 @@
 //! `proxmox_cluster_options`: the settings in datacenter.cfg.
 
-use pve::api::{Options, Result};
 use pve::ids::KEYBOARDS;
-use tfplugin::{Attr, Diagnostic, Diagnostics, Nesting, Schema, Value};
+use tfplugin::{Attr, Diagnostic, Diagnostics, Nesting, Value};
 
-use crate::proxmox::object::binding::{self, Bind, trimmed_text};
+use crate::proxmox::object::binding::{Bind, trimmed_text};
 use crate::proxmox::object::text::{email_address, not_zero};
-use crate::proxmox::object::{Crud, Destroy, Release, segments};
+use crate::proxmox::object::{Destroy, Names, Object, Release};
 
 const LANGUAGES: &[&str] = &[
     "ar", "ca", "da", "de", "en", "es", "eu", "fa", "fr", "he", "hr", "it", "ja", "ka", "kr", "nb",
     "nl", "nn", "pl", "pt_BR", "ru", "sl", "sv", "tr", "ukr", "zh_CN", "zh_TW",
 ];
-
-fn read_parts(fields: &[Attr], options: &Options, key: &str) -> Value {
-    let parts = fields
-        .iter()
-        .map(|field| (field.name, binding::read(field, options, key).into()));
-    options.get(key).map(|_| Value::object(parts)).into()
-}
-
-fn write_parts(fields: &[Attr], options: &mut Options, key: &str, object: &Value) -> Result<()> {
-    fields
-        .iter()
-        .try_for_each(|field| binding::write(field, options, key, &object[field.name]))
-}
 
 fn next_id_fields() -> Vec<Attr> {
     vec![
@@ -125,10 +111,7 @@ fn general() -> Vec<Attr> {
             next_id_fields(),
         )
         .key("next-id")
-        .custom(
-            |options, key| read_parts(&next_id_fields(), options, key),
-            |options, key, range| write_parts(&next_id_fields(), options, key, range),
-        ),
+        .in_parts(),
         Attr::nested(
             "notify",
             Nesting::Single,
@@ -136,10 +119,7 @@ fn general() -> Vec<Attr> {
             notify_fields(),
         )
         .key("notify")
-        .custom(
-            |options, key| read_parts(&notify_fields(), options, key),
-            |options, key, notify| write_parts(&notify_fields(), options, key, notify),
-        ),
+        .in_parts(),
     ]
 }
 
@@ -291,24 +271,23 @@ fn unavailable(options: &Value, (major, _): Release) -> Option<Diagnostic> {
     )
 }
 
-pub fn cluster_options() -> Crud {
-    let schema = Schema::new(
-        "The datacenter's options. Those that it does not set are left alone; destroying it resets the others.",
-        [general(), migration(), bandwidth(), scheduling()].concat(),
-    );
-    Crud {
-        path: |options| segments("cluster/options", options),
-        id: |_| "cluster".into(),
-        import: |_| Ok(Value::object([("id", "cluster".into())])),
+pub fn cluster_options() -> Object {
+    let doc = "The datacenter's options. Those that it does not set are left alone; destroying it resets the others.";
+    let attributes = || [general(), migration(), bandwidth(), scheduling()].concat();
+    Object {
+        id: Some("cluster"),
         destroy: Destroy::Reset,
         partial: true,
-        visible_with: Some(("/", "Sys.Audit")),
-        needs: |_, needs| {
-            needs.privilege("", "/", "Sys.Modify");
-            needs.privilege("", "/", "Sys.Audit");
-        },
+        read_with: Some(("/", "Sys.Audit")),
+        is_silently_cut: true,
+        write_with: Some(("/", "Sys.Modify")),
         validate,
         unavailable: Some(unavailable),
-        ..Crud::new(schema.import_id("`cluster`"))
+        ..Object::new(
+            Names::Both("cluster_options"),
+            "cluster/options",
+            doc,
+            attributes,
+        )
     }
 }

@@ -18,7 +18,8 @@ use pve::api;
 use tfplugin::{Apply, Attr, Diagnostic, Plan, Provider, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::OfGuest;
+use crate::proxmox::guest::of_guest;
+use crate::proxmox::object::Object;
 use crate::proxmox::object::binding::trimmed_text;
 use crate::proxmox::object::text::{not_ending_in, not_zero, one_line};
 
@@ -29,38 +30,31 @@ const LOG_LEVELS: &[&str] = &[
 ];
 const POLICIES: &[&str] = &["ACCEPT", "REJECT", "DROP"];
 
+pub fn objects() -> Vec<Object> {
+    vec![options::cluster(), options::node()]
+}
+
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     provider
-        .resource(
-            &["proxmox_virtual_environment_cluster_firewall"],
-            options::cluster(),
-        )
         .resource(
             &["proxmox_virtual_environment_cluster_firewall_security_group"],
             group::SecurityGroup,
         )
         .resource(
             &["proxmox_virtual_environment_firewall_alias"],
-            OfGuest(alias::Alias),
+            of_guest(alias::Alias),
         )
         .resource(
             &["proxmox_virtual_environment_firewall_ipset"],
-            OfGuest(ipset::IpSet),
+            of_guest(ipset::IpSet),
         )
         .resource(
             &["proxmox_virtual_environment_firewall_options"],
-            OfGuest(options::GuestOptions),
+            of_guest(options::GuestOptions),
         )
         .resource(
             &["proxmox_virtual_environment_firewall_rules"],
-            OfGuest(rules::Rules),
-        )
-        .resource(
-            &[
-                "proxmox_virtual_environment_node_firewall",
-                "proxmox_node_firewall",
-            ],
-            options::node(),
+            of_guest(rules::Rules),
         )
 }
 

@@ -12,7 +12,7 @@ use super::scope::{self, Scope};
 use super::{LOG_LEVELS, POLICIES};
 use crate::proxmox::Proxmox;
 use crate::proxmox::object::binding::{self, Bind};
-use crate::proxmox::object::{Crud, Destroy, fill, parse, segments};
+use crate::proxmox::object::{Destroy, Names, Object};
 
 fn switch(name: &'static str, default: bool, doc: &'static str) -> Attr {
     Attr::bool(name, doc).default(default).key(name).explicit()
@@ -93,7 +93,7 @@ fn write_rate_limit(options: &mut Options, key: &str, blocks: &Value) -> api::Re
     Ok(())
 }
 
-pub fn cluster() -> Crud {
+fn cluster_attributes() -> Vec<Attr> {
     let mut attributes = vec![
         Attr::legacy_id("Always `cluster-firewall`."),
         // Proxmox may store the time of enabling here.
@@ -129,21 +129,28 @@ pub fn cluster() -> Crud {
         .custom(read_rate_limit, write_rate_limit),
     ];
     attributes.extend(policies());
-    let schema = Schema::new(
-        "The cluster's firewall options. Destroying this leaves them as they are.",
-        attributes,
-    );
-    Crud {
-        path: |_| Scope::Cluster.path(&["options"]),
-        id: |_| "cluster-firewall".into(),
-        import: |id| Ok(Value::object([("id", id.into())])),
+    attributes
+}
+
+pub fn cluster() -> Object {
+    let doc = "The cluster's firewall options. Destroying this leaves them as they are.";
+    Object {
+        legacy: true,
+        id: Some("cluster-firewall"),
         destroy: Destroy::Keep,
-        needs: |_, needs| Scope::Cluster.needs(needs),
-        ..Crud::new(schema.legacy().import_id("`cluster-firewall`"))
+        takes_digest: true,
+        read_with: Some(("/", "Sys.Audit")),
+        write_with: Some(("/", "Sys.Modify")),
+        ..Object::new(
+            Names::Long("cluster_firewall"),
+            "cluster/firewall/options",
+            doc,
+            cluster_attributes,
+        )
     }
 }
 
-pub fn node() -> Crud {
+fn node_attributes() -> Vec<Attr> {
     let options = [
         switch("enabled", true, "Whether the node's firewall is on.").key("enable"),
         switch("ndp", true, "Whether IPv6 neighbour discovery is allowed."),
@@ -185,17 +192,22 @@ pub fn node() -> Crud {
         Attr::string("node_name", "The node.").required().replaces(),
     ];
     attributes.extend(options.map(Attr::computed));
-    let schema = Schema::new(
-        "A node's firewall options. Destroying this returns them to Proxmox's defaults.",
-        attributes,
-    );
-    Crud {
-        path: |node| segments("nodes/{node_name}/firewall/options", node),
-        id: |node| fill("{node_name}", node),
-        import: |id| parse("{node_name}", id),
+    attributes
+}
+
+pub fn node() -> Object {
+    let doc = "A node's firewall options. Destroying this returns them to Proxmox's defaults.";
+    Object {
         destroy: Destroy::Reset,
-        needs: |node, needs| Scope::of(node).needs(needs),
-        ..Crud::new(schema.import_id("`<node_name>`"))
+        takes_digest: true,
+        read_with: Some(("/nodes/{node_name}", "Sys.Audit")),
+        write_with: Some(("/nodes/{node_name}", "Sys.Modify")),
+        ..Object::new(
+            Names::Both("node_firewall"),
+            "nodes/{node_name=node}/firewall/options",
+            doc,
+            node_attributes,
+        )
     }
 }
 

@@ -3,32 +3,24 @@
 use pve::api::{Fields, Options, Phrase};
 use pve::ids::split_list;
 use serde_json::Value as Json;
-use tfplugin::{Attr, Diagnostic, Diagnostics, Provider, Schema, Type, Value};
+use tfplugin::{Attr, Diagnostic, Diagnostics, Type, Value};
 
-use crate::proxmox::Proxmox;
-use crate::proxmox::checks::Needs;
-use crate::proxmox::guest::OfGuest;
+use crate::proxmox::guest::is_guest_made_anew;
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::section::{keep_bare_comment, section_comment, section_name};
-use crate::proxmox::object::{Create, Crud, fill, parse, segments, text};
+use crate::proxmox::object::{Names, Object, Plural, text};
 
-pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    provider
-        .resource(
-            &[
-                "proxmox_haresource",
-                "proxmox_virtual_environment_haresource",
-            ],
-            OfGuest(resource()),
-        )
-        .resource(
-            &["proxmox_hagroup", "proxmox_virtual_environment_hagroup"],
-            group(),
-        )
-        .resource(
-            &["proxmox_harule", "proxmox_virtual_environment_harule"],
-            rule(),
-        )
+pub fn objects() -> Vec<Object> {
+    vec![resource(), group(), rule()]
+}
+
+fn section(object: Object) -> Object {
+    Object {
+        takes_digest: true,
+        read_with: Some(("/", "Sys.Audit")),
+        write_with: Some(("/", "Sys.Console")),
+        ..object
+    }
 }
 
 fn read_bare(comment: &str) -> Value {
@@ -109,23 +101,15 @@ fn nodes() -> Attr {
         .codec(decode_nodes, encode_nodes)
 }
 
-fn needs(object: &Value, needs: &mut Needs) {
-    needs.privilege("", "/", "Sys.Console");
-    needs.privilege("", "/", "Sys.Audit");
-    for (node, _) in object["nodes"].entries() {
-        needs.node("nodes", node);
-    }
-}
-
 fn groups_are_gone() -> Diagnostic {
     let detail = "Proxmox VE 9 turns HA groups into rules. Use a `proxmox_harule` of type `node-affinity`; \
                   `ha-manager rules config` lists those that the upgrade made, to import.";
     Diagnostic::error("Proxmox VE 9 has no HA groups", detail).at("group")
 }
 
-fn resource() -> Crud {
+fn resource_attributes() -> Vec<Attr> {
     let tries = |name, doc| Attr::int(name, doc).between(0, 10).key(name);
-    let attributes = vec![
+    vec![
         Attr::string("id", "The same as `resource_id`.").read_only(),
         guest(Attr::string(
             "resource_id",
@@ -161,19 +145,23 @@ fn resource() -> Crud {
             "max_restart",
             "How often a guest that fails to start is tried again on the same node.",
         ),
-    ];
-    let schema = Schema::new(
-        "Puts a guest under the HA manager. Destroying this leaves the guest.",
-        attributes,
-    );
-    Crud {
-        path: |resource| segments("cluster/ha/resources/{resource_id}", resource),
-        id: |resource| fill("{resource_id}", resource),
-        import: |id| parse("{type}:{vm_id}", id).map(|parts| parts.with("resource_id", id)),
-        create: Create::InParent("sid"),
+    ]
+}
+
+fn resource() -> Object {
+    let doc = "A guest's place under the HA manager. Destroying this leaves the guest.";
+    Object {
+        import_id: Some("`vm:<vm_id>` or `ct:<vm_id>`"),
         gone: Some(Phrase::NoSuchHaResource),
+        parent: Some(is_guest_made_anew),
+        data_source: true,
+        plural: Some(Plural {
+            name: "haresources",
+            doc: "The guests under the HA manager.",
+            attribute: "resource_ids",
+            filter: Some("type"),
+        }),
         reconcile: |fresh, stored| keep_bare_comment(fresh, stored, read_bare),
-        needs,
         validate: |config, diagnostics| {
             if let (Some(id), Some(kind)) =
                 (config["resource_id"].filled(), config["type"].filled())
@@ -193,12 +181,17 @@ fn resource() -> Crud {
                 Diagnostic::error("failback needs Proxmox VE 9", detail).at("failback")
             }),
         }),
-        ..Crud::new(schema.import_id("`vm:<vm_id>` or `ct:<vm_id>`"))
+        ..section(Object::new(
+            Names::Both("haresource"),
+            "cluster/ha/resources/{resource_id=sid}",
+            doc,
+            resource_attributes,
+        ))
     }
 }
 
-fn group() -> Crud {
-    let attributes = vec![
+fn group_attributes() -> Vec<Attr> {
+    vec![
         Attr::string("id", "The group's name.").read_only(),
         section_name("group", "The group's name.")
             .required()
@@ -215,24 +208,31 @@ fn group() -> Crud {
             "restricted",
             "Whether guests may run on these nodes only.",
         ),
-    ];
-    let schema = Schema::new(
-        "The nodes that HA guests prefer, on Proxmox VE 8.",
-        attributes,
-    );
-    Crud {
-        path: |group| segments("cluster/ha/groups/{group}", group),
-        id: |group| fill("{group}", group),
-        import: |id| parse("{group}", id),
-        create: Create::InParent("group"),
+    ]
+}
+
+fn group() -> Object {
+    let doc = "The nodes that HA guests prefer, on Proxmox VE 8.";
+    Object {
         gone: Some(Phrase::NoSuchHaGroup),
+        data_source: true,
+        plural: Some(Plural {
+            name: "hagroups",
+            doc: "The HA groups, on Proxmox VE 8.",
+            attribute: "group_ids",
+            filter: None,
+        }),
         reconcile: |fresh, stored| keep_bare_comment(fresh, stored, read_bare),
-        needs,
         // During an upgrade the groups that exist can still be edited.
         unavailable: Some(|group, (major, _)| {
             (major >= 9 && group["id"].is_unknown()).then(groups_are_gone)
         }),
-        ..Crud::new(schema.import_id("`<group>`"))
+        ..section(Object::new(
+            Names::Both("hagroup"),
+            "cluster/ha/groups/{group}",
+            doc,
+            group_attributes,
+        ))
     }
 }
 
@@ -269,7 +269,7 @@ fn validate_rule(rule: &Value, diagnostics: &mut Diagnostics) {
     }
 }
 
-fn rule() -> Crud {
+fn rule_attributes() -> Vec<Attr> {
     // A rule does not store a priority of 0.
     let without_zeros = |nodes: &Value| {
         let entries = nodes.entries();
@@ -277,7 +277,7 @@ fn rule() -> Crud {
             entries.map(|(node, rank)| (node, Some(rank).filter(|rank| !rank.is_empty()).into())),
         )
     };
-    let attributes = vec![
+    vec![
         Attr::string("id", "The rule's name.").read_only(),
         section_name("rule", "The rule's name.")
             .required()
@@ -304,17 +304,15 @@ fn rule() -> Crud {
             .key("affinity"),
         flag("disable", "disable", "Whether the rule is switched off."),
         rule_comment(),
-    ];
-    let schema = Schema::new("Where HA guests may run, from Proxmox VE 9.", attributes);
-    Crud {
-        path: |rule| segments("cluster/ha/rules/{rule}", rule),
-        id: |rule| fill("{rule}", rule),
-        import: |id| parse("{rule}", id),
-        create: Create::InParent("rule"),
+    ]
+}
+
+fn rule() -> Object {
+    let doc = "Where HA guests may run, from Proxmox VE 9.";
+    Object {
         always: &["type"],
         options: rule_options,
         gone: Some(Phrase::NoSuchHaRule),
-        needs,
         validate: validate_rule,
         unavailable: Some(|_, (major, _)| {
             let problem = Diagnostic::error(
@@ -323,7 +321,12 @@ fn rule() -> Crud {
             );
             (major < 9).then(|| problem.at("rule"))
         }),
-        ..Crud::new(schema.import_id("`<rule>`"))
+        ..section(Object::new(
+            Names::Both("harule"),
+            "cluster/ha/rules/{rule}",
+            doc,
+            rule_attributes,
+        ))
     }
 }
 

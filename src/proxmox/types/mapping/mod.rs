@@ -2,40 +2,17 @@
 
 use percent_encoding::{AsciiSet, utf8_percent_encode};
 use pve::api::{Options, Phrase, Result};
-use tfplugin::{Attr, Diagnostic, Nesting, Provider, Schema, Value};
+use tfplugin::{Attr, Diagnostic, Nesting, Value};
 
-use crate::proxmox::Proxmox;
-use crate::proxmox::checks::Needs;
 use crate::proxmox::object::binding::{Bind, read_all, write_all};
 use crate::proxmox::object::section::{keep_bare_comment, section_comment, section_name};
-use crate::proxmox::object::{Create, Crud, fill, parse, segments, text};
+use crate::proxmox::object::{Names, Object, text};
 
 const MAP: &str = "map";
 const ESCAPED_IN_ENTRY: &AsciiSet = &text::ESCAPED.add(b',').add(b'=');
 
-pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    provider
-        .resource(
-            &[
-                "proxmox_hardware_mapping_pci",
-                "proxmox_virtual_environment_hardware_mapping_pci",
-            ],
-            pci(),
-        )
-        .resource(
-            &[
-                "proxmox_hardware_mapping_usb",
-                "proxmox_virtual_environment_hardware_mapping_usb",
-            ],
-            usb(),
-        )
-        .resource(
-            &[
-                "proxmox_hardware_mapping_dir",
-                "proxmox_virtual_environment_hardware_mapping_dir",
-            ],
-            dir(),
-        )
+pub fn objects() -> Vec<Object> {
+    vec![pci(), usb(), dir()]
 }
 
 fn part(name: &'static str, property: &'static str, doc: &'static str) -> Attr {
@@ -132,17 +109,8 @@ fn map(fields: Vec<Attr>) -> Attr {
     .required()
 }
 
-fn needs(kind: &str, mapping: &Value, needs: &mut Needs) {
-    let path = match mapping["id"].filled() {
-        Some(existing) => format!("/mapping/{kind}/{existing}"),
-        None => format!("/mapping/{kind}"),
-    };
-    needs.privilege("name", path, "Mapping.Modify");
-}
-
-/// What the three kinds share.
-fn mapping(doc: &'static str, own: Vec<Attr>) -> Crud {
-    let mut attributes = vec![
+fn attributes(map: Attr) -> Vec<Attr> {
+    vec![
         Attr::string("id", "The mapping's name.").read_only(),
         section_name("name", "The name by which guests refer to it.")
             .required()
@@ -151,72 +119,89 @@ fn mapping(doc: &'static str, own: Vec<Attr>) -> Crud {
             text::escape(comment.text())
         })
         .key("description"),
-    ];
-    attributes.extend(own);
-    Crud {
-        id: |mapping| fill("{name}", mapping),
-        import: |id| parse("{name}", id),
-        create: Create::InParent("id"),
+        map,
+    ]
+}
+
+fn mapping(object: Object) -> Object {
+    Object {
+        gone: Some(Phrase::NoSuchMapping),
+        takes_digest: true,
         always: &[MAP],
         arrays: &[MAP],
-        gone: Some(Phrase::NoSuchMapping),
         reconcile: |fresh, stored| keep_bare_comment(fresh, stored, read_comment),
         validate: |mapping, diagnostics| {
             if mapping[MAP].is_empty() {
                 diagnostics.error(MAP, "Invalid map", "`map` needs at least one entry.");
             }
         },
-        ..Crud::new(Schema::new(doc, attributes).import_id("`<name>`"))
+        data_source: true,
+        ..object
     }
 }
 
-fn pci() -> Crud {
-    let attributes = vec![
-        map(pci_fields()).custom(
+fn pci() -> Object {
+    let doc = "A cluster-wide name for PCI devices, to pass through without being root.";
+    let attributes = || {
+        let map = map(pci_fields()).custom(
             |options, _| read_map(&pci_fields(), options),
             |options, _, entries| write_map(&pci_fields(), options, entries),
-        ),
-        Attr::bool(
+        );
+        let mediated = Attr::bool(
             "mediated_devices",
             "Whether guests get a mediated slice of the device.",
-        )
-        .computed()
-        .default(false)
-        .key("mdev"),
-    ];
-    Crud {
-        path: |mapping| segments("cluster/mapping/pci/{name}", mapping),
-        needs: |mapping, all| needs("pci", mapping, all),
-        ..mapping(
-            "A cluster-wide name for PCI devices, to pass through without being root.",
+        );
+        [
+            attributes(map),
+            vec![mediated.computed().default(false).key("mdev")],
+        ]
+        .concat()
+    };
+    Object {
+        create_with: Some(("/mapping/pci", "Mapping.Modify")),
+        write_with: Some(("/mapping/pci/{name}", "Mapping.Modify")),
+        ..mapping(Object::new(
+            Names::Both("hardware_mapping_pci"),
+            "cluster/mapping/pci/{name=id}",
+            doc,
             attributes,
-        )
+        ))
     }
 }
 
-fn usb() -> Crud {
-    let map = map(usb_fields()).custom(
-        |options, _| read_map(&usb_fields(), options),
-        |options, _, entries| write_map(&usb_fields(), options, entries),
-    );
-    Crud {
-        path: |mapping| segments("cluster/mapping/usb/{name}", mapping),
-        needs: |mapping, all| needs("usb", mapping, all),
-        ..mapping(
-            "A cluster-wide name for USB devices, to pass through without being root.",
-            vec![map],
-        )
+fn usb() -> Object {
+    let doc = "A cluster-wide name for USB devices, to pass through without being root.";
+    let attributes = || {
+        let map = map(usb_fields()).custom(
+            |options, _| read_map(&usb_fields(), options),
+            |options, _, entries| write_map(&usb_fields(), options, entries),
+        );
+        attributes(map)
+    };
+    Object {
+        create_with: Some(("/mapping/usb", "Mapping.Modify")),
+        write_with: Some(("/mapping/usb/{name}", "Mapping.Modify")),
+        ..mapping(Object::new(
+            Names::Both("hardware_mapping_usb"),
+            "cluster/mapping/usb/{name=id}",
+            doc,
+            attributes,
+        ))
     }
 }
 
-fn dir() -> Crud {
-    let map = map(dir_fields()).custom(
-        |options, _| read_map(&dir_fields(), options),
-        |options, _, entries| write_map(&dir_fields(), options, entries),
-    );
-    Crud {
-        path: |mapping| segments("cluster/mapping/dir/{name}", mapping),
-        needs: |mapping, all| needs("dir", mapping, all),
+fn dir() -> Object {
+    let doc = "A cluster-wide name for a folder, to share with VMs through virtiofs.";
+    let attributes = || {
+        let map = map(dir_fields()).custom(
+            |options, _| read_map(&dir_fields(), options),
+            |options, _, entries| write_map(&dir_fields(), options, entries),
+        );
+        attributes(map)
+    };
+    Object {
+        create_with: Some(("/mapping/dir", "Mapping.Modify")),
+        write_with: Some(("/mapping/dir/{name}", "Mapping.Modify")),
         unavailable: Some(|_, release| {
             let problem = Diagnostic::error(
                 "Directory mappings need Proxmox VE 8.4",
@@ -224,10 +209,12 @@ fn dir() -> Crud {
             );
             (release < (8, 4)).then(|| problem.at("name"))
         }),
-        ..mapping(
-            "A cluster-wide name for a folder, to share with VMs through virtiofs.",
-            vec![map],
-        )
+        ..mapping(Object::new(
+            Names::Both("hardware_mapping_dir"),
+            "cluster/mapping/dir/{name=id}",
+            doc,
+            attributes,
+        ))
     }
 }
 

@@ -2,4 +2,4 @@
 
 mod settings;
 
-pub use settings::register;
+pub use settings::objects;

@@ -4,42 +4,35 @@ use std::net::IpAddr;
 
 use chrono::{DateTime, FixedOffset, SecondsFormat};
 use pve::api::Options;
-use tfplugin::{Attr, Diagnostics, Provider, Schema, Value};
+use tfplugin::{Attr, Diagnostics, Value};
 
-use crate::proxmox::Proxmox;
 use crate::proxmox::object::binding::{Bind, trimmed_text};
 use crate::proxmox::object::text::not_zero;
-use crate::proxmox::object::{Crud, Destroy, Update, fill, parse, segments};
+use crate::proxmox::object::{Destroy, Names, Object, Update};
 
 const SERVER_KEYS: [&str; 3] = ["dns1", "dns2", "dns3"];
 
-pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    provider
-        .resource(&["proxmox_virtual_environment_time"], time())
-        .resource(&["proxmox_virtual_environment_dns"], dns())
+pub fn objects() -> Vec<Object> {
+    vec![time(), dns()]
 }
 
-fn settings(doc: &'static str, own: Vec<Attr>) -> Crud {
-    let mut attributes = vec![
+fn attributes(own: Vec<Attr>) -> Vec<Attr> {
+    let shared = vec![
         Attr::legacy_id("The node's name, with a suffix."),
         Attr::string("node_name", "The node.").required().replaces(),
     ];
-    attributes.extend(own);
-    Crud {
-        // A node's name has no underscore, so the stored id works too.
-        import: |id| parse("{node_name}", id.split('_').next().unwrap_or(id)),
+    [shared, own].concat()
+}
+
+fn settings(object: Object) -> Object {
+    Object {
+        legacy: true,
         update: Update::Whole,
         destroy: Destroy::Keep,
-        needs: |settings, needs| {
-            for privilege in ["Sys.Modify", "Sys.Audit"] {
-                needs.privilege("node_name", fill("/nodes/{node_name}", settings), privilege);
-            }
-        },
-        ..Crud::new(
-            Schema::new(doc, attributes)
-                .legacy()
-                .import_id("`<node_name>`"),
-        )
+        read_with: Some(("/nodes/{node_name}", "Sys.Audit")),
+        write_with: Some(("/nodes/{node_name}", "Sys.Modify")),
+        data_source: true,
+        ..object
     }
 }
 
@@ -52,12 +45,12 @@ fn clock(options: &Options, key: &str) -> Option<String> {
     Some(time.to_rfc3339_opts(SecondsFormat::Secs, true))
 }
 
-fn time() -> Crud {
+fn time_attributes() -> Vec<Attr> {
     let reading = |name, key, doc| {
         let attribute = Attr::string(name, doc).read_only().volatile().key(key);
         attribute.custom(|options, key| clock(options, key).into(), |_, _, _| Ok(()))
     };
-    let attributes = vec![
+    attributes(vec![
         Attr::string("time_zone", "The zone, such as `Europe/Vienna` or `UTC`.")
             .required()
             .matching(
@@ -76,14 +69,19 @@ fn time() -> Crud {
             "time",
             "The node's time at the last refresh, in UTC.",
         ),
-    ];
-    Crud {
-        path: |time| segments("nodes/{node_name}/time", time),
-        id: |time| fill("{node_name}_time", time),
-        ..settings(
-            "A node's time zone. Destroying this leaves it set.",
-            attributes,
-        )
+    ])
+}
+
+fn time() -> Object {
+    let doc = "A node's time zone. Destroying this leaves it set.";
+    Object {
+        id: Some("{node_name}_time"),
+        ..settings(Object::new(
+            Names::Long("time"),
+            "nodes/{node_name=node}/time",
+            doc,
+            time_attributes,
+        ))
     }
 }
 
@@ -100,8 +98,8 @@ fn validate_servers(dns: &Value, diagnostics: &mut Diagnostics) {
     }
 }
 
-fn dns() -> Crud {
-    let attributes = vec![
+fn dns_attributes() -> Vec<Attr> {
+    attributes(vec![
         Attr::string(
             "domain",
             "The search domain; several are separated by spaces.",
@@ -132,10 +130,13 @@ fn dns() -> Crud {
                 Ok(())
             },
         ),
-    ];
-    Crud {
-        path: |dns| segments("nodes/{node_name}/dns", dns),
-        id: |dns| fill("{node_name}_dns", dns),
+    ])
+}
+
+fn dns() -> Object {
+    let doc = "A node's resolver settings. Destroying this leaves them set.";
+    Object {
+        id: Some("{node_name}_dns"),
         validate: validate_servers,
         // Proxmox writes every domain to resolv.conf, and reports the first.
         reconcile: |fresh, stored| {
@@ -143,10 +144,12 @@ fn dns() -> Crud {
                 fresh.set("domain", &stored["domain"]);
             }
         },
-        ..settings(
-            "A node's resolver settings. Destroying this leaves them set.",
-            attributes,
-        )
+        ..settings(Object::new(
+            Names::Long("dns"),
+            "nodes/{node_name=node}/dns",
+            doc,
+            dns_attributes,
+        ))
     }
 }
 

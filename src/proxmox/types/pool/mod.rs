@@ -7,17 +7,21 @@ mod sources;
 use tfplugin::Provider;
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::OfGuest;
+use crate::proxmox::guest::of_guest;
+use crate::proxmox::object::Object;
+
+pub fn objects() -> Vec<Object> {
+    vec![resource::pool()]
+}
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     provider
-        .resource(&["proxmox_virtual_environment_pool"], resource::Pool)
         .resource(
             &[
                 "proxmox_virtual_environment_pool_membership",
                 "proxmox_pool_membership",
             ],
-            OfGuest(membership::PoolMembership),
+            of_guest(membership::PoolMembership),
         )
         .data_source(&["proxmox_virtual_environment_pool"], sources::Pool)
         .data_source(&["proxmox_virtual_environment_pools"], sources::Pools)

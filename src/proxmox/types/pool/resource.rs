@@ -2,17 +2,16 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use pve::api::{Fields, Phrase, Request};
+use pve::api::{Fields, Phrase};
 use serde_json::Value as Json;
-use tfplugin::{Apply, Attr, Diagnostic, Nesting, Plan, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Attr, Diagnostic, Nesting, Refresh, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::{Needs, Supply};
+use crate::proxmox::checks::Supply;
 use crate::proxmox::guest::common::pool_id;
-use crate::proxmox::object::binding::trimmed_text;
+use crate::proxmox::object::binding::{Bind, trimmed_text};
 use crate::proxmox::object::text::not_zero;
-
-pub struct Pool;
+use crate::proxmox::object::{Hooks, Managed, Names, Object, Outdates, Update};
 
 pub fn members_attribute() -> Attr {
     Attr::records(
@@ -65,80 +64,58 @@ pub async fn keep_hidden(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<
     Ok(Some(refresh.prior.clone()))
 }
 
-#[async_trait]
-impl Resource<Proxmox> for Pool {
-    fn schema(&self) -> Schema {
-        Schema::new(
-            "A pool of guests and storages.",
-            vec![
-                Attr::legacy_id("The pool's name."),
-                pool_id("The pool's name; `parent/child` for a nested one.")
-                    .required()
-                    .replaces(),
-                Attr::string("comment", "A note on the pool.")
-                    .default("")
-                    .validate(not_zero)
-                    .normalized(trimmed_text),
-                members_attribute(),
-            ],
-        )
-        .legacy()
-        .import_id("`<pool_id>`")
-    }
+fn attributes() -> Vec<Attr> {
+    vec![
+        Attr::legacy_id("The pool's name."),
+        pool_id("The pool's name; `parent/child` for a nested one.")
+            .required()
+            .replaces(),
+        Attr::string("comment", "A note on the pool.")
+            .default("")
+            .validate(not_zero)
+            .normalized(trimmed_text)
+            .key("comment"),
+        members_attribute(),
+    ]
+}
 
-    async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
-        let (Some(pve), Some(id), true) = (pve, plan.planned["pool_id"].filled(), plan.writes())
-        else {
-            return Ok(());
-        };
-        pve.supplies(Supply::Pool(id));
-        let mut needs = Needs::default();
-        needs.privilege("pool_id", format!("/pool/{id}"), "Pool.Allocate");
-        pve.check(needs, &mut plan.diagnostics).await;
+pub fn pool() -> Object {
+    let doc = "A pool of guests and storages.";
+    Object {
+        legacy: true,
+        // A nested pool's name has slashes, which Proxmox takes in no path.
+        is_named_by_parameter: true,
+        update: Update::Unread,
+        gone: Some(Phrase::NoSuchPool),
+        outdates: Outdates::Pools,
+        write_with: Some(("/pool/{pool_id}", "Pool.Allocate")),
+        supplies: Some(|name| Supply::Pool(name)),
+        hooks: &Pool,
+        ..Object::new(
+            Names::Long("pool"),
+            "pools/{pool_id=poolid}",
+            doc,
+            attributes,
+        )
+    }
+}
+
+struct Pool;
+
+#[async_trait]
+impl Hooks for Pool {
+    async fn created(&self, _: &Proxmox, apply: &mut Apply, _: &Json) -> Result<()> {
+        apply.state.set("members", Value::List(Vec::new()));
         Ok(())
     }
 
-    async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        let id = apply.planned["pool_id"].text();
-        let comment = trimmed_text(&apply.planned["comment"]);
-        // If the reply is lost, only this tells our pool from one that was there before.
-        let before = pve
-            .api
-            .send(Request::get(["pools"]).param("poolid", id))
-            .await;
-        let was_absent = before.is_err_and(|error| error.is(Phrase::NoSuchPool));
-        let created = pve
-            .api
-            .send(
-                Request::post(["pools"])
-                    .param("poolid", id)
-                    .maybe("comment", comment.filled()),
-            )
-            .await;
-        pve.cluster.forget_pools();
-        match &created {
-            Err(error) if error.is(Phrase::AlreadyExists) => {
-                let detail = format!(
-                    "{error}\n\nTo manage it, import it:\n\n  terraform import <address> {id}"
-                );
-                return Err(Diagnostic::error("The pool already exists", detail)
-                    .at("pool_id")
-                    .into());
-            }
-            Err(error) if !(was_absent && error.is_uncertain()) => {
-                return Err(error.clone().into());
-            }
-            _ => {}
-        }
-        apply.state = apply
-            .planned
-            .clone()
-            .with("id", id)
-            .with("members", Value::List(Vec::new()));
-        Ok(created.map(drop)?)
-    }
-
-    async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+    /// From the pools that the guests' refresh reads anyway.
+    async fn read(
+        &self,
+        _: &Managed,
+        pve: &Proxmox,
+        refresh: &mut Refresh,
+    ) -> Result<Option<Value>> {
         let id = refresh.prior["pool_id"].text();
         if !pve.cluster.hides_pool(id).await? {
             return Ok(pve
@@ -150,38 +127,5 @@ impl Resource<Proxmox> for Pool {
                 .map(|pool| describe(id, pool)));
         }
         keep_hidden(pve, refresh).await
-    }
-
-    async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        let request = Request::put(["pools"]).param("poolid", &apply.planned["pool_id"]);
-        pve.api
-            .send(
-                request
-                    .param("comment", trimmed_text(&apply.planned["comment"]))
-                    .repeatable(),
-            )
-            .await?;
-        pve.cluster.forget_pools();
-        Ok(())
-    }
-
-    async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        let deleted = pve
-            .api
-            .send(
-                Request::delete(["pools"])
-                    .param("poolid", &apply.prior["pool_id"])
-                    .repeatable(),
-            )
-            .await;
-        pve.cluster.forget_pools();
-        match deleted {
-            Err(error) if !error.is(Phrase::NoSuchPool) => Err(error.into()),
-            _ => Ok(()),
-        }
-    }
-
-    async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
-        Ok(Value::object([("pool_id", id.into())]))
     }
 }

@@ -1,0 +1,207 @@
+//! What there is to say about an object, as plain data.
+
+use anyhow::Result;
+use pve::api::{Options, Phrase};
+use serde_json::Value as Json;
+use tfplugin::{Attr, Diagnostic, Diagnostics, Value};
+
+use super::{Hooks, IsMadeAnew};
+use crate::proxmox::checks::{Needs, Supply};
+
+/// A type's names, without their prefixes.
+#[derive(Clone, Copy)]
+pub enum Names {
+    /// `proxmox_…` and `proxmox_virtual_environment_…`.
+    Both(&'static str),
+    /// Only the latter.
+    Long(&'static str),
+}
+
+impl Names {
+    pub fn all(self) -> Vec<String> {
+        match self {
+            Self::Both(name) => [vec![format!("proxmox_{name}")], Self::Long(name).all()].concat(),
+            Self::Long(name) => vec![format!("proxmox_virtual_environment_{name}")],
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Create {
+    /// A POST to the parent path, with the last segment as a parameter.
+    InParent,
+    /// A POST to its own path.
+    InPlace,
+    /// It is always there, so creating is updating.
+    Singleton,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Update {
+    /// Sends the options that differ from the server's, and names removed ones in `delete`.
+    Changes,
+    /// Sends the options that differ, and removed ones as empty text.
+    Blanks,
+    /// Sends every option, and leaves removed ones out.
+    Whole,
+    /// Sends every option, removed ones as empty text, and needs no leave to read.
+    Unread,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Destroy {
+    Delete,
+    /// Only the state forgets it.
+    Keep,
+    /// Removes the options that the state holds, so that Proxmox's defaults apply.
+    Reset,
+}
+
+/// The facts that this process has cached, and a write makes untrue.
+#[derive(Clone, Copy)]
+pub enum Outdates {
+    Nothing,
+    /// Privileges, nodes, storages and bridges.
+    Lists,
+    Pools,
+}
+
+/// A data source that gives the names of all such objects.
+#[derive(Clone, Copy)]
+pub struct Plural {
+    /// Without its prefixes.
+    pub name: &'static str,
+    pub doc: &'static str,
+    /// The set that holds the names.
+    pub attribute: &'static str,
+    /// An attribute of the object, by which Proxmox can narrow the list.
+    pub filter: Option<&'static str>,
+}
+
+/// Major and minor.
+pub type Release = (u32, u32);
+
+/// A path, in which `{attribute}` stands for its value, and a privilege there.
+type Privilege = (&'static str, &'static str);
+
+/// Each function is given the object as planned or stored, in which any value may be unknown.
+#[derive(Clone, Copy)]
+pub struct Object {
+    pub names: Names,
+    /// Where it is read, updated and deleted. The placeholders are its identity. One that Proxmox
+    /// has another name for is written `{attribute=parameter}`.
+    pub path: &'static str,
+    pub doc: &'static str,
+    pub attributes: fn() -> Vec<Attr>,
+    /// Whether the type is SDKv2 in bpg.
+    pub legacy: bool,
+    /// The template of `id`, where that is not just the identity.
+    pub id: Option<&'static str>,
+    /// Describes the import id, where its placeholders would not.
+    pub import_id: Option<&'static str>,
+    /// Its `type`, among the objects that share its path.
+    pub subtype: Option<&'static str>,
+
+    pub create: Create,
+    pub update: Update,
+    pub destroy: Destroy,
+    /// The error that proves the object absent. Nothing else does.
+    pub gone: Option<Phrase<'static>>,
+    /// Whether the last segment of the path goes as a parameter instead.
+    pub is_named_by_parameter: bool,
+    /// Whether an update can carry the digest of what was read.
+    pub takes_digest: bool,
+    pub writes_in_tasks: bool,
+    /// Whether a write waits for SDN to be applied. The attributes `state` and `pending` say so.
+    pub is_staged: bool,
+    /// Options that an update must carry although they are unchanged.
+    pub always: &'static [&'static str],
+    /// Options that are arrays: one item a line in `Options`, a repeated parameter when sent.
+    pub arrays: &'static [&'static str],
+    /// Whether every attribute is [`partial`](super::binding::Bind::partial).
+    pub partial: bool,
+    pub outdates: Outdates,
+    /// For an object that Proxmox deletes along with its parent.
+    pub parent: Option<IsMadeAnew>,
+
+    pub read_with: Option<Privilege>,
+    /// Whether Proxmox answers a read in part without `read_with`, and does not say so.
+    pub is_silently_cut: bool,
+    pub write_with: Option<Privilege>,
+    /// Where a create needs another privilege than an update.
+    pub create_with: Option<Privilege>,
+    /// What else a create or update needs. Nodes in `node_name` and `nodes` are checked anyway.
+    pub needs: fn(&Value, &mut Needs),
+    /// What other resources of the run may count on, given the object's name.
+    pub supplies: Option<fn(&str) -> Supply<'_>>,
+    /// What this release of Proxmox cannot do, of a create or update.
+    pub unavailable: Option<fn(&Value, Release) -> Option<Diagnostic>>,
+    /// Checks across attributes.
+    pub validate: fn(&Value, &mut Diagnostics),
+    /// Refuses an import id before it is looked at.
+    pub check_import_id: fn(&str) -> Result<()>,
+
+    /// The options in a reply, under the names by which they are written.
+    pub options: fn(&Json) -> Options,
+    /// Corrects what was read, given what was stored, where Proxmox reports less than it holds.
+    pub reconcile: fn(&mut Value, &Value),
+    /// Whether a row of the parent path is one that a resource could manage.
+    pub is_listed: fn(&Json) -> bool,
+    pub data_source: bool,
+    pub plural: Option<Plural>,
+    /// For what takes further requests.
+    pub hooks: &'static dyn Hooks,
+}
+
+impl Object {
+    /// The defaults, to complete with struct update syntax.
+    pub fn new(
+        names: Names,
+        path: &'static str,
+        doc: &'static str,
+        attributes: fn() -> Vec<Attr>,
+    ) -> Self {
+        Self {
+            names,
+            path,
+            doc,
+            attributes,
+            legacy: false,
+            id: None,
+            import_id: None,
+            subtype: None,
+            create: if path.ends_with('}') {
+                Create::InParent
+            } else {
+                Create::Singleton
+            },
+            update: Update::Changes,
+            destroy: Destroy::Delete,
+            gone: None,
+            is_named_by_parameter: false,
+            takes_digest: false,
+            writes_in_tasks: false,
+            is_staged: false,
+            always: &[],
+            arrays: &[],
+            partial: false,
+            outdates: Outdates::Nothing,
+            parent: None,
+            read_with: None,
+            is_silently_cut: false,
+            write_with: None,
+            create_with: None,
+            needs: |_, _| {},
+            supplies: None,
+            unavailable: None,
+            validate: |_, _| {},
+            check_import_id: |_| Ok(()),
+            options: Options::from_reply,
+            reconcile: |_, _| {},
+            is_listed: |_| true,
+            data_source: false,
+            plural: None,
+            hooks: &(),
+        }
+    }
+}

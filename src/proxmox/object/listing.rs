@@ -1,0 +1,68 @@
+//! The list resource that follows from a declaration: the parent path is the list.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use pve::api::{Fields, Request};
+use tfplugin::{Diagnostics, List, Listed, Query, Schema, Value};
+
+use super::{Managed, segments, template};
+use crate::proxmox::Proxmox;
+use crate::proxmox::checks::warn_if_filtered;
+
+impl Managed {
+    /// The identity of each object that the caller may see. `filter` is a parameter of the list.
+    pub(super) async fn identities(
+        &self,
+        pve: &Proxmox,
+        filter: Option<(&str, &str)>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Vec<Value>> {
+        let mut found = vec![Value::Null];
+        let lists = self
+            .path
+            .match_indices("/{")
+            .map(|(end, _)| &self.path[..end]);
+        for (list, (attribute, column)) in lists.zip(template::names(self.path)) {
+            let is_own = attribute == self.name_attribute();
+            for parent in std::mem::take(&mut found) {
+                let get = Request::get(segments(list, &parent)).params(filter.filter(|_| is_own));
+                let reply = match pve.api.send(get).await {
+                    Err(error) if self.gone.is_some_and(|phrase| error.is(phrase)) => continue,
+                    reply => reply?,
+                };
+                let rows = reply.rows().iter();
+                let rows = rows.filter(|row| {
+                    !is_own || (self.is_of_its_subtype(row) && (self.is_listed)(row))
+                });
+                found.extend(rows.map(|row| parent.clone().with(attribute, row.text(column))));
+            }
+        }
+        if let (true, Some((path, privilege))) =
+            (found.is_empty(), self.read_with.or(self.write_with))
+        {
+            let above_all = path.split("/{").next().unwrap_or(path);
+            warn_if_filtered(pve, above_all, privilege, diagnostics).await;
+        }
+        Ok(found)
+    }
+}
+
+pub struct Listing(pub Arc<Managed>);
+
+#[async_trait]
+impl List<Proxmox> for Listing {
+    fn schema(&self) -> Schema {
+        Schema::new("All that the caller may see.", Vec::new())
+    }
+
+    async fn list(&self, pve: &Proxmox, query: &mut Query) -> Result<Vec<Listed>> {
+        let found = self.0.identities(pve, None, &mut query.diagnostics).await?;
+        let listed = found.into_iter().map(|state| Listed {
+            name: self.0.import_id_of(&state),
+            state,
+        });
+        Ok(listed.collect())
+    }
+}

@@ -1,0 +1,210 @@
+//! The resource that follows from a declaration.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use pve::api::{Error, Phrase, Request};
+use pve::ssh::quote;
+use serde_json::Value as Json;
+use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+
+use super::options::has;
+use super::{Create, Destroy, Managed, Update, fill};
+use crate::proxmox::Proxmox;
+use crate::proxmox::checks::{Need, Needs, SWITCH};
+
+/// Computed attributes of a partial object that only mirror the server, and so are not reset.
+const MIRRORED: &str = "mirrored";
+
+pub struct Lifecycle(pub Arc<Managed>);
+
+impl Managed {
+    fn needs_of(&self, plan: &Plan) -> Needs {
+        let (planned, mut needs) = (&plan.planned, Needs::default());
+        if let Some(node) = planned.get("node_name").filled() {
+            needs.node("node_name", node);
+        }
+        let nodes = planned.get("nodes");
+        // A node that has left the cluster may still be named.
+        let is_new = |node: &str| !plan.prior.get("nodes").strings().any(|held| held == node);
+        for node in (nodes.entries().map(|(node, _)| node.as_str()))
+            .chain(nodes.strings().filter(|node| is_new(node)))
+        {
+            needs.node("nodes", node);
+        }
+        if self.identity().iter().all(|name| planned[*name].is_known()) {
+            let to_write = self
+                .create_with
+                .filter(|_| plan.creates())
+                .or(self.write_with);
+            for (path, privilege) in to_write.into_iter().chain(self.read_with) {
+                let need = Need::privilege(fill(path, planned), privilege);
+                needs.add_for(self.name_attribute(), "for this resource", need);
+            }
+            (self.needs)(planned, &mut needs);
+        }
+        needs
+    }
+
+    fn note_mirrored(&self, apply: &mut Apply) {
+        if self.partial {
+            let computed = self.attributes().iter().filter(|it| it.computed);
+            let omitted = computed.filter(|it| apply.config[it.name].is_null());
+            apply
+                .private
+                .set(MIRRORED, Vec::from_iter(omitted.map(|it| it.name)));
+        }
+    }
+
+    async fn put(&self, pve: &Proxmox, prior: &Value, planned: &Value) -> Result<()> {
+        let edit = |put, reply: &Json| self.edit(put, reply, prior, planned);
+        if self.update != Update::Unread {
+            ensure!(
+                self.rewrite(pve, planned, edit).await?,
+                "it is not there any more; plan again"
+            );
+        } else if let Some(put) = edit(self.request(Request::put, planned), &Json::Null)? {
+            self.write(pve, put.repeatable()).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores nothing until all is done, since a create that fails with a state has its settings
+    /// reset by the next apply.
+    async fn adopt(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        self.put(pve, &Value::Null, &apply.planned).await?;
+        let state = self.with_id(&apply.planned);
+        apply.state = match state.is_known() {
+            true => state,
+            false => (self.read(pve, &state.without_unknowns(), false).await?)
+                .context("it was not there when it was read back")?,
+        };
+        Ok(())
+    }
+
+    async fn make(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        let planned = &apply.planned;
+        let post = self.creation(
+            self.post(planned),
+            planned,
+            self.hooks.secrets(&apply.config),
+        )?;
+        // If the reply is lost, only this tells our object from one that was there before.
+        let was_absent = matches!(self.fetch(pve, planned).await, Ok(None));
+        let reply = self.write(pve, post).await;
+        let may_be_running = |error: &Error| {
+            self.writes_in_tasks && matches!(error, Error::TaskTimeout { .. } | Error::Interrupted)
+        };
+        match &reply {
+            Err(error) if error.is(Phrase::AlreadyExists) => {
+                let detail = format!(
+                    "{error}\n\nTo manage it, import it:\n\n  terraform import <address> {}",
+                    quote(&self.import_id_of(planned))
+                );
+                let exists = Diagnostic::error("It already exists", detail);
+                return Err(exists.at(self.name_attribute()).into());
+            }
+            Err(error) if !(was_absent && (error.is_uncertain() || may_be_running(error))) => {}
+            _ => apply.state = self.with_id(planned),
+        }
+        self.hooks.created(pve, apply, &reply?).await
+    }
+
+    async fn remove(&self, pve: &Proxmox, prior: &Value) -> Result<()> {
+        if self.subtype.is_some() && self.fetch(pve, prior).await?.is_none() {
+            return Ok(());
+        }
+        match self
+            .write(pve, self.request(Request::delete, prior).repeatable())
+            .await
+        {
+            Err(error) if !self.proves_absence(pve, prior, &error).await => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[async_trait]
+impl Resource<Proxmox> for Lifecycle {
+    fn schema(&self) -> Schema {
+        self.0.schema().clone()
+    }
+
+    fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
+        (self.0.validate)(config, diagnostics);
+    }
+
+    async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+        let object = &self.0;
+        if !plan.writes() {
+            return Ok(());
+        }
+        for name in object
+            .attributes()
+            .iter()
+            .filter(|it| has(it, |it| it.replaces_if_stored))
+            .map(|it| it.name)
+        {
+            if !plan.prior[name].is_null() && plan.planned[name] != plan.prior[name] {
+                plan.replace.push(name.into());
+            }
+        }
+        let Some(pve) = pve else {
+            return Ok(());
+        };
+        pve.check(object.needs_of(plan), &mut plan.diagnostics)
+            .await;
+        if let Some(unavailable) = object.unavailable.filter(|_| pve.checks_enabled())
+            && let Some(mut problem) = unavailable(&plan.planned, pve.cluster.release().await?)
+        {
+            problem.detail += &format!("\n\n{SWITCH}");
+            plan.diagnostics.push(problem);
+        }
+        if let Some(supply) = object.supplies
+            && let Some(name) = plan.planned[object.name_attribute()].filled()
+        {
+            pve.supplies(supply(name));
+        }
+        object.hooks.plan(pve, plan).await
+    }
+
+    async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        self.0.note_mirrored(apply);
+        match self.0.create {
+            Create::Singleton => self.0.adopt(pve, apply).await,
+            _ => self.0.make(pve, apply).await,
+        }
+    }
+
+    async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+        self.0.hooks.read(&self.0, pve, refresh).await
+    }
+
+    async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        self.0.note_mirrored(apply);
+        self.0.put(pve, &apply.prior, &apply.planned).await?;
+        self.0.hooks.updated(pve, apply).await
+    }
+
+    async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        let (object, prior) = (&self.0, &apply.prior);
+        match object.destroy {
+            Destroy::Keep => Ok(()),
+            Destroy::Delete => object.remove(pve, prior).await,
+            Destroy::Reset => {
+                let mirrored: Vec<String> = apply.private.get(MIRRORED).unwrap_or_default();
+                let reset = |put, reply: &Json| object.reset(put, reply, prior, &mirrored);
+                Ok(object.rewrite(pve, prior, reset).await.map(drop)?)
+            }
+        }
+    }
+
+    async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
+        self.0.parse_id(id)
+    }
+
+    async fn import_by_identity(&self, _: &Proxmox, identity: &Value) -> Result<Value> {
+        self.0.check_identity(identity).map(|()| identity.clone())
+    }
+}
