@@ -9,6 +9,8 @@ use tfplugin::reference::Manual;
 
 use crate::{consul, proxmox};
 
+const LOGGED: &[&str] = &[env!("CARGO_CRATE_NAME"), "consul_api", "pve"];
+
 pub struct Entry {
     pub name: &'static str,
     /// The provider that it stands in for, and the release of it that it matches.
@@ -21,13 +23,13 @@ pub static PROVIDERS: [Entry; 2] = [
     Entry {
         name: "proxmox",
         peer: ("bpg/proxmox", "0.111.1"),
-        serve: || Box::pin(plugin::serve(proxmox::provider())),
+        serve: || Box::pin(plugin::serve(proxmox::provider(), LOGGED)),
         document: |manual| manual.add(&proxmox::provider(), Path::new("docs")),
     },
     Entry {
         name: "consul",
         peer: ("hashicorp/consul", "2.23.0"),
-        serve: || Box::pin(plugin::serve(consul::provider())),
+        serve: || Box::pin(plugin::serve(consul::provider(), LOGGED)),
         // A registry shows one provider from `docs/`, so any other has a folder of its own.
         document: |manual| manual.add(&consul::provider(), Path::new("docs/consul")),
     },

@@ -130,5 +130,5 @@ async fn main() -> Result<()> {
         .resource(&["proxmox_note"], Note)
         .list(&["proxmox_note"], Note)
         .action(&["proxmox_recite"], Recite);
-    tfplugin::plugin::serve(provider).await
+    tfplugin::plugin::serve(provider, &[]).await
 }

@@ -7,15 +7,14 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-pub fn start() {
+pub fn start(crates: &[&str]) {
     let wanted = ["TF_LOG", "TF_LOG_PROVIDER"]
         .iter()
         .any(|name| std::env::var_os(name).is_some());
     // Libraries stay silent: they log headers and packets, which hold secrets.
-    let ours = Targets::new().with_target(
-        env!("CARGO_CRATE_NAME"),
-        if wanted { Level::TRACE } else { Level::ERROR },
-    );
+    let level = if wanted { Level::TRACE } else { Level::ERROR };
+    let crates = crates.iter().chain(&[env!("CARGO_CRATE_NAME")]);
+    let ours = Targets::new().with_targets(crates.map(|name| (*name, level)));
     let output = tracing_subscriber::fmt::layer()
         .event_format(Bracketed)
         .with_writer(std::io::stderr);

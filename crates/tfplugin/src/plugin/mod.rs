@@ -35,9 +35,13 @@ pub fn started_by_terraform() -> bool {
     std::env::var("TF_PLUGIN_MAGIC_COOKIE").is_ok_and(|cookie| cookie == MAGIC_COOKIE)
 }
 
-/// Serves until Terraform asks the plugin to exit, or is gone.
-pub async fn serve<C: Send + Sync + 'static>(provider: Provider<C>) -> Result<()> {
-    logging::start();
+/// Serves until Terraform asks the plugin to exit, or is gone. Only this crate and
+/// `logged_crates` reach the log.
+pub async fn serve<C: Send + Sync + 'static>(
+    provider: Provider<C>,
+    logged_crates: &[&str],
+) -> Result<()> {
+    logging::start(logged_crates);
     let _interrupts = lifetime::ignore_interrupts()?;
     let termination = lifetime::termination()?;
     let (listener, acceptor) = handshake().await.inspect_err(|error| {
