@@ -244,7 +244,9 @@ pub fn routes(
         None => (!jumps.is_empty()).then_some(Doubt::Network),
     };
     let options = match address {
-        Some(address) if has_foreign_entry => file.host_options(&[address]),
+        Some(address) if has_foreign_entry || (listed.is_some() && renamed.is_some()) => {
+            file.host_options(&[address])
+        }
         _ => file.node_options(&names, node),
     };
     let with_file = renamed
