@@ -45,10 +45,10 @@ fn tenant(name: &'static str, doc: &'static str) -> Attr {
 /// The client for the place that `object`, a state or a configuration, names.
 pub async fn client_for(client: &Client, object: &Value) -> Result<Client> {
     let scope = Scope {
-        datacenter: owned(&object["datacenter"]),
-        namespace: owned(&object["namespace"]),
-        partition: owned(&object["partition"]),
-        token: owned(&object["token"]),
+        datacenter: owned(object.get("datacenter")),
+        namespace: owned(object.get("namespace")),
+        partition: owned(object.get("partition")),
+        token: owned(object.get("token")),
     };
     Ok(client.within(scope).await?)
 }

@@ -115,6 +115,7 @@ impl Resource<Proxmox> for Acl {
             Some(_) => "user_id",
             None => "group_id",
         };
-        Ok(acl.with(name, holder))
+        let parts = ["path", "role_id"].map(|part| (part, acl[part].clone()));
+        Ok(Value::object(parts).with(name, holder))
     }
 }

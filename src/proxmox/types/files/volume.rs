@@ -57,11 +57,16 @@ pub fn as_stored_by_api(name: &str) -> String {
 impl Volume {
     /// From a state or a plan; `None` while a part is unknown.
     pub fn of(value: &Value) -> Option<Self> {
+        Self::holding(value["content_type"].filled()?, value)
+    }
+
+    /// The same, for a type whose content is always of one type.
+    pub fn holding(content: &str, value: &Value) -> Option<Self> {
         let part = |name: &str| value[name].filled().map(str::to_owned);
         Some(Self {
             node: part("node_name")?,
             storage: part("datastore_id")?,
-            content: part("content_type")?,
+            content: content.into(),
             name: part("file_name")?,
         })
     }
@@ -73,11 +78,15 @@ impl Volume {
 
     /// The attributes that identify it.
     pub fn to_state(&self) -> Value {
+        self.place().with("content_type", &self.content)
+    }
+
+    /// The same without `content_type`.
+    pub fn place(&self) -> Value {
         Value::object([
             ("id", self.to_string().into()),
             ("node_name", (&self.node).into()),
             ("datastore_id", (&self.storage).into()),
-            ("content_type", (&self.content).into()),
             ("file_name", (&self.name).into()),
         ])
     }

@@ -106,11 +106,11 @@ pub struct Indexes(pub Memo<Json>);
 
 impl Scope {
     pub fn of(object: &Value) -> Self {
-        let Some(node) = object["node_name"].filled().map(str::to_owned) else {
+        let Some(node) = object.get("node_name").filled().map(str::to_owned) else {
             return Self::Cluster;
         };
         let id = |name: &str| {
-            u32::try_from(object[name].as_int()?)
+            u32::try_from(object.get(name).as_int()?)
                 .ok()
                 .filter(|id| *id > 0)
         };

@@ -109,7 +109,7 @@ pub fn source(file: &Value) -> Result<Option<Source>> {
     else {
         return Ok(None);
     };
-    Ok(Some(match block["path"].as_str() {
+    Ok(Some(match block.get("path").as_str() {
         None => {
             let mut data = block["data"].text().as_bytes().to_vec();
             let size = block["resize"].as_int().unwrap_or(0).clamp(0, MAX_RESIZE) as usize;
@@ -172,7 +172,7 @@ pub fn file_name(file: &Value) -> Value {
     let Some(block) = source_block(file).map(|name| &file[name][0]) else {
         return Value::Null;
     };
-    match block["path"].as_str() {
+    match block.get("path").as_str() {
         _ if !block["file_name"].is_empty() => block["file_name"].clone(),
         None => Value::Unknown,
         Some(path) => last_part(path).into(),

@@ -129,9 +129,7 @@ impl Resource<Proxmox> for Seed {
             "sha256",
             image.map_or(Value::Unknown, |image| sha256(&image).into()),
         );
-        let Some(volume) =
-            Volume::of(&plan.planned.clone().with("content_type", "iso")).filter(|_| plan.writes())
-        else {
+        let Some(volume) = Volume::holding("iso", &plan.planned).filter(|_| plan.writes()) else {
             return Ok(());
         };
         volume.check_name("file_name")?;
@@ -199,7 +197,7 @@ impl Resource<Proxmox> for Seed {
             "a seed is iso content, not {}",
             volume.content
         );
-        Ok(volume.to_state())
+        Ok(volume.place())
     }
 }
 
