@@ -60,6 +60,10 @@ fn differences(name: &str, ours: &Value, theirs: &Value) -> Vec<String> {
             None => found.push(format!("{path}: missing")),
             // Optional here, since an import cannot know it.
             Some(_) if path.ends_with("container.operating_system.template_file_id") => {}
+            // Also computed here, so that leaving them out takes what the account has.
+            Some(_)
+                if path.ends_with("acme_account.directory")
+                    || path.ends_with("acme_account.tos") => {}
             Some(ours) if ours != theirs => {
                 found.push(format!("{path}: {ours}, but the peer has {theirs}"))
             }

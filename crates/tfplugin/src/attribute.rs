@@ -76,6 +76,7 @@ pub struct Attr {
     pub(super) validators: Vec<Validator>,
     pub(super) normalize: Option<fn(&Value) -> Value>,
     pub(super) conflicts: Vec<&'static str>,
+    pub(super) companions: Vec<&'static str>,
     extensions: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -100,6 +101,7 @@ impl Attr {
             validators: Vec::new(),
             normalize: None,
             conflicts: Vec::new(),
+            companions: Vec::new(),
             extensions: Vec::new(),
         }
     }
@@ -275,6 +277,12 @@ impl Attr {
     /// May not be set together with this sibling.
     pub fn conflicts_with(mut self, sibling: &'static str) -> Self {
         self.conflicts.push(sibling);
+        self
+    }
+
+    /// May be set only together with this sibling.
+    pub fn requires(mut self, sibling: &'static str) -> Self {
+        self.companions.push(sibling);
         self
     }
 

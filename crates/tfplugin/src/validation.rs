@@ -127,6 +127,15 @@ impl Walk<'_> {
                 .error(path, format!("{name} is not supported"), reason);
         }
         for other in attribute
+            .companions
+            .iter()
+            .filter(|other| object[**other].is_empty())
+        {
+            let detail = format!("`{name}` needs `{other}` too.");
+            self.diagnostics
+                .error(path, format!("Missing {other}"), detail);
+        }
+        for other in attribute
             .conflicts
             .iter()
             .filter(|other| is_set(&object[**other]))

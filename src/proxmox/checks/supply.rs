@@ -17,6 +17,8 @@ pub enum Supply<'a> {
         name: &'a str,
     },
     Pool(&'a str),
+    /// Defined, or changed in what it takes or where it is.
+    Storage(&'a str),
     /// By its volume id.
     File(&'a str),
 }

@@ -176,7 +176,7 @@ impl Proxmox {
         storage: &str,
         content: &str,
     ) -> Result<Option<Finding>> {
-        if !self.is_online(node).await? {
+        if is_supplied(Supply::Storage(storage)) || !self.is_online(node).await? {
             return Ok(None);
         }
         let storages = self.cluster.storages(node).await?;

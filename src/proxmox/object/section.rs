@@ -1,4 +1,4 @@
-//! The name and the comment of a section in one of Proxmox's configuration files.
+//! The name, the comment and the nodes of a section in one of Proxmox's configuration files.
 
 use tfplugin::{Attr, Value};
 
@@ -37,4 +37,13 @@ pub fn keep_bare_comment(fresh: &mut Value, stored: &Value, decode: fn(&str) -> 
     if fresh["comment"] == decode(trimmed_text(&stored["comment"]).text()) {
         fresh.set("comment", &stored["comment"]);
     }
+}
+
+/// The nodes to which a section is confined.
+pub fn node_names(doc: &'static str) -> Attr {
+    let nodes = Attr::string_set("nodes", doc).computed();
+    (nodes
+        .matching("[A-Za-z0-9-]+", "names of nodes")
+        .key("nodes"))
+    .absent(Value::List(Vec::new()))
 }

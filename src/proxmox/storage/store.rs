@@ -20,7 +20,6 @@ const DELETE_TIMEOUT: Duration = Duration::from_secs(600);
 #[derive(Default)]
 pub struct Ledger {
     listings: Memo<Json>,
-    definitions: Memo<Json>,
     /// For each directory, whether the first file written there over SSH showed in the API.
     pub seen_by_api: Memo<bool>,
     /// By volume id and node: the size that we left, or `None` for a file that we removed.
@@ -183,11 +182,7 @@ impl Volume {
 
     /// The directory on the node that holds snippets or backups.
     pub async fn directory(&self, pve: &Proxmox) -> Result<String> {
-        let storages = pve
-            .shared::<Ledger>()
-            .definitions
-            .get("", pve.api.send(Request::get(["storage"])))
-            .await?;
+        let storages = pve.cluster.storage_definitions().await?;
         let storage = storages
             .rows()
             .iter()

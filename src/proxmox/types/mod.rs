@@ -1,6 +1,7 @@
 //! Every type of the provider, in a folder for each subject. No folder imports another.
 
 mod access;
+mod acme;
 mod cluster;
 mod container;
 mod files;
@@ -12,6 +13,7 @@ mod mapping;
 mod network;
 mod node;
 mod pool;
+mod sdn;
 mod storage;
 mod vm;
 
@@ -24,12 +26,15 @@ use super::object::{self, Object};
 pub fn objects() -> Vec<Object> {
     [
         access::objects(),
+        acme::objects(),
         cluster::objects(),
         firewall::objects(),
         ha::objects(),
         mapping::objects(),
         node::objects(),
         pool::objects(),
+        sdn::objects(),
+        storage::objects(),
     ]
     .concat()
 }
@@ -44,6 +49,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         firewall::register,
         guest_file::register,
         guests::register,
+        mapping::register,
         network::register,
         pool::register,
         storage::register,

@@ -42,6 +42,8 @@ pub enum Phrase<'a> {
     BrokenPipe,
 
     NoSuchStorage(&'a str),
+    /// Said of the one that the request names.
+    NoSuchStorageDefinition,
     FileInTheWay,
 
     NoSuchPool,
@@ -66,6 +68,8 @@ pub enum Phrase<'a> {
     NoSuchHaGroup,
     NoSuchHaRule,
     NoSuchMapping,
+    NoSuchSdnObject,
+    NoSuchAcmeAccount,
 }
 
 impl Phrase<'_> {
@@ -81,13 +85,14 @@ impl Phrase<'_> {
                     "unable to fork worker",
                 ],
             ),
-            // Tools.pm, Cluster.pm, AbstractConfig.pm
+            // Tools.pm, Cluster.pm, AbstractConfig.pm, Network/SDN.pm
             Self::Locked => (
                 ANY,
                 &[
                     "can't lock file*got timeout",
                     "got lock request timeout",
                     "is locked (",
+                    "invalid lock token provided",
                 ],
             ),
             // API2/Qemu.pm, Tools.pm
@@ -149,6 +154,7 @@ impl Phrase<'_> {
 
             // Storage.pm
             Self::NoSuchStorage(_) => (ABSENT, &["storage '{}' does not exist"]),
+            Self::NoSuchStorageDefinition => (ABSENT, &["storage '*' does not exist"]),
             // Tools.pm, API2/Storage/Status.pm
             Self::FileInTheWay => (
                 ANY,
@@ -192,6 +198,10 @@ impl Phrase<'_> {
             Self::NoSuchHaRule => (ABSENT, &["no such ha rule"]),
             // API2/Cluster/Mapping/*.pm
             Self::NoSuchMapping => (ABSENT, &["' not found"]),
+            // Network/SDN/Zones.pm
+            Self::NoSuchSdnObject => (ABSENT, &["sdn '*' does not exist"]),
+            // API2/ACMEAccount.pm
+            Self::NoSuchAcmeAccount => (ABSENT, &["ACME account config file '*' does not exist"]),
         }
     }
 

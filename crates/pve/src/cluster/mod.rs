@@ -79,6 +79,12 @@ impl Cluster {
         Ok(storages)
     }
 
+    /// The cluster's storage configuration, less what the caller may not see.
+    pub async fn storage_definitions(&self) -> Result<Arc<Json>> {
+        let request = Request::get(["storage"]);
+        self.lists.get("storage", self.api.send(request)).await
+    }
+
     /// The node's bridges and SDN networks, less those that the caller may not see.
     pub async fn bridges(&self, node: &str) -> Result<Arc<Json>> {
         let request = Request::get(["nodes", node, "network"]).param("type", "any_bridge");

@@ -1,0 +1,3 @@
+data "proxmox_hardware_mapping_pci" "gpu" {
+  name = "gpu"
+}

@@ -1,0 +1,3 @@
+data "proxmox_hardware_mapping_usb" "radio" {
+  name = "radio"
+}

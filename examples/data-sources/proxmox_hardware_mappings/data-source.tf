@@ -1,0 +1,4 @@
+data "proxmox_hardware_mappings" "pci" {
+  type       = "pci"
+  check_node = "pve1"
+}

@@ -1,0 +1,3 @@
+data "proxmox_haresource" "database" {
+  resource_id = "vm:100"
+}

@@ -1,0 +1,3 @@
+data "proxmox_haresources" "vms" {
+  type = "vm"
+}

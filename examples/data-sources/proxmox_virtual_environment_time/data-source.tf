@@ -1,0 +1,3 @@
+data "proxmox_virtual_environment_time" "pve1" {
+  node_name = "pve1"
+}
