@@ -30,7 +30,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn of(run: &Run) -> Self {
+    pub fn of(run: &Run) -> Self {
         let planned = run.messages("planned_change");
         Self {
             actions: planned
