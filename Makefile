@@ -15,6 +15,9 @@ demo: build
 	@scripts/with-tools $(or $(CLI),terraform-or-tofu) consul sshd -- \
 		env $(if $(CLI),ACCEPTANCE_CLI=$(CLI)) $(BUILT)/demo
 
+# A scenario spends much of its time waiting, so more run at once than there are cores.
+test: export RUST_TEST_THREADS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
+
 # ARGS narrows the run, as in ARGS='--test pool'.
 test: build
 	scripts/with-tools $(TEST_TOOLS) -- cargo test --locked --workspace --no-fail-fast $(ARGS)

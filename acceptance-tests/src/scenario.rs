@@ -66,10 +66,13 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// On the CLI that the test's name picks.
+    /// On the CLI that the test's name picks, and without TLS to the plugin, whose handshakes are a
+    /// third of a short run. [`on`](Self::on) and [`on_both_clis`] keep it.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
-        Self::on(Cli::for_this_test())
+        let scenario = Self::on(Cli::for_this_test());
+        scenario.env("TF_DISABLE_PLUGIN_TLS", "1");
+        scenario
     }
 
     pub fn on(cli: Cli) -> Self {
