@@ -82,6 +82,25 @@ fn a_storage_of_another_type_is_never_adopted_or_deleted_and_unwritten_rules_sta
 }
 
 #[test]
+fn an_imported_storage_keeps_its_fixed_options_and_the_rules_that_were_never_configured() {
+    let pve = sandbox();
+    let storage = json!({"storage": "nas", "type": "nfs", "server": "127.0.0.1", "export": "/a", "snapshot-as-volume-chain": 0, "prune-backups": "keep-last=3"});
+    pve.api("POST", "/storage", storage).unwrap();
+    let mut ours = InProcess::new("proxmox_storage_nfs", &pve);
+    ours.adopt("nas".into()).unwrap();
+    let config = json!({"id": "nas", "server": "127.0.0.1", "export": "/a", "content": ["iso"]});
+    assert_eq!(
+        (ours.apply(&config), ours.plan(&config)),
+        (Ok(Change::Update), Ok(Change::Nothing))
+    );
+    let held = pve.api("GET", "/storage/nas", Json::Null).unwrap();
+    assert_eq!(
+        [&held["content"], &held["prune-backups"]],
+        ["iso", "keep-last=3"]
+    );
+}
+
+#[test]
 fn a_zone_reads_as_it_is_staged_and_is_never_applied() {
     let pve = sandbox();
     let mut ours = InProcess::new("proxmox_sdn_zone_vlan", &pve);

@@ -104,7 +104,8 @@ impl Managed {
             let value = &planned[attribute.name];
             let is_left_alone =
                 self.is_partial(attribute) && value.is_null() && prior[attribute.name].is_null();
-            let is_fixed = !prior.is_null() && has(attribute, |it| it.at_creation);
+            let is_fixed =
+                !prior.is_null() && (attribute.replaces || has(attribute, |it| it.at_creation));
             if !is_left_alone && !is_fixed {
                 write(attribute, &mut options, value)?;
             }

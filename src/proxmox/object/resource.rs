@@ -17,6 +17,9 @@ use crate::proxmox::checks::{Need, Needs, SWITCH};
 /// Computed attributes of a partial object that only mirror the server, and so are not reset.
 const MIRRORED: &str = "mirrored";
 
+/// Partial attributes that an import has read, and no configuration has set yet.
+const ADOPTED: &str = "adopted";
+
 pub struct Lifecycle(pub Arc<Managed>);
 
 impl Managed {
@@ -178,12 +181,30 @@ impl Resource<Proxmox> for Lifecycle {
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+        let partial = self
+            .0
+            .attributes()
+            .iter()
+            .filter(|it| has(it, |it| it.partial));
+        let partial = Vec::from_iter(partial.map(|it| it.name));
+        if refresh.imported && !partial.is_empty() {
+            refresh.private.set(ADOPTED, partial);
+        }
         self.0.hooks.read(&self.0, pve, refresh).await
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         self.0.note_mirrored(apply);
-        self.0.put(pve, &apply.prior, &apply.planned).await?;
+        let mut prior = apply.prior.clone();
+        for name in apply
+            .private
+            .get::<Vec<String>>(ADOPTED)
+            .unwrap_or_default()
+        {
+            prior.set(&name, Value::Null);
+        }
+        self.0.put(pve, &prior, &apply.planned).await?;
+        apply.private.remove(ADOPTED);
         self.0.hooks.updated(pve, apply).await
     }
 
