@@ -174,6 +174,9 @@ fn an_acme_account_needs_root_and_is_replaced_only_for_another_authority_or_key(
             "{attribute}"
         );
     }
+    let mut spent = config.clone();
+    (spent["eab_kid"], spent["eab_hmac_key"]) = (Json::Null, Json::Null);
+    assert_eq!(ours.plan(&spent), Ok(Change::Update));
     assert_eq!(ours.import("default", &config), Change::Update);
 }
 

@@ -71,7 +71,7 @@ pub trait Bind: Sized {
     }
 
     /// Proxmox takes it at creation, and never gives it back. Another value replaces the object,
-    /// unless an import has left it null.
+    /// but null, as an import leaves it, does not.
     fn creation_secret(self) -> Self {
         self.at_creation()
             .bind(|binding| binding.replaces_if_stored = true)

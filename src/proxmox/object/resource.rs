@@ -149,7 +149,8 @@ impl Resource<Proxmox> for Lifecycle {
             .filter(|it| has(it, |it| it.replaces_if_stored))
             .map(|it| it.name)
         {
-            if !plan.prior[name].is_null() && plan.planned[name] != plan.prior[name] {
+            let (stored, wanted) = (&plan.prior[name], &plan.planned[name]);
+            if !stored.is_null() && !wanted.is_null() && wanted != stored {
                 plan.replace.push(name.into());
             }
         }

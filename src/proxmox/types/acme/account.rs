@@ -47,9 +47,18 @@ fn attributes() -> Vec<Attr> {
         url("tos", "tos_url", "The terms that its registration accepts.")
             .computed()
             .at_creation(),
-        secret("eab_kid", "eab-kid", "The id of an external account's key.")
-            .requires("eab_hmac_key"),
-        secret("eab_hmac_key", "eab-hmac-key", "That key.").requires("eab_kid"),
+        secret(
+            "eab_kid",
+            "eab-kid",
+            "An external key's id. Another one replaces the account.",
+        )
+        .requires("eab_hmac_key"),
+        secret(
+            "eab_hmac_key",
+            "eab-hmac-key",
+            "That key. Another one replaces the account.",
+        )
+        .requires("eab_kid"),
         text("location", "location", "The account's URL.").read_only(),
         text("created_at", "created", "When it was registered.").read_only(),
     ]
