@@ -98,9 +98,12 @@ impl Volume {
     /// Looks for a file that has just been written. Shared storage may take a moment to list it.
     pub async fn await_listing(&self, pve: &Proxmox) -> api::Result<Option<u64>> {
         let is_over = |seen: &api::Result<_>| !matches!(seen, Ok(None));
-        let waited = pve
-            .api
-            .wait_until(LISTING_PATIENCE, |_| self.look_up(pve), is_over);
+        let waited = pve.api.wait_sparingly(
+            LISTING_PATIENCE / 4,
+            LISTING_PATIENCE,
+            |_| self.look_up(pve),
+            is_over,
+        );
         Ok(waited.await.unless_interrupted()??.as_ref().map(size_in))
     }
 

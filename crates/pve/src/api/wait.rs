@@ -58,13 +58,20 @@ impl Client {
         look: impl FnMut(Duration) -> L,
         is_over: impl FnMut(&T) -> bool,
     ) -> Waited<T> {
-        poll(
-            patience,
-            |waited| self.pause(poll_delay(waited)),
-            look,
-            is_over,
-        )
-        .await
+        self.wait_sparingly(Duration::ZERO, patience, look, is_over)
+            .await
+    }
+
+    /// The same for a look that costs Proxmox much, with at least `spacing` between two.
+    pub async fn wait_sparingly<T, L: Future<Output = T>>(
+        &self,
+        spacing: Duration,
+        patience: Duration,
+        look: impl FnMut(Duration) -> L,
+        is_over: impl FnMut(&T) -> bool,
+    ) -> Waited<T> {
+        let pause = |waited| self.pause(poll_delay(waited).max(spacing));
+        poll(patience, pause, look, is_over).await
     }
 
     /// Repeats `attempt` for as long as it fails with an error that `will_pass`.
