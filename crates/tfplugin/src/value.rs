@@ -91,6 +91,10 @@ impl Value {
         }
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        matches!(self, Self::Map(fields) if fields.by_name.contains_key(name))
+    }
+
     pub fn list<T: Into<Value>>(items: impl IntoIterator<Item = T>) -> Self {
         Self::List(items.into_iter().map(Into::into).collect())
     }

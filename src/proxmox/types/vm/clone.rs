@@ -75,7 +75,9 @@ pub fn take_over(job: &mut Job<'_>, apply: &mut Apply, source: &Source) {
     // Inherited, these follow the VM: a move changes name and format, and a new drive may join the order.
     let drives = volumes::wanted(&Value::Null, &resolved);
     let paths = drives.iter().flat_map(|drive| {
-        ["path_in_datastore", "file_format"].map(|field| format!("{}.{field}", drive.path))
+        let fields = ["path_in_datastore", "file_format"].into_iter();
+        (fields.filter(|field| drive.block.has(field)))
+            .map(|field| format!("{}.{field}", drive.path))
     });
     for path in paths
         .chain(["boot_order".into()])

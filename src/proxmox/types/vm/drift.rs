@@ -23,7 +23,7 @@ pub fn hold(plan: &mut Plan, record: &Record, guest: &Guest) -> Vec<Diagnostic> 
         let at = position.map_or(drive.path.clone(), |index| format!("disk.{index}"));
         let renamed = is_former_name(drive, record, guest, &prior);
         let same_volume =
-            renamed || drive.block["path_in_datastore"] == drive.prior["path_in_datastore"];
+            renamed || drive.block.get("path_in_datastore") == drive.prior.get("path_in_datastore");
         let held = [
             ("path_in_datastore", renamed.then_some(None)),
             (
@@ -38,11 +38,10 @@ pub fn hold(plan: &mut Plan, record: &Record, guest: &Guest) -> Vec<Diagnostic> 
             ),
         ];
         for (field, finding) in held {
-            if let (Some(finding), Some(value)) = (
-                finding,
-                plan.planned.at_mut(&format!("{}.{field}", drive.path)),
-            ) {
-                *value = drive.prior[field].clone();
+            if let Some(finding) = finding
+                && let Some(value) = plan.planned.at_mut(&format!("{}.{field}", drive.path))
+            {
+                *value = drive.prior.get(field).clone();
                 findings.extend(finding.map(|finding| finding.at(format!("{at}.{field}"))));
             }
         }
@@ -53,8 +52,8 @@ pub fn hold(plan: &mut Plan, record: &Record, guest: &Guest) -> Vec<Diagnostic> 
 /// A generated configuration names each volume, and a move or a migration renames it. A name in
 /// the VM's own range that it no longer has is not a request to attach something else.
 fn is_former_name(drive: &Wanted, record: &Record, guest: &Guest, prior: &Value) -> bool {
-    let path = &drive.block["path_in_datastore"];
-    let volume = format!("{}:{path}", drive.block["datastore_id"]);
+    let path = drive.block.get("path_in_datastore");
+    let volume = format!("{}:{path}", drive.block.get("datastore_id"));
     let is_lost = Drive::parse(&volume).belongs_to(guest.vmid)
         && !prior["volumes"].strings().any(|held| held == volume);
     path.filled().is_some()
@@ -62,8 +61,10 @@ fn is_former_name(drive: &Wanted, record: &Record, guest: &Guest, prior: &Value)
 }
 
 fn oversized(drive: &Wanted, record: &Record, guest: &Guest) -> Option<Diagnostic> {
-    let (slot, size) = (drive.slot, drive.block["size"].as_int()?);
-    let actual = drive.prior["size"]
+    let (slot, size) = (drive.slot, drive.block.get("size").as_int()?);
+    let actual = drive
+        .prior
+        .get("size")
         .as_int()
         .filter(|actual| *actual > size)?;
     Some(
@@ -88,8 +89,9 @@ fn oversized(drive: &Wanted, record: &Record, guest: &Guest) -> Option<Diagnosti
 fn raw_only(drive: &Wanted, record: &Record) -> Option<Diagnostic> {
     let present =
         Drive::at(&record.options, drive.slot).filter(|present| !present.can_change_format())?;
-    let format = drive.block["file_format"].filled().filter(|format| {
-        *format != present.format() && drive.block["datastore_id"] == drive.prior["datastore_id"]
+    let format = drive.block.get("file_format").filled().filter(|format| {
+        *format != present.format()
+            && drive.block.get("datastore_id") == drive.prior.get("datastore_id")
     })?;
     let detail = format!(
         "{} is on a storage that has no {format} images, and stays raw. Remove `file_format`.",

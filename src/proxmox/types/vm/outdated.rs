@@ -55,7 +55,7 @@ pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
             Use::Disk => disk_at(&plan.config, drive.slot),
             _ => plan.config.at(&drive.path),
         };
-        let edited = |field: &str| drive.block[field] != drive.prior[field];
+        let edited = |field: &str| drive.block.get(field) != drive.prior.get(field);
         let remade = edited("datastore_id")
             || edited("file_format")
             || edited("path_in_datastore")
@@ -66,7 +66,7 @@ pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
             ("file_format", remade),
             ("size", edited("path_in_datastore")),
         ] {
-            if stale && written[field].is_empty() {
+            if stale && drive.block.has(field) && written[field].is_empty() {
                 outdated.push(format!("{}.{field}", drive.path));
             }
         }

@@ -46,7 +46,7 @@ pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {
         for (index, device) in config[block].items().iter().enumerate() {
             if ["id", "host", "mapping"]
                 .iter()
-                .all(|field| device[*field].is_empty())
+                .all(|field| device.get(field).is_empty())
                 && config["clone"].is_empty()
             {
                 diagnostics.error(

@@ -12,7 +12,7 @@ use crate::proxmox::guest::work::{Allocation, Step, Work};
 
 pub const DEFAULT_GIBIBYTES: i64 = 8;
 
-/// A block that stands for a drive.
+/// A block that stands for a drive. Only a `disk` has every field.
 pub struct Wanted<'a> {
     pub kind: Use,
     pub slot: &'a str,
@@ -46,7 +46,7 @@ pub fn wanted<'a>(prior: &'a Value, wanted: &'a Value) -> Vec<Wanted<'a>> {
         let Some(block) = wanted[name].items().first() else {
             continue;
         };
-        if let Some(slot) = fixed_slot.or(block["interface"].filled()) {
+        if let Some(slot) = fixed_slot.or(block.get("interface").filled()) {
             let path = format!("{name}.0");
             drives.push(Wanted {
                 kind,
@@ -89,7 +89,7 @@ pub fn storage_moves(options: &Options, object: &Value) -> BTreeMap<String, Stri
     {
         if let (Some(present), Some(to)) = (
             Drive::at(options, drive.slot),
-            drive.block["datastore_id"].filled(),
+            drive.block.get("datastore_id").filled(),
         ) {
             let from = present.storage().to_owned();
             targets.entry(from).or_default().insert(to.to_owned());
@@ -136,8 +136,8 @@ impl Wanted<'_> {
 
     /// The new value of a field that differs both from the stored one and from `actual`.
     fn edited(&self, field: &str, actual: &str) -> Option<&str> {
-        self.block[field].filled().filter(|value| {
-            !value.eq_ignore_ascii_case(actual) && *value != self.prior[field].text()
+        self.block.get(field).filled().filter(|value| {
+            !value.eq_ignore_ascii_case(actual) && *value != self.prior.get(field).text()
         })
     }
 
@@ -158,7 +158,7 @@ impl Wanted<'_> {
         let outdated = match (self.kind, slot) {
             (Use::Disk, _) => {
                 let undecided = planning
-                    && self.block["path_in_datastore"].is_unknown()
+                    && self.block.get("path_in_datastore").is_unknown()
                     && !self.prior.is_null();
                 undecided || self.edited("path_in_datastore", present.path()).is_some()
             }
@@ -185,9 +185,12 @@ impl Wanted<'_> {
         target: &mut Options,
         work: &mut Work,
     ) -> Result<Option<Step>, Diagnostic> {
-        let (block, storage) = (self.block, &self.block["datastore_id"]);
-        let image = block["import_from"].filled().or(block["file_id"].filled());
-        let existing = block["path_in_datastore"].filled();
+        let (block, storage) = (self.block, self.block.get("datastore_id"));
+        let image = block
+            .get("import_from")
+            .filled()
+            .or(block.get("file_id").filled());
+        let existing = block.get("path_in_datastore").filled();
         if storage.is_empty() && existing.is_none() && self.kind != Use::Cdrom {
             work.refuse(
                 format!("{}.datastore_id", self.path),
@@ -206,14 +209,15 @@ impl Wanted<'_> {
             (Use::Disk, None) if image.is_some() => format!("{storage}:0"),
             (Use::Disk, None) => format!(
                 "{storage}:{}",
-                block["size"].as_int().unwrap_or(DEFAULT_GIBIBYTES)
+                block.get("size").as_int().unwrap_or(DEFAULT_GIBIBYTES)
             ),
         };
         let image = image.filter(|_| existing.is_none());
         // bpg asks for qcow2 for these; a storage without it falls back to its own format.
-        let format = block["file_format"]
+        let format = block
+            .get("file_format")
             .filled()
-            .or(block["file_id"].filled().map(|_| "qcow2"))
+            .or(block.get("file_id").filled().map(|_| "qcow2"))
             .filter(|_| existing.is_none());
         self.edit(target, |drive| {
             drive.set_head("file", Some(&volume))?;
@@ -261,7 +265,7 @@ impl Wanted<'_> {
             slot: self.slot.to_owned(),
             from: present.storage().to_owned(),
             to: storage.to_owned(),
-            format: self.block["file_format"].filled().map(str::to_owned),
+            format: self.block.get("file_format").filled().map(str::to_owned),
         })
     }
 
@@ -274,7 +278,7 @@ impl Wanted<'_> {
         let larger = |size: &i64| {
             present.property("size").is_some() && *size > present.whole_gibibytes().unwrap_or(0)
         };
-        let Some(gibibytes) = self.block["size"].as_int().filter(larger) else {
+        let Some(gibibytes) = self.block.get("size").as_int().filter(larger) else {
             return Ok(None);
         };
         if present.belongs_to(vmid) {
