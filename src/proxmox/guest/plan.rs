@@ -211,7 +211,7 @@ fn conflict(plan: &Plan, path: &str, guest: &Guest) -> Diagnostic {
     let noun = noun(guest.kind);
     let detail = format!(
         "{} was imported with `{path} = {}`, which cannot change. Set that, or omit it.\n\n\
-         To destroy the {noun} and make another instead:\n\n  terraform taint <address>",
+         To destroy the {noun} and make another instead, once it is in the state:\n\n  terraform taint <address>",
         guest.title(),
         plan.prior.at(path)
     );
