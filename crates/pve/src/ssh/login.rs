@@ -10,8 +10,9 @@ use super::connection::Connection;
 use super::credentials::{self, Credential, OFFER_TIMEOUT};
 use super::hop::{self, Hop};
 use super::proof::Inquiry;
-use super::route::{self, Route, UserConfig};
+use super::route::{self, Route};
 use super::transport::{self, Failure, Session};
+use super::user_config::UserConfig;
 use super::{Directory, Error, Login, Settings, keys};
 
 pub async fn log_in(

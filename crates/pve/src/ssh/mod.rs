@@ -28,6 +28,7 @@ mod sftp;
 mod shell;
 mod transport;
 mod upload;
+mod user_config;
 
 pub use client::Client;
 pub use command::Content;
