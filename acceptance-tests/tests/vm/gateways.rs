@@ -14,10 +14,16 @@ fn a_gateways_page_for_a_create_that_went_through_leaves_no_orphan_and_no_twin()
         When::request("POST", "*/status/start").times(5),
         Fault::GatewayBefore(429),
     );
+    pve.inject(When::request("PUT", "*/config"), Fault::NullReply);
     tf.config(vm("new", "") + &vm("copy", "clone { vm_id = 9000 }"))
         .apply();
     assert_eq!(pve.vmids(), [100, 101, 9000]);
     assert!(pve.is_running(100) && pve.is_running(101));
+    assert!(
+        [100, 101]
+            .iter()
+            .all(|vmid| !pve.guest_config(*vmid).contains_key("description"))
+    );
 }
 
 #[test]

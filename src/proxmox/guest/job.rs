@@ -112,7 +112,7 @@ impl<'p, D: Driver> Job<'p, D> {
     /// Runs steps for as long as the next one satisfies `go_on`.
     pub(super) async fn run_while(&mut self, go_on: impl Fn(&Step) -> bool + Send) -> Result<()> {
         let started = Instant::now();
-        let mut setbacks = 0;
+        let (mut setbacks, mut has_doubted) = (0, false);
         let is_setback = |error: &api::Error| error.is_stale() || error.is_uncertain();
         while let Some(step) = self.decide()?.steps.into_iter().next().filter(&go_on) {
             self.pve.api.ensure_running()?;
@@ -130,7 +130,12 @@ impl<'p, D: Driver> Job<'p, D> {
                 }
                 Err(error) => return Err(error.context(format!("{}: {step}", self.found.guest))),
             }
+            let digest = self.found.digest.clone();
             self.reload().await?;
+            // Proxmox answers this write with null, as a gateway that dropped it may.
+            if step.id() == StepId::Configure && self.found.digest == digest && !has_doubted {
+                has_doubted = self.done.remove(&step.id());
+            }
         }
         Ok(())
     }
