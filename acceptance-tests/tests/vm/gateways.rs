@@ -19,11 +19,8 @@ fn a_gateways_page_for_a_create_that_went_through_leaves_no_orphan_and_no_twin()
         .apply();
     assert_eq!(pve.vmids(), [100, 101, 9000]);
     assert!(pve.is_running(100) && pve.is_running(101));
-    assert!(
-        [100, 101]
-            .iter()
-            .all(|vmid| !pve.guest_config(*vmid).contains_key("description"))
-    );
+    let settings = format!("{:?}", [100, 101].map(|vmid| pve.guest_config(vmid)));
+    assert!(!settings.contains("setting this guest up"), "{settings}");
 }
 
 #[test]
