@@ -22,18 +22,8 @@ pub fn holds(key: &str, value: &str) -> Option<Use> {
         "unused" => Some(Use::Unused),
         "ide" | "sata" | "scsi" | "virtio" => {
             let drive = Drive::parse(value);
-            let name = drive
-                .path()
-                .rsplit('/')
-                .next()
-                .and_then(|file| file.split('.').next())
-                .unwrap_or_default();
             Some(match drive.0.get("media") {
-                _ if drive.path() == "cloudinit"
-                    || (name.starts_with("vm-") && name.ends_with("-cloudinit")) =>
-                {
-                    Use::CloudInit
-                }
+                _ if drive.id().is_cloud_init() => Use::CloudInit,
                 Some("cdrom") => Use::Cdrom,
                 _ => Use::Disk,
             })
@@ -98,11 +88,7 @@ impl Drive {
     }
 
     pub fn format(&self) -> &str {
-        let extension = self.path().rsplit_once('.').map(|(_, extension)| extension);
-        self.0
-            .get("format")
-            .or(extension.filter(|e| matches!(*e, "qcow2" | "vmdk")))
-            .unwrap_or("raw")
+        self.0.get("format").unwrap_or(self.id().format())
     }
 
     /// Volumes that are not files, as on LVM, ZFS and Ceph, are raw whatever is asked for.
@@ -157,7 +143,7 @@ mod tests {
             ),
             (
                 "ide2",
-                "local:iso/my-cloudinit.iso,media=cdrom",
+                "local:iso/vm-web-cloudinit.iso,media=cdrom",
                 Some(Use::Cdrom),
             ),
             ("scsi0", "/dev/disk/by-path/pci-0:1", Some(Use::Disk)),
