@@ -8,6 +8,7 @@ use crate::{
     firewall::{Firewall, Scope},
     guest::{Controls, Guest, Kind},
     ha::Ha,
+    jobs::Jobs,
     node::Node,
     options::{Options, Version},
     property::{self, Properties},
@@ -43,6 +44,7 @@ pub struct Cluster {
     pub datacenter: Properties,
     pub firewalls: BTreeMap<Scope, Firewall>,
     pub ha: Ha,
+    pub jobs: Jobs,
     /// By kind: `pci`, `usb` and `dir`.
     pub mappings: BTreeMap<String, Sections>,
     pub sdn: Sdn,
@@ -76,6 +78,7 @@ impl Cluster {
             datacenter: property::from_pairs(&[("keyboard", "en-us"), ("mac_prefix", "BC:24:11")]),
             firewalls: BTreeMap::new(),
             ha: Ha::default(),
+            jobs: Jobs::default(),
             mappings: BTreeMap::new(),
             sdn: Sdn::default(),
             tasks: Tasks::default(),

@@ -14,6 +14,7 @@ mod faults;
 mod firewall;
 mod guest;
 mod ha;
+mod jobs;
 mod lxc;
 mod mappings;
 mod node;
@@ -47,6 +48,7 @@ fn routes() -> router::Routes {
     datacenter::routes(&mut routes);
     firewall::routes(&mut routes);
     ha::routes(&mut routes);
+    jobs::routes(&mut routes);
     mappings::routes(&mut routes);
     lxc::routes(&mut routes);
     node::routes(&mut routes);

@@ -37,6 +37,9 @@ fn check_early(cluster: &Cluster, call: &Call, at: &Address) -> Result<()> {
             "unable to remove {noun} {vmid} - used in HA resources and purge parameter not set."
         ),
     )?;
+    if !call.flag("purge") {
+        cluster.check_not_replicated(vmid)?;
+    }
     match at.kind {
         Kind::Qemu => refuse_if(
             guest.running,
@@ -98,7 +101,10 @@ fn remove(cluster: &mut Cluster, call: &Call, at: &Address, log: &mut Log) -> Re
             ));
         }
     }
-    cluster.purge_ha(at.vmid);
+    if call.flag("purge") {
+        cluster.purge_jobs(at.vmid);
+        cluster.purge_ha(at.vmid);
+    }
     cluster.remove_guest(at.vmid);
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 /// Clocks, load, hardware, checksums and secrets. Of such a field, only the presence and the type are compared.
 const FIELDS: &str = "CSRFPreventionToken avail cpu ctime digest disk diskread diskwrite endtime free idle localtime \
-                      mem memhost netin netout pid pstart repoid snaptime ssl_fingerprint starttime ticket time total \
+                      mem memhost netin netout next-run pid pstart repoid snaptime ssl_fingerprint starttime ticket time total \
                       uptime used used_fraction wait";
 
 /// The same, for names that elsewhere hold a setting: a request's path, and the fields of its reply.

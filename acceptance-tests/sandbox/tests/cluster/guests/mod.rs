@@ -2,6 +2,7 @@
 
 mod agent;
 mod containers;
+mod purge;
 mod vm_lifecycle;
 mod vm_options;
 

@@ -1,0 +1,26 @@
+//! Backup and replication jobs. They are kept, and never run.
+
+mod backup;
+mod replication;
+
+use crate::{cluster::Cluster, property::Properties, router::Routes, section::Sections};
+
+#[derive(Default)]
+pub struct Jobs {
+    /// By id, in the order of `jobs.cfg`.
+    backup: Vec<(String, Properties)>,
+    replication: Sections,
+}
+
+pub fn routes(routes: &mut Routes) {
+    backup::routes(routes);
+    replication::routes(routes);
+}
+
+impl Cluster {
+    /// What a destroy with `purge` does to the jobs.
+    pub fn purge_jobs(&mut self, vmid: u32) {
+        backup::purge(&mut self.jobs, vmid);
+        replication::purge(&mut self.jobs, vmid);
+    }
+}
