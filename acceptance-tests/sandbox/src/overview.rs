@@ -53,7 +53,8 @@ impl Cluster {
     }
 
     fn node_resource(&self, call: &Call, name: &str) -> Value {
-        let online = self.is_online(name);
+        // A node without quorum has lost sight of the others.
+        let online = self.is_online(name) && (self.quorate || name == call.received_by);
         let entry = json!({"id": format!("node/{name}"), "type": "node", "node": name, "status": if online { "online" } else { "offline" }});
         match (
             online,

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 
 use super::{Guest, Kind};
 use crate::api::{self, Fields, Options, Phrase, Request};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, NodeStatus};
 
 /// A guest and its options, with pending changes merged in.
 #[derive(Clone)]
@@ -135,7 +135,7 @@ impl Cluster {
     /// A node that is cut off does not see the guests that the others have made since.
     async fn ensure_quorum(&self, guest: &Guest) -> Result<()> {
         let status = match self.status().await {
-            Err(error) if error.is_forbidden() => return Ok(()),
+            Err(error) if error.is_forbidden() => return self.ensure_majority(guest).await,
             status => status?,
         };
         if status
@@ -145,6 +145,23 @@ impl Cluster {
         {
             bail!(
                 "{guest} was not found, but the node that answered has no quorum, so that proves nothing. See `pvecm status`."
+            );
+        }
+        Ok(())
+    }
+
+    /// For a caller that may not ask about quorum. Anyone may list the nodes, and a node calls
+    /// those offline that it is cut off from. Votes are not listed, so each node counts as one.
+    async fn ensure_majority(&self, guest: &Guest) -> Result<()> {
+        let nodes = self.nodes().await?;
+        let in_touch = nodes.iter().filter(|it| it.status != NodeStatus::Offline);
+        let (in_touch, all) = (in_touch.count(), nodes.len());
+        if in_touch * 2 <= all {
+            bail!(
+                "{guest} was not found, but the node that answered is in touch with {in_touch} of {all} nodes. \
+                 It may have no quorum, so that proves nothing. See `pvecm status`.\n\n\
+                 If it has quorum, as through a QDevice, it takes Sys.Audit on / to see that. {}",
+                self.how_to_grant("/", &["Sys.Audit"]).await
             );
         }
         Ok(())
