@@ -4,6 +4,8 @@ mod accounts;
 mod aliases;
 mod checks;
 mod peer;
+mod readers;
+mod same_run;
 mod settings;
 mod text;
 mod tokens;

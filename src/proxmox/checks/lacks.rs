@@ -63,6 +63,9 @@ impl Proxmox {
 
     async fn is_granted_in_this_run(&self, paths: &[String], privileges: &[&str]) -> bool {
         let (planned, principal) = (PlannedAccess::so_far(), self.api.credentials().principal());
+        if planned.pools_of(paths).any(Option::is_none) {
+            return true;
+        }
         if !planned.has_grants() {
             return false;
         }

@@ -5,13 +5,16 @@
 
 mod filtered;
 mod lacks;
+mod preview;
 mod ssh;
+mod storage;
 mod supply;
 mod verdict;
 
 pub use filtered::warn_if_filtered;
 pub use ssh::likely_vmid;
-pub use supply::{Access, PlannedAccess, Supply};
+pub use storage::PlannedStorage;
+pub use supply::{Access, PlannedAccess, Supply, joins_pool};
 pub use verdict::{Finding, Need};
 
 use tfplugin::{Diagnostic, Diagnostics, Plan, Value};
@@ -130,14 +133,23 @@ impl Proxmox {
         self.plan_checks && !run::is_destroy()
     }
 
-    pub async fn check(&self, needs: Needs, diagnostics: &mut Diagnostics) {
+    pub async fn check(&self, mut needs: Needs, diagnostics: &mut Diagnostics) {
         if !self.checks_enabled() {
             return;
         }
         let mut findings = self.examine(&needs).await;
         if findings.iter().any(|(_, finding)| finding.certain) {
-            // An earlier step of this run may have put it right.
-            self.cluster.forget_lists();
+            if self.is_preview().await {
+                let asked = Vec::from_iter(needs.0.iter().filter_map(Demand::of_login));
+                needs.0.retain(|demand| demand.of_login().is_none());
+                if !asked.is_empty() {
+                    let asked = format!("It needs:\n\n  {}", asked.join("\n  "));
+                    diagnostics.push(self.left_to_the_apply(&asked));
+                }
+            } else {
+                // An earlier step of this run may have put it right.
+                self.cluster.forget_lists();
+            }
             findings = self.examine(&needs).await;
         }
         for (at, finding) in findings {

@@ -38,7 +38,7 @@ impl Proxmox {
         }
         match self.api.stop_signal().run_until_cancelled(probe).await {
             None | Some(Ok(_) | Err(Error::Pending)) => {}
-            Some(Err(error)) => diagnostics.push(Finding::from(error).into_diagnostic().at(at)),
+            Some(Err(error)) => self.report_on_login(at, error.into(), diagnostics).await,
         }
     }
 }

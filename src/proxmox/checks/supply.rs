@@ -5,6 +5,7 @@ use pve::api::Fields;
 use pve::ids::split_list;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+use tfplugin::Value;
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::run::notes;
@@ -17,8 +18,6 @@ pub enum Supply<'a> {
         name: &'a str,
     },
     Pool(&'a str),
-    /// Defined, or changed in what it takes or where it is.
-    Storage(&'a str),
     /// By its volume id.
     File(&'a str),
 }
@@ -55,6 +54,19 @@ pub enum Access {
         id: String,
         privileges: Option<Vec<String>>,
     },
+    /// The guest or storage at `path` comes under the grants on a pool.
+    InPool {
+        path: String,
+        pool: Name,
+    },
+}
+
+/// Notes that this run puts the guest or storage at `path` into `pool`.
+pub fn joins_pool(path: String, pool: &Value) {
+    if pool.is_unknown() || pool.filled().is_some() {
+        let pool = pool.as_str().map(str::to_owned);
+        notes::leave(&Access::InPool { path, pool });
+    }
 }
 
 impl Access {
@@ -92,6 +104,14 @@ impl PlannedAccess {
 
     pub fn has_grants(&self) -> bool {
         self.0.iter().any(|it| matches!(it, Access::Grant { .. }))
+    }
+
+    /// The pools that what is at `paths` will be in.
+    pub(super) fn pools_of<'a>(&'a self, paths: &'a [String]) -> impl Iterator<Item = &'a Name> {
+        self.0.iter().filter_map(|access| match access {
+            Access::InPool { path, pool } if paths.contains(path) => Some(pool),
+            _ => None,
+        })
     }
 
     pub fn makes_login(&self, principal: &str) -> bool {

@@ -5,7 +5,7 @@ use pve::api::{Fields, Result};
 use pve::cluster::NodeStatus;
 
 use super::Needs;
-use super::supply::{Supply, is_supplied};
+use super::supply::{PlannedAccess, Supply, is_supplied};
 use crate::proxmox::Proxmox;
 use crate::proxmox::storage::Volume;
 
@@ -59,7 +59,11 @@ enum Verdict {
     Unmet(Finding),
 }
 
-fn finding(certain: bool, summary: impl Into<String>, detail: String) -> Option<Finding> {
+pub(super) fn finding(
+    certain: bool,
+    summary: impl Into<String>,
+    detail: String,
+) -> Option<Finding> {
     Some(Finding {
         certain,
         summary: summary.into(),
@@ -99,7 +103,10 @@ impl Proxmox {
     fn judge<'a>(&'a self, need: &'a Need) -> BoxFuture<'a, Result<Verdict>> {
         Box::pin(async move {
             let finding = match need {
-                Need::Privilege { paths, any_of } if !self.has_any(paths, any_of).await? => {
+                Need::Privilege { paths, any_of }
+                    if !self.has_any(paths, any_of).await?
+                        && !self.gains_by_pool(paths, any_of).await? =>
+                {
                     return Ok(Verdict::Lacks);
                 }
                 Need::Privilege { .. } => None,
@@ -119,7 +126,7 @@ impl Proxmox {
         })
     }
 
-    async fn has_any(&self, paths: &[String], privileges: &[&str]) -> Result<bool> {
+    pub(super) async fn has_any(&self, paths: &[String], privileges: &[&str]) -> Result<bool> {
         if self.api.is_root() {
             return Ok(true);
         }
@@ -133,6 +140,14 @@ impl Proxmox {
             }
         }
         Ok(false)
+    }
+
+    /// Whether this run puts what is at `paths` into a pool on which the caller has a privilege.
+    async fn gains_by_pool(&self, paths: &[String], privileges: &[&str]) -> Result<bool> {
+        let planned = PlannedAccess::so_far();
+        let pools = planned.pools_of(paths).flatten();
+        let pools = Vec::from_iter(pools.map(|pool| format!("/pool/{pool}")));
+        self.has_any(&pools, privileges).await
     }
 
     fn judge_root(&self, what: &str) -> Option<Finding> {
@@ -166,71 +181,8 @@ impl Proxmox {
         })
     }
 
-    async fn is_online(&self, node: &str) -> Result<bool> {
+    pub(super) async fn is_online(&self, node: &str) -> Result<bool> {
         Ok(self.judge_node(node).await?.is_none())
-    }
-
-    async fn judge_storage(
-        &self,
-        node: &str,
-        storage: &str,
-        content: &str,
-    ) -> Result<Option<Finding>> {
-        if is_supplied(Supply::Storage(storage)) || !self.is_online(node).await? {
-            return Ok(None);
-        }
-        let storages = self.cluster.storages(node).await?;
-        let Some(found) = storages.iter().find(|row| row.id == storage) else {
-            let path = format!("/storage/{storage}");
-            let listed = format!(
-                "Node {node} lists no storage {storage:?}. It lists: {}.",
-                Vec::from_iter(storages.iter().map(|row| row.id.as_str())).join(", ")
-            );
-            if self
-                .has_any(
-                    std::slice::from_ref(&path),
-                    &["Datastore.Audit", "Datastore.AllocateSpace"],
-                )
-                .await?
-            {
-                return Ok(finding(true, "No such storage", listed));
-            }
-            let advice = self.cluster.how_to_grant(&path, &["Datastore.Audit"]).await;
-            return Ok(finding(
-                false,
-                "Storage is absent or hidden",
-                format!("{listed} Without Datastore.Audit it would be hidden. {advice}"),
-            ));
-        };
-        if !found.is_enabled {
-            let detail = format!(
-                "Storage {storage} is disabled, or restricted to other nodes than {node}. If it is disabled, run as root on a node:\n\n  pvesm set {storage} --disable 0"
-            );
-            return Ok(finding(true, "Storage is not enabled", detail));
-        }
-        if content.is_empty() || found.takes(content) {
-            return Ok(None);
-        }
-        let holds_files = matches!(
-            found.kind.as_str(),
-            "dir" | "nfs" | "cifs" | "cephfs" | "btrfs" | "glusterfs"
-        );
-        let detail = if holds_files || matches!(content, "images" | "rootdir") {
-            format!(
-                "Storage {storage} does not allow {content} content. As root on a node, run this, which keeps its present types:\n\n  {}",
-                found.command_to_take(content)
-            )
-        } else {
-            format!(
-                "Storage {storage} is of type {}, which cannot hold {content} content. Choose a directory or a network file system.",
-                found.kind
-            )
-        };
-        Ok(finding(
-            true,
-            format!("Storage does not take {content}"),
-            detail,
-        ))
     }
 
     async fn judge_bridge(&self, node: &str, bridge: &str) -> Result<Option<Finding>> {

@@ -9,7 +9,7 @@ use super::cloning::Source;
 use super::driver::may_restart;
 use super::work::{Allocation, Step, Work};
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::{Need, Needs};
+use crate::proxmox::checks::{Need, Needs, joins_pool};
 
 /// A privilege on the guest: the attribute that calls for it, its purpose, and those of which any
 /// will do.
@@ -106,6 +106,9 @@ fn privileges(plan: &Plan, work: &Work, further: &[Right], needs: &mut Needs) {
         .filter(|_| changed("pool_id") && planned["pool_id"].is_known())
     {
         needs.privilege("pool_id", format!("/pool/{left}"), "Pool.Allocate");
+    }
+    if let Some(vmid) = planned["vm_id"].as_int().filter(|_| changed("pool_id")) {
+        joins_pool(format!("/vms/{vmid}"), &plan.config["pool_id"]);
     }
     // Rights on the guest may come through its pool, so nothing is certain until both are known.
     if !plan.config["vm_id"].is_known() || !planned["pool_id"].is_known() {

@@ -191,7 +191,9 @@ impl Resource<Proxmox> for Lifecycle {
         if refresh.imported && !partial.is_empty() {
             refresh.private.set(ADOPTED, partial);
         }
-        self.0.hooks.read(&self.0, pve, refresh).await
+        let read = self.0.hooks.read(&self.0, pve, refresh).await;
+        let id = self.0.import_id_of(&refresh.prior);
+        pve.read_or_keep(&id, read, refresh).await
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {

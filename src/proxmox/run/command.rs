@@ -18,7 +18,13 @@ const WITH_VALUE: [&str; 14] = [
     "var-file",
 ];
 
-/// `arguments` are those after the program's name, and `variable` reads its environment.
+/// `arguments` are those after the program's name.
+pub fn is_plan(arguments: &[String]) -> bool {
+    let command = arguments.iter().find(|word| !word.starts_with('-'));
+    command.is_some_and(|command| command == "plan")
+}
+
+/// Likewise; `variable` reads the program's environment.
 pub fn is_destroy(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> bool {
     let mut arguments = arguments.iter().skip_while(|word| word.starts_with('-'));
     let command = arguments.next().map_or("", String::as_str);
@@ -79,6 +85,13 @@ mod tests {
         ] {
             assert_eq!(reads(line, environment), expected, "{environment} {line}");
         }
+    }
+
+    #[test]
+    fn a_plan_is_told_from_the_apply_of_a_file_of_that_name() {
+        let plans = |line| is_plan(&shlex::split(line).unwrap());
+        assert!(plans("plan") && plans("-chdir=apply plan -out x"));
+        assert!(!plans("apply plan") && !plans("-chdir=plan apply") && !plans(""));
     }
 
     proptest! {

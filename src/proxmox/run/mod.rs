@@ -1,8 +1,8 @@
-//! Two hints about the Terraform run as a whole, which the protocol does not give: that it is a
-//! destroy, and what its other plugin processes have planned.
+//! Hints about the Terraform run as a whole, which the protocol does not give: that it is a destroy
+//! or only a plan, and what its other resources have planned.
 //!
-//! Either may be wrong or missing. So a hint only spares the user a refusal at plan, and never
-//! decides what is written.
+//! Each may be wrong or missing. So a hint only spares the user a refusal at plan, or holds a write
+//! back. It never causes one.
 
 mod command;
 pub mod notes;
@@ -52,4 +52,9 @@ pub fn is_destroy() -> bool {
         (TERRAFORM.as_ref()).is_some_and(|cli| command::is_destroy(&cli.arguments, variable))
     });
     *IS_DESTROY
+}
+
+/// Whether the run is a `plan`, and so applies nothing.
+pub fn is_plan() -> bool {
+    (TERRAFORM.as_ref()).is_some_and(|cli| command::is_plan(&cli.arguments))
 }

@@ -185,11 +185,14 @@ impl Volume {
 
     /// The directory on the node that holds snippets or backups.
     pub async fn directory(&self, pve: &Proxmox) -> Result<String> {
-        let storages = pve.cluster.storage_definitions().await?;
-        let storage = storages
-            .rows()
-            .iter()
-            .find(|row| row.text("storage") == self.storage);
+        let is_it = |row: &&Json| row.text("storage") == self.storage;
+        let mut storages = pve.cluster.storage_definitions().await?;
+        if !storages.rows().iter().any(|row| is_it(&row)) {
+            // Another provider alias may have defined it since.
+            pve.cluster.forget_lists();
+            storages = pve.cluster.storage_definitions().await?;
+        }
+        let storage = storages.rows().iter().find(is_it);
         let storage = storage.with_context(|| {
             format!(
                 "there is no storage {:?}, or it is hidden without Datastore.Audit",

@@ -24,6 +24,7 @@ pub struct Cluster {
     storages: Memo<Vec<Storage>>,
     pools: Memo<pools::Pools>,
     guests: Memo<guests::Guests>,
+    only_reads: Memo<bool>,
 }
 
 impl Cluster {
@@ -36,6 +37,7 @@ impl Cluster {
             storages: Memo::default(),
             pools: Memo::default(),
             guests: Memo::default(),
+            only_reads: Memo::default(),
         }
     }
 

@@ -24,6 +24,28 @@ impl Cluster {
         })
     }
 
+    /// Whether the caller is an auditor: it may see some guests, and change nothing anywhere. One
+    /// that sees no guest is more likely a token whose role was forgotten.
+    pub async fn may_only_read(&self) -> Result<bool> {
+        Ok(*self.only_reads.get("", self.fetch_only_reads()).await?)
+    }
+
+    async fn fetch_only_reads(&self) -> Result<bool> {
+        let request = Request::get(["access", "permissions"]);
+        let by_path = self.api.send(request).await?;
+        let on_paths = by_path.as_object().into_iter().flat_map(|it| it.values());
+        let held = Vec::from_iter(
+            on_paths
+                .filter_map(Json::as_object)
+                .flat_map(|it| it.keys()),
+        );
+        let reads = |privilege: &str| {
+            privilege.ends_with(".Audit")
+                || matches!(privilege, "Sys.Syslog" | "VM.GuestAgent.FileRead")
+        };
+        Ok(held.iter().any(|it| *it == "VM.Audit") && held.iter().all(|it| reads(it)))
+    }
+
     async fn privileges(&self, path: &str) -> Result<Arc<Json>> {
         let request = Request::get(["access", "permissions"]).param("path", path);
         self.lists

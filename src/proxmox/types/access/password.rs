@@ -63,7 +63,8 @@ pub async fn check(pve: &Proxmox, plan: &mut Plan) -> Result<()> {
         return Ok(());
     };
     let short = given(&plan.config).is_some_and(|password| password.chars().count() < 8);
-    let (certain, summary, detail) = if short && pve.cluster.release().await? >= (9, 0) {
+    let short = short && pve.cluster.release().await? >= (9, 0);
+    let (certain, summary, detail) = if short {
         (
             true,
             "The password is too short",
@@ -92,8 +93,11 @@ pub async fn check(pve: &Proxmox, plan: &mut Plan) -> Result<()> {
         summary: summary.into(),
         detail,
     };
-    plan.diagnostics
-        .push(finding.into_diagnostic().at(attribute));
+    let diagnostics = &mut plan.diagnostics;
+    match short {
+        true => diagnostics.push(finding.into_diagnostic().at(attribute)),
+        false => pve.report_on_login(attribute, finding, diagnostics).await,
+    }
     Ok(())
 }
 

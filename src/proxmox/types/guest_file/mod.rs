@@ -326,6 +326,7 @@ impl Resource<Proxmox> for GuestFile {
             patience: Duration::ZERO,
             ..agent(pve, &found, &state)
         };
+        let file = format!("{} in {}", state["path"], found.guest);
         match agent.read(state["path"].text(), REFRESH_PATIENCE).await {
             Ok(None) => return Ok(None),
             // An import cannot tell whether the content is a secret, and so takes none.
@@ -341,10 +342,11 @@ impl Resource<Proxmox> for GuestFile {
                 );
                 return Ok(Some(state));
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => return pve.read_or_keep(&file, Err(error.into()), refresh).await,
         }
-        read_ownership(&agent, &mut state).await?;
-        Ok(Some(state.with("smbios_uuid", found.smbios_uuid())))
+        let read = read_ownership(&agent, &mut state).await;
+        let read = read.map(|()| Some(state.with("smbios_uuid", found.smbios_uuid())));
+        pve.read_or_keep(&file, read, refresh).await
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {

@@ -6,7 +6,7 @@ use pve::api::Fields;
 use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::{Need, Needs};
+use crate::proxmox::checks::{Need, Needs, joins_pool};
 use crate::proxmox::guest::common::pool_id;
 
 pub struct PoolMembership;
@@ -109,6 +109,9 @@ impl Resource<Proxmox> for PoolMembership {
         if let Some(pve) = pve.filter(|pve| plan.writes() && pve.checks_enabled()) {
             pve.check(needs(pve, &plan.planned).await, &mut plan.diagnostics)
                 .await;
+            // After its own check, which this must not excuse.
+            let Member { parameter, id, .. } = member(&plan.planned);
+            joins_pool(format!("/{parameter}/{id}"), &plan.planned["pool_id"]);
         }
         Ok(())
     }

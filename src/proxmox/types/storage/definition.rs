@@ -1,13 +1,16 @@
 //! What the definitions of all types of storage share.
 
+use anyhow::Result;
+use async_trait::async_trait;
 use pve::api::Phrase;
 use pve::ids::split_list;
-use tfplugin::{Attr, Value};
+use tfplugin::{Attr, Plan, Value};
 
-use crate::proxmox::checks::Supply;
+use crate::proxmox::Proxmox;
+use crate::proxmox::checks::PlannedStorage;
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::section::node_names;
-use crate::proxmox::object::{Names, Object, Outdates};
+use crate::proxmox::object::{Hooks, Names, Object, Outdates};
 
 /// What a storage that holds files can take.
 pub const ANY_CONTENT: &[&str] = &[
@@ -25,7 +28,7 @@ pub fn definition(
         gone: Some(Phrase::NoSuchStorageDefinition),
         takes_digest: true,
         outdates: Outdates::Lists,
-        supplies: Some(|id| Supply::Storage(id)),
+        hooks: &Definition,
         write_with: Some(("/storage", "Datastore.Allocate")),
         validate: |storage, diagnostics| {
             if storage["content"] == Value::List(Vec::new()) {
@@ -36,6 +39,16 @@ pub fn definition(
         },
         read_with: Some(("/storage/{id}", "Datastore.Allocate")),
         ..Object::new(names, "storage/{id=storage}", doc, attributes)
+    }
+}
+
+struct Definition;
+
+#[async_trait]
+impl Hooks for Definition {
+    async fn plan(&self, _: &Proxmox, plan: &mut Plan) -> Result<()> {
+        PlannedStorage::announce(&plan.planned);
+        Ok(())
     }
 }
 

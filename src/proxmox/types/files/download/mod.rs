@@ -93,9 +93,16 @@ impl Resource<Proxmox> for Download {
             let detail = format!(
                 "{error}\n\nWithout the file's new name, the stored file would be removed first. Correct the URL, or set `file_name`."
             );
-            return Err(Diagnostic::error("The new URL does not answer", detail)
-                .at("url")
-                .into());
+            let problem = Diagnostic::error("The new URL does not answer", detail).at("url");
+            match pve {
+                Some(pve) if error.is_forbidden() && pve.is_preview().await => {
+                    let detail = "This login may not have a node look at a URL, so the file's new name is not known. \
+                        If this plan is applied, the stored file is removed before the URL is tried. With `file_name` set, it is not.";
+                    let summary = format!("The new URL of {} was not tried", plan.prior["id"]);
+                    plan.diagnostics.warn("url", summary, detail);
+                }
+                _ => return Err(problem.into()),
+            }
         }
         if needs_name {
             let offer = offer.as_ref().and_then(|offer| offer.as_ref().ok());
