@@ -86,7 +86,12 @@ fn what_a_failed_create_only_adopted_is_never_destroyed() {
         contents(&pve),
         [macros.clone(), macros, json!(["192.0.2.1", "192.0.2.2"])]
     );
-    assert!(!pve.requests().iter().any(|sent| sent.method == "DELETE"));
+    let mut deletes = pve
+        .requests()
+        .into_iter()
+        .filter(|it| it.method == "DELETE");
+    // That one discards a staged edit.
+    assert!(deletes.all(|sent| sent.path.ends_with("/network")));
     assert_eq!(get(&pve, "/cluster/options")["mac_prefix"], "02:00");
 }
 

@@ -6,6 +6,7 @@ mod doctor;
 mod firewall;
 mod firewall_creates;
 mod firewall_rules;
+mod handover;
 mod network;
 mod peer;
 

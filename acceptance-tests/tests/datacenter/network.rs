@@ -178,7 +178,7 @@ fn a_refused_reload_leaves_nothing_and_a_hidden_bridge_is_not_gone() {
     tf.assert_settled()
         .warnings
         .only()
-        .says("They remove vmbr1");
+        .says("removal of vmbr1 is staged");
     pve.api("PUT", NETWORK, Value::Null).unwrap();
     tf.plan().does(&[(ADDRESS, Action::Create)]);
 }

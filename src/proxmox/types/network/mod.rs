@@ -1,6 +1,9 @@
 //! A node's Linux bridges and VLANs.
 
+mod desk;
+mod handover;
 mod kinds;
+mod listing;
 mod staging;
 
 use std::time::Duration;
@@ -14,10 +17,12 @@ use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Provider, Refresh, Resource
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Finding, Needs, Supply};
 use crate::proxmox::object::{binding, fill, parse};
-use staging::{Edit, Listing, Outcome};
+use desk::Served;
+use handover::Half;
+use listing::{Listing, explain_staged_changes};
+use staging::{Action, Edit, Outcome};
 
 const ID: &str = "{node_name}:{name}";
-const STAGED: &str = "The node has staged network changes";
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     provider
@@ -55,16 +60,38 @@ fn path(interface: &Value) -> [&str; 4] {
     ]
 }
 
-async fn submit(pve: &Proxmox, interface: &Value, request: Request) -> Outcome {
+/// `None` if the edit was put off.
+async fn submit(
+    pve: &Proxmox,
+    apply: &mut Apply,
+    action: Action,
+    request: Request,
+) -> Option<Outcome> {
+    let interface = apply.planned.or(&apply.prior);
+    let (node, name) = (interface["node_name"].text(), &interface["name"]);
     let seconds = interface["timeout_reload"].as_int().unwrap_or(100);
     let edit = Edit {
-        interface: interface["name"].to_string(),
+        interface: name.to_string(),
+        action,
         request,
+        halves: Half::all_in(&apply.prior, &apply.planned),
         reload_timeout: Duration::from_secs(seconds.unsigned_abs()),
     };
-    let outcome = staging::apply(&pve.api, interface["node_name"].text(), edit).await;
+    let served = desk::submit(&pve.api, node, edit).await;
     pve.cluster.forget_lists();
-    outcome
+    match served {
+        Served::CarriedOut(outcome) => Some(outcome),
+        Served::PutOff => {
+            let summary = format!("The change to {name} on {node} was put off");
+            let detail = format!(
+                "The default gateway moves in one reload, so this change is made along with that of the other interface. \
+                 If the apply does not get through that, {name} stays on the node as it was, whatever the state says. \
+                 The next plan shows what is left to do; an interface that was to be destroyed must be imported first."
+            );
+            apply.diagnostics.warn("", summary, detail);
+            None
+        }
+    }
 }
 
 /// Proxmox writes a gateway only into the stanza of an address, or of an interface with none.
@@ -98,6 +125,17 @@ impl Interface {
         )?)
     }
 
+    /// All of it is sent: Proxmox unconfigures an address that an update leaves out.
+    fn rewrite(&self, from: &Value, to: &Value) -> Result<Request> {
+        let wanted = self.options(to)?;
+        let (_, removed) = self.options(from)?.changes_to(&wanted);
+        let request = Request::put(path(to)).param("type", self.kind);
+        Ok(request
+            .params(wanted.iter())
+            .deleting(&removed)
+            .repeatable())
+    }
+
     fn describe(&self, reply: &Json, prior: &Value) -> Value {
         let options = Options::from_reply(reply);
         let mut interface = prior.clone().with("id", fill(ID, prior));
@@ -129,26 +167,27 @@ impl Interface {
             needs.privilege("node_name", format!("/nodes/{node}"), "Sys.Modify");
             pve.check(needs, &mut plan.diagnostics).await;
         }
-        let Some(listing) = staging::listing_at_rest(&pve.api, node).await else {
+        let Some(listing) = desk::listing_at_rest(&pve.api, node).await else {
             return;
         };
         if listing.has_staged_changes() {
-            let detail = staging::explain_staged_changes(node);
+            let detail = explain_staged_changes(node);
             let finding = Finding {
                 certain: plan.writes() && pve.checks_enabled(),
-                summary: STAGED.into(),
+                summary: format!("Node {node} has staged network changes"),
                 detail,
             };
             plan.diagnostics.push(finding.into_diagnostic());
         }
+        handover::warn_of_halves(&pve.api, &listing, plan);
         let held = listing.interface(interface["name"].text());
         if plan.writes()
             && held.is_some_and(|held| held.text("method") == "dhcp")
             && interface["address"].is_null()
         {
             let detail = "The interface gets its address by DHCP, and any update through the API turns that off. Set `address`, or edit it on the node.";
-            plan.diagnostics
-                .warn("address", "The interface will lose its address", detail);
+            let summary = format!("{} on {node} will lose its address", interface["name"]);
+            plan.diagnostics.warn("address", summary, detail);
         }
     }
 }
@@ -167,6 +206,12 @@ impl Resource<Proxmox> for Interface {
         if plan.writes() {
             (self.refine)(plan);
             refuse_lost_gateways(plan);
+        }
+        if let Some(pve) = pve {
+            let node = plan.prior["node_name"].or(&plan.planned["node_name"]);
+            for half in Half::planned(plan) {
+                half.announce(&pve.api, node.text());
+            }
         }
         let Some(pve) = pve.filter(|pve| pve.plan_checks) else {
             return Ok(());
@@ -198,9 +243,14 @@ impl Resource<Proxmox> for Interface {
         // If the reply is lost, only this tells our interface from one that was there before.
         let before = pve.api.send(Request::get(path(planned))).await;
         let was_absent = before.is_err_and(|error| error.is(Phrase::NoSuchInterface));
-        let outcome = submit(pve, planned, request).await;
+        let made = planned.clone().with("id", &id);
+        let Some(outcome) = submit(pve, apply, Action::Create, request).await else {
+            // There is nothing to read back yet.
+            apply.state = made.without_unknowns();
+            return Ok(());
+        };
         if outcome.written && (outcome.accepted || was_absent) {
-            apply.state = planned.clone().with("id", &id);
+            apply.state = made;
         }
         match outcome.result {
             Err(error) if error.is(Phrase::AlreadyExists) => {
@@ -224,11 +274,8 @@ impl Resource<Proxmox> for Interface {
             None if listing.stages_removal_of(name) && !refresh.imported => {
                 refresh.diagnostics.warn(
                     "",
-                    STAGED,
-                    format!(
-                        "They remove {name}. {}",
-                        staging::explain_staged_changes(node)
-                    ),
+                    format!("The removal of {name} is staged on {node}"),
+                    explain_staged_changes(node),
                 );
                 return Ok(Some(prior.clone()));
             }
@@ -248,29 +295,23 @@ impl Resource<Proxmox> for Interface {
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        let (held, wanted) = (self.options(&apply.prior)?, self.options(&apply.planned)?);
-        if held == wanted {
+        let (prior, planned) = (&apply.prior, &apply.planned);
+        if self.options(prior)? == self.options(planned)? {
             return Ok(());
         }
-        // All of it is sent: Proxmox unconfigures an address that an update leaves out.
-        let (_, removed) = held.changes_to(&wanted);
-        let request = Request::put(path(&apply.planned))
-            .param("type", self.kind)
-            .params(wanted.iter())
-            .deleting(&removed);
-        Ok(submit(pve, &apply.planned, request.repeatable())
-            .await
-            .result?)
+        let before_taking = handover::without_takings(prior, planned);
+        let without_takings = (before_taking != *planned)
+            .then(|| self.rewrite(prior, &before_taking))
+            .transpose()?;
+        let request = self.rewrite(prior, planned)?;
+        let outcome = submit(pve, apply, Action::Update { without_takings }, request).await;
+        Ok(outcome.map_or(Ok(()), |outcome| outcome.result)?)
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        match submit(pve, &apply.prior, Request::delete(path(&apply.prior)))
-            .await
-            .result
-        {
-            Err(error) if !error.is(Phrase::NoSuchInterface) => Err(error.into()),
-            _ => Ok(()),
-        }
+        let request = Request::delete(path(&apply.prior));
+        let outcome = submit(pve, apply, Action::Delete, request).await;
+        Ok(outcome.map_or(Ok(()), |outcome| outcome.result)?)
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
