@@ -7,6 +7,7 @@
 mod checks;
 mod downloads;
 mod guests;
+mod holders;
 mod host_keys;
 mod logins;
 mod losses;

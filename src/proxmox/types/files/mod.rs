@@ -5,6 +5,7 @@
 
 mod download;
 mod file;
+mod holders;
 mod lookup;
 mod meter;
 mod seed;

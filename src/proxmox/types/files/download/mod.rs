@@ -9,6 +9,7 @@ use pve::api;
 use serde::{Deserialize, Serialize};
 use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value};
 
+use super::holders;
 use super::volume::{as_stored_by_api, plan_id};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Need;
@@ -73,7 +74,7 @@ impl Resource<Proxmox> for Download {
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         if plan.destroys() {
-            return Ok(());
+            return holders::plan(pve, plan).await;
         }
         let has_new_url = plan.creates()
             || (plan.planned["url"] != plan.prior["url"] && !plan.prior["url"].is_null());
@@ -116,6 +117,7 @@ impl Resource<Proxmox> for Download {
         }
         let content = plan.planned["content_type"].clone();
         plan_id(pve, plan, &content);
+        holders::plan(pve, plan).await?;
 
         let changed = |name: &str| plan.planned[name] != plan.prior[name];
         if !changed("id") && !changed("node_name") && !is_other_content(&plan.planned, &plan.prior)
@@ -171,10 +173,7 @@ impl Resource<Proxmox> for Download {
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-        let size = match Volume::identified_in(&refresh.prior)?
-            .presence(pve, refresh)
-            .await?
-        {
+        let size = match holders::presence(pve, refresh).await? {
             Presence::Stored { size } => size,
             Presence::Hidden => return Ok(Some(refresh.prior.clone())),
             Presence::Gone => return Ok(None),
@@ -239,14 +238,14 @@ impl Resource<Proxmox> for Download {
         record(pve, &volume, planned, offer.ok(), apply).await?;
         drop(turn);
         if moves {
-            before.destroy(pve).await
+            holders::release(pve, apply).await
         } else {
             Ok(())
         }
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        Volume::identified_in(&apply.prior)?.destroy(pve).await
+        holders::release(pve, apply).await
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value};
 
+use super::holders;
 use super::meter;
 use super::source::{self, Source};
 use super::volume::plan_id;
@@ -36,9 +37,10 @@ impl Resource<Proxmox> for File {
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         if plan.destroys() {
-            return Ok(());
+            return holders::plan(pve, plan).await;
         }
         plan_identity(pve, plan)?;
+        holders::plan(pve, plan).await?;
         let uploads = plan.creates()
             || is_outdated(
                 &plan.planned,
@@ -78,7 +80,7 @@ impl Resource<Proxmox> for File {
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
         let volume = Volume::identified_in(&refresh.prior)?;
         let mut state = refresh.prior.clone();
-        let size = match volume.presence(pve, refresh).await? {
+        let size = match holders::presence(pve, refresh).await? {
             Presence::Stored { size } => size,
             Presence::Hidden => return Ok(Some(state)),
             Presence::Gone => return Ok(None),
@@ -137,14 +139,14 @@ impl Resource<Proxmox> for File {
         drop(turn);
         // Last, since the old copy may be the only one.
         if moves {
-            before.destroy(pve).await
+            holders::release(pve, apply).await
         } else {
             Ok(())
         }
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        Volume::identified_in(&apply.prior)?.destroy(pve).await
+        holders::release(pve, apply).await
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
+use super::holders;
 use super::source::{Source, sha256};
 use super::upload::Upload;
 use super::volume::{IMPORT_ID, name_attribute, node_attribute, plan_id, storage_attribute};
@@ -115,9 +116,10 @@ impl Resource<Proxmox> for Seed {
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         if plan.destroys() {
-            return Ok(());
+            return holders::plan(pve, plan).await;
         }
         plan_id(pve, plan, &"iso".into());
+        holders::plan(pve, plan).await?;
         let image = image(&plan.planned);
         plan.planned.set(
             "size",
@@ -153,16 +155,11 @@ impl Resource<Proxmox> for Seed {
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-        Ok(
-            match Volume::identified_in(&refresh.prior)?
-                .presence(pve, refresh)
-                .await?
-            {
-                Presence::Stored { size } => Some(refresh.prior.clone().with("size", size)),
-                Presence::Hidden => Some(refresh.prior.clone()),
-                Presence::Gone => None,
-            },
-        )
+        Ok(match holders::presence(pve, refresh).await? {
+            Presence::Stored { size } => Some(refresh.prior.clone().with("size", size)),
+            Presence::Hidden => Some(refresh.prior.clone()),
+            Presence::Gone => None,
+        })
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
@@ -180,14 +177,14 @@ impl Resource<Proxmox> for Seed {
         write(pve, &volume, apply).await?;
         drop(turn);
         if moves {
-            before.destroy(pve).await
+            holders::release(pve, apply).await
         } else {
             Ok(())
         }
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        Volume::identified_in(&apply.prior)?.destroy(pve).await
+        holders::release(pve, apply).await
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
