@@ -17,6 +17,7 @@ mod routes;
 mod seeds;
 mod snippets;
 mod strangers;
+mod titles;
 mod uploads;
 
 use std::io::{Read, Write};

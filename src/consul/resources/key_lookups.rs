@@ -70,12 +70,16 @@ fn warn_of_binary<'a>(entries: impl Iterator<Item = &'a Entry>, diagnostics: &mu
         .filter(|entry| str::from_utf8(&entry.value).is_err())
         .map(|entry| entry.key.as_str())
         .collect();
-    if !binary.is_empty() {
+    if let Some(first) = binary.first() {
         let detail = format!(
             "Terraform's strings are UTF-8, so some bytes of these keys were replaced: {}.",
             stored_keys::sample(&binary)
         );
-        diagnostics.warn("", "Values that are not text", detail);
+        diagnostics.warn(
+            "",
+            format!("Values that are not text, such as {first:?}"),
+            detail,
+        );
     }
 }
 
@@ -146,9 +150,11 @@ impl DataSource<Client> for PrefixLookup {
                 let detail = format!(
                     "The token may not read every key under {prefix:?}; `subkeys` holds the others."
                 );
-                query
-                    .diagnostics
-                    .warn("path_prefix", "Some keys are hidden", detail);
+                query.diagnostics.warn(
+                    "path_prefix",
+                    format!("Some keys are hidden under {prefix:?}"),
+                    detail,
+                );
             }
             warn_of_binary(listing.entries.iter(), &mut query.diagnostics);
             let below =

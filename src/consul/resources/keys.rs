@@ -296,13 +296,14 @@ fn warn_of_keys_left(apply: &mut Apply) {
         .into_iter()
         .filter(|block| !block["delete"].is_true() && !only_reads(block));
     let paths: Vec<&str> = left.map(|block| block["path"].text()).collect();
-    if !paths.is_empty() {
+    if let Some(first) = paths.first() {
+        let summary = format!("Keys left in Consul, such as {first:?}");
         let detail = format!(
             "These keys are no longer managed and stay in Consul, because their blocks did not set `delete = true`: {}. \
              Remove one with `consul kv delete PATH`.",
             stored_keys::sample(&paths)
         );
-        apply.diagnostics.warn("", "Keys left in Consul", detail);
+        apply.diagnostics.warn("", summary, detail);
     }
 }
 

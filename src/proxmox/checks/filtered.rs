@@ -18,6 +18,7 @@ pub async fn warn_if_filtered(
             pve.api.credentials().principal(),
             pve.cluster.how_to_grant(path, &[privilege]).await
         );
-        diagnostics.warn("", "The list may be incomplete", detail);
+        let summary = format!("The list may be incomplete without {privilege} on {path}");
+        diagnostics.warn("", summary, detail);
     }
 }

@@ -48,7 +48,7 @@ impl Proxmox {
             };
             let finding = Finding {
                 certain: lack.is_certain,
-                summary: "Missing privileges".into(),
+                summary: format!("Missing privileges on {path}"),
                 detail: format!(
                     "{} lacks {} on {path}.\n\n{}\n\n{advice}",
                     self.api.credentials().principal(),

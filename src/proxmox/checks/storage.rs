@@ -111,7 +111,7 @@ impl Proxmox {
             let advice = self.cluster.how_to_grant(&path, &["Datastore.Audit"]).await;
             return Ok(finding(
                 false,
-                "Storage is absent or hidden",
+                format!("Storage {storage} is absent or hidden on {node}"),
                 format!("{listed} Without Datastore.Audit it would be hidden. {advice}"),
             ));
         };

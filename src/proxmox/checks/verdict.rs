@@ -91,7 +91,10 @@ impl Proxmox {
                         None
                     }
                     Ok(Verdict::Unmet(finding)) => Some(finding),
-                    Err(error) => finding(false, "A check could not be made", error.to_string()),
+                    Err(error) => {
+                        let summary = format!("A check could not be made {}", demand.purpose);
+                        finding(false, summary, error.to_string())
+                    }
                 };
                 findings.extend(finding.map(|finding| (demand.at.clone(), finding)));
             }
@@ -174,7 +177,7 @@ impl Proxmox {
             ),
             Some(row) if row.status == NodeStatus::Offline => finding(
                 false,
-                "Node is offline",
+                format!("Node {node} is offline"),
                 format!("The cluster reports {node} as offline."),
             ),
             Some(_) => None,
@@ -201,7 +204,11 @@ impl Proxmox {
                  and one may yet be created; otherwise the guest will not start.",
                 names(&bridges, "iface").join(", ")
             );
-            return Ok(finding(false, "Bridge not found", detail));
+            return Ok(finding(
+                false,
+                format!("Bridge not found: {bridge} on {node}"),
+                detail,
+            ));
         };
         // A bridge listed without its `method` is an SDN network, whose zone is not known here.
         let path = format!("/sdn/zones/localnetwork/{bridge}");
@@ -216,7 +223,7 @@ impl Proxmox {
         let advice = self.cluster.how_to_grant(&path, &["SDN.Use"]).await;
         Ok(finding(
             false,
-            "Missing privileges",
+            format!("Missing privileges on {path}"),
             format!("Using bridge {bridge} needs SDN.Use on {path}. {advice}"),
         ))
     }
@@ -229,7 +236,12 @@ impl Proxmox {
         );
         // Packages arrive one by one, so the release before may have it already.
         let certain = actual < (major, minor.saturating_sub(1));
-        Ok(finding(certain, "Proxmox is too old", detail).filter(|_| actual < since))
+        Ok(finding(
+            certain,
+            format!("Proxmox is too old: this needs {major}.{minor}"),
+            detail,
+        )
+        .filter(|_| actual < since))
     }
 
     /// Only ever a doubt, since a provisioner may yet put it there.
@@ -248,7 +260,7 @@ impl Proxmox {
             "Node {node} does not list {volume}, so the guest cannot use it. Refer to the resource that \
              uploads it, or see what is there:\n\n  pvesm list {storage} --content {content}"
         );
-        Ok(finding(false, "File not found", detail).filter(|_| is_absent))
+        Ok(finding(false, format!("File not found: {volume}"), detail).filter(|_| is_absent))
     }
 
     async fn judge_pool(&self, pool: &str) -> Result<Option<Finding>> {
@@ -258,13 +270,13 @@ impl Proxmox {
         if self.cluster.hides_pool(pool).await? {
             return Ok(finding(
                 false,
-                "Pool is hidden without Pool.Audit",
+                format!("Pool {pool} is hidden without Pool.Audit"),
                 self.cluster.explain_hidden_pool(pool).await,
             ));
         }
         let detail = format!(
             "There is no pool {pool:?} yet. Refer to the resource that creates it, or run as root on a node:\n\n  pveum pool add {pool}"
         );
-        Ok(finding(false, "Pool not found", detail))
+        Ok(finding(false, format!("Pool not found: {pool}"), detail))
     }
 }

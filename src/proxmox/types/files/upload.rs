@@ -129,7 +129,7 @@ impl Upload<'_> {
                     self.volume
                 );
                 notify(Diagnostic::warning(
-                    "Proxmox left a copy of an upload",
+                    format!("Proxmox left a copy of an upload, {}", self.volume),
                     detail,
                 ));
                 return Err(error.into());

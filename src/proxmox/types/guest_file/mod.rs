@@ -337,7 +337,7 @@ impl Resource<Proxmox> for GuestFile {
             {
                 refresh.diagnostics.warn(
                     "",
-                    "A guest file was not checked",
+                    format!("{file} was not checked"),
                     format!("{} keeps its stored state: {error}", state["path"]),
                 );
                 return Ok(Some(state));
@@ -370,7 +370,7 @@ impl Resource<Proxmox> for GuestFile {
             Some(found) => {
                 apply.diagnostics.warn(
                     "",
-                    "The file stays in the guest",
+                    format!("{} stays in {}", prior["path"], found.guest),
                     format!(
                         "{} is stopped, so {} was not removed.",
                         found.guest, prior["path"]

@@ -100,7 +100,7 @@ impl DataSource<Proxmox> for One {
             reply = status(&holder).await;
             query.diagnostics.warn(
                 "node_name",
-                "The guest is on another node",
+                format!("Guest {id} is on another node"),
                 format!("Guest {id} is on {holder}, not {node}, and was read there."),
             );
         }

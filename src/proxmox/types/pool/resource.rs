@@ -52,11 +52,9 @@ pub fn describe(id: &str, pool: &Json) -> Value {
 
 /// The stored state of a resource whose `pool_id` the caller may not see.
 pub async fn keep_hidden(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-    let advice = pve
-        .cluster
-        .explain_hidden_pool(refresh.prior["pool_id"].text())
-        .await;
-    let hidden = Diagnostic::error("Pool is hidden without Pool.Audit", advice);
+    let pool = refresh.prior["pool_id"].text();
+    let advice = pve.cluster.explain_hidden_pool(pool).await;
+    let hidden = Diagnostic::error(format!("Pool {pool} is hidden without Pool.Audit"), advice);
     if refresh.imported {
         return Err(hidden.into());
     }

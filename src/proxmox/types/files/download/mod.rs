@@ -127,7 +127,7 @@ impl Resource<Proxmox> for Download {
             };
             plan.diagnostics.warn(
                 "overwrite",
-                "The file will be downloaded again",
+                format!("{} will be downloaded again", plan.prior["id"]),
                 format!("{reason} Set `overwrite = false` to keep it."),
             );
         }
@@ -203,7 +203,10 @@ impl Resource<Proxmox> for Download {
                     );
                     refresh.diagnostics.warn(
                         "url",
-                        "Cannot tell whether the URL has a new file",
+                        format!(
+                            "Cannot tell whether the URL has a new file for {}",
+                            prior["id"]
+                        ),
                         detail,
                     );
                 }
@@ -291,12 +294,17 @@ async fn check(pve: &Proxmox, plan: &mut Plan, unreachable: Option<api::Error>) 
     }
     pve.check(needs, &mut plan.diagnostics).await;
     // Some servers refuse HEAD and yet serve the file, so this is only a doubt.
+    let file = plan.planned["id"].as_str().map(|id| format!(" of {id}"));
     if let Some(error) =
         unreachable.filter(|error| !error.is_forbidden() && !plan.diagnostics.has_errors())
     {
         plan.diagnostics.warn(
             "url",
-            format!("Node {} cannot reach the URL", volume.node),
+            format!(
+                "Node {} cannot reach the URL{}",
+                volume.node,
+                file.unwrap_or_default()
+            ),
             error.to_string(),
         );
     }

@@ -234,7 +234,10 @@ async fn is_outdated(
             if matches!(source, Source::Remote { .. }) {
                 diagnostics.warn(
                     "source_file.0.path",
-                    "Cannot tell whether the source has changed",
+                    format!(
+                        "Cannot tell whether the source of {} has changed",
+                        prior["id"]
+                    ),
                     format!("{error:#}"),
                 );
             }
@@ -246,7 +249,8 @@ async fn is_outdated(
             "{} has {stored} bytes, where {} were uploaded. It will be uploaded again.",
             prior["id"], record.size
         );
-        diagnostics.warn("", "The file was changed outside Terraform", detail);
+        let summary = format!("{} was changed outside Terraform", prior["id"]);
+        diagnostics.warn("", summary, detail);
     }
     Ok(differs || !record.is_intact())
 }
@@ -280,8 +284,11 @@ async fn check(pve: Option<&Proxmox>, volume: &Volume, plan: &mut Plan) -> Resul
             let detail = format!(
                 "{error:#}\n\nThe apply will fail, unless another resource writes the file first."
             );
-            plan.diagnostics
-                .warn("source_file.0.path", "The source is not ready", detail);
+            plan.diagnostics.warn(
+                "source_file.0.path",
+                format!("The source is not ready for {volume}"),
+                detail,
+            );
         }
     }
     pve.check(volume.needs(plan), &mut plan.diagnostics).await;
@@ -311,9 +318,11 @@ async fn claim(pve: &Proxmox, volume: &Volume, apply: &mut Apply) -> Result<bool
                 "Node {} already had {volume}. Set `overwrite = false` to make this an error.",
                 volume.node
             );
-            apply
-                .diagnostics
-                .warn("", "Overwriting an existing file", detail);
+            apply.diagnostics.warn(
+                "",
+                format!("Overwriting an existing file, {volume}"),
+                detail,
+            );
         }
         return Ok(exists);
     }
