@@ -4,6 +4,7 @@ mod clones;
 mod connection;
 mod destroy_hint;
 mod disks;
+mod firmware;
 mod gateways;
 mod generated;
 mod guest_files;

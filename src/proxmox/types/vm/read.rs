@@ -5,7 +5,7 @@ use pve::guest::{Found, Kind};
 use tfplugin::{Refresh, Value};
 
 use super::blocks::ATTRIBUTES;
-use super::{Vm, addresses, drive, password};
+use super::{Vm, addresses, drive, machine, password};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::find;
 use crate::proxmox::guest::settings::{Record, observe};
@@ -70,29 +70,8 @@ pub fn describe(found: &Found, prior: &Value, everything: bool) -> Value {
             *size = super::volumes::disk_at(prior, &slot)["size"].clone();
         }
     }
-    let windows = found
-        .options
-        .get("ostype")
-        .is_some_and(|system| system.starts_with('w'));
-    if windows
-        && prior["machine"]
-            .filled()
-            .is_some_and(|asked| is_pinned_form(state["machine"].text(), asked))
-    {
-        state.set("machine", &prior["machine"]);
-    }
+    machine::keep_stored(&mut state, prior, &found.options);
     state
-}
-
-/// For Windows, Proxmox turns `q35` into the version of the day, such as `pc-q35-9.2+pve1`.
-fn is_pinned_form(actual: &str, asked: &str) -> bool {
-    let (actual, actual_rest) = actual.split_once(',').unwrap_or((actual, ""));
-    let (asked, asked_rest) = asked.split_once(',').unwrap_or((asked, ""));
-    actual_rest == asked_rest
-        && matches!(
-            (asked, actual.rsplit_once('-')),
-            ("q35", Some(("pc-q35", _))) | ("pc", Some(("pc-i440fx", _)))
-        )
 }
 
 /// The record for a state that bpg wrote, in which the stored values stand.

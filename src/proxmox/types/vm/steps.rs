@@ -5,6 +5,7 @@ use tfplugin::{Diagnostic, Value};
 
 use super::blocks::{ATTRIBUTES, plugging_restarts};
 use super::drive::{self, Drive, Use};
+use super::machine;
 use super::volumes::{self, Wanted};
 use crate::proxmox::guest::settings::{Edit, Encoder};
 use crate::proxmox::guest::work::{Detached, Situation, Step, Work};
@@ -18,6 +19,7 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
         planning,
         ..
     } = *situation;
+    let wanted = &machine::keeping_the_pin(wanted, prior, options);
     let mut work = Work::default();
     let drives = volumes::wanted(prior, wanted);
     let cleared = vacate(situation, prior, &drives, &mut work);

@@ -77,7 +77,7 @@ pub fn attributes() -> Vec<Attr> {
             .codec(|text| text.into(), |arguments| trimmed_text(arguments).to_string())
             .root_only()
             .restarts(),
-        text("machine", "The machine type, such as `q35` or `pc`.").key("machine").needs(HARDWARE).restarts(),
+        text("machine", "The machine type, such as `q35` or `pc`. A Windows VM keeps the version of it that it is pinned at.").key("machine").needs(HARDWARE).restarts(),
         Attr::string("scsi_hardware", "The SCSI controller.").default("virtio-scsi-pci").one_of(CONTROLLERS).key("scsihw").absent("lsi").needs(HARDWARE).restarts(),
         Attr::bool("tablet_device", "Whether the VM has a USB tablet, for the console's pointer.")
             .default(true)
