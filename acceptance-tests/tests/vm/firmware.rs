@@ -39,3 +39,33 @@ fn a_windows_vm_keeps_its_pinned_machine_however_it_came_to_be_managed() {
     tf.apply();
     assert_eq!(machines()[3..], ["pc-q35-8.1,viommu=intel"; 2]);
 }
+
+#[test]
+fn other_secure_boot_keys_take_a_new_efi_disk_and_keep_the_old_one() {
+    let (pve, tf) = start();
+    let with = |name, vmid, size| {
+        let efi = format!("efi_disk {{\ntype = \"{size}\"\npre_enrolled_keys = var.keys\n}}");
+        vm(name, &format!("vm_id = {vmid}\nbios = \"ovmf\"\n{efi}"))
+    };
+    let config = with("large", 110, "4m") + &with("small", 111, "2m");
+    tf.config(config.replace("var.keys", "false")).apply_only();
+    let contents = |vmid, slot| pve.disk(vmid, slot).unwrap().data;
+    let before = [contents(110, "efidisk0"), contents(111, "efidisk0")];
+
+    tf.config(config.replace("var.keys", "true"));
+    tf.apply()
+        .warnings
+        .saying("efidisk0 will be detached from VM 110");
+    assert_has(
+        &pve,
+        110,
+        &[("efidisk0", "pre-enrolled-keys=1,ms-cert=2023k")],
+    );
+    assert_eq!(
+        [contents(110, "unused0"), contents(111, "efidisk0")],
+        before
+    );
+
+    tf.config(config.replace("var.keys", "null"))
+        .assert_settled();
+}

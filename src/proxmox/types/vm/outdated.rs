@@ -60,7 +60,8 @@ pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
             || edited("file_format")
             || edited("path_in_datastore")
             || edited("interface")
-            || edited("type");
+            || edited("type")
+            || edited("pre_enrolled_keys");
         for (field, stale) in [
             ("path_in_datastore", remade || migrates || converts),
             ("file_format", remade),

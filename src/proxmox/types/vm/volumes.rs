@@ -136,9 +136,22 @@ impl Wanted<'_> {
 
     /// The new value of a field that differs both from the stored one and from `actual`.
     fn edited(&self, field: &str, actual: &str) -> Option<&str> {
-        self.block.get(field).filled().filter(|value| {
-            !value.eq_ignore_ascii_case(actual) && *value != self.prior.get(field).text()
-        })
+        let value = self.block.get(field).filled();
+        value.filter(|value| *value != actual && *value != self.prior.get(field).text())
+    }
+
+    /// Whether a field that says how firmware's disk is made is edited, or may turn out to be.
+    fn renews(&self, field: &str, actual: Value, planning: bool) -> bool {
+        let differs = |other: &Value| {
+            !(self.block.get(field).to_string()).eq_ignore_ascii_case(&other.to_string())
+        };
+        match self.block.get(field) {
+            Value::Unknown => planning && !self.prior.is_null(),
+            Value::Null => false,
+            value => {
+                value.as_str() != Some("") && differs(&actual) && differs(self.prior.get(field))
+            }
+        }
     }
 
     fn new_format(&self, present: &Drive) -> Option<&str> {
@@ -168,12 +181,18 @@ impl Wanted<'_> {
                 .or(self.edited("datastore_id", present.storage()))
                 .or(self.new_format(&present))
                 .is_some(),
-            (_, "efidisk0") => self
-                .edited("type", present.property("efitype").unwrap_or("2m"))
-                .is_some(),
-            (_, "tpmstate0") => self
-                .edited("version", present.property("version").unwrap_or("v1.2"))
-                .is_some(),
+            (_, "efidisk0") => {
+                let size = present.property("efitype").unwrap_or("2m");
+                // Proxmox enrols the keys only as it makes the disk, and on x86 only in a large one.
+                let holds_keys = size == "4m" || options.get("arch") == Some("aarch64");
+                let has_keys = present.property("pre-enrolled-keys") == Some("1");
+                self.renews("type", size.into(), planning)
+                    || (holds_keys && self.renews("pre_enrolled_keys", has_keys.into(), planning))
+            }
+            (_, "tpmstate0") => {
+                let version = present.property("version").unwrap_or("v1.2");
+                self.renews("version", version.into(), planning)
+            }
             _ => false,
         };
         outdated.then_some(slot)

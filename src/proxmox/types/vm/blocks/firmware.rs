@@ -86,9 +86,10 @@ pub fn attributes() -> Vec<Attr> {
             .sticky(true),
             flag(
                 "pre_enrolled_keys",
-                "Whether a new disk holds the usual Secure Boot keys.",
+                "Whether the disk holds the usual Secure Boot keys. Changing it detaches a `4m` disk and makes a new one.",
             )
-            .property("pre-enrolled-keys"),
+            .property("pre-enrolled-keys")
+            .sticky(true),
         ],
     );
     let tpm_state = Attr::block(
