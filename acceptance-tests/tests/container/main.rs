@@ -1,5 +1,6 @@
 //! `proxmox_virtual_environment_container`
 
+mod addresses;
 mod adoption;
 mod cloning;
 mod ids;

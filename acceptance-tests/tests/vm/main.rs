@@ -10,6 +10,7 @@ mod generated;
 mod guest_files;
 mod identity;
 mod imports;
+mod ip_configs;
 mod lifecycle;
 mod peer;
 mod pools;

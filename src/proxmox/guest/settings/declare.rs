@@ -29,6 +29,15 @@ pub struct Edit<'a> {
     pub to: &'a Value,
 }
 
+/// The block of an attribute that the configuration leaves out.
+pub struct Omission<'a> {
+    pub written: &'a Value,
+    /// As the guest has it.
+    pub held: &'a Value,
+    /// Whether the block is in the state, rather than new over what the guest has inherited.
+    pub is_stored: bool,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Setting {
     pub slot: Option<Slot>,
@@ -36,6 +45,7 @@ pub struct Setting {
     pub privileges: Option<&'static [&'static str]>,
     pub root_when: Option<fn(&Value) -> bool>,
     pub enforced_when: Option<fn(&Value) -> bool>,
+    pub outdated_when: Option<fn(&Omission) -> Option<bool>>,
     pub applies_on: Option<fn(&str) -> bool>,
     pub toggle: Option<&'static str>,
     pub sticky: Option<bool>,
@@ -90,6 +100,12 @@ pub trait Declare: Sized {
     /// Omitted, it takes its default rather than the guest's value, if this holds for its block.
     fn enforced_when(self, when: fn(&Value) -> bool) -> Self {
         self.setting(|s| s.enforced_when = Some(when))
+    }
+
+    /// Omitted, it is reset if the guest's value does not suit what is written beside it. `None`
+    /// says that this is not known yet.
+    fn outdated_when(self, when: fn(&Omission) -> Option<bool>) -> Self {
+        self.setting(|s| s.outdated_when = Some(when))
     }
 
     /// Proxmox knows it on some slots only; elsewhere it is neither sent nor read.

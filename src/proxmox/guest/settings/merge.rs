@@ -2,7 +2,7 @@
 
 use tfplugin::{Attr, Kind, Value, join_path, plan_attribute};
 
-use super::declare::{Setting, Slot};
+use super::declare::{Omission, Setting, Slot};
 use super::{Record, slots};
 use crate::proxmox::object::binding;
 
@@ -53,12 +53,44 @@ impl Merger<'_> {
             } else if slots::describes_guest(attribute) {
                 self.block(attribute, &config[attribute.name], prior, place)
             } else if slots::is_bound(attribute, &place.slot) || setting.observed {
-                self.scalar(attribute, config, prior, place)
+                match self.is_outdated(attribute, attributes, config, prior, place) {
+                    Some(false) => self.scalar(attribute, config, prior, place),
+                    Some(true) => attribute.default.clone(),
+                    None => Value::Unknown,
+                }
             } else {
                 plan_attribute(attribute, config, prior, true)
             };
             (attribute.name, value)
         }))
+    }
+
+    /// Whether an omitted attribute has a value that no longer suits its `siblings`.
+    fn is_outdated(
+        &self,
+        attribute: &Attr,
+        siblings: &[Attr],
+        config: &Value,
+        prior: &Value,
+        place: &Place,
+    ) -> Option<bool> {
+        let when = Setting::of(attribute).outdated_when;
+        let Some(when) = when.filter(|_| config[attribute.name].is_null()) else {
+            return Some(false);
+        };
+        let inherited = Value::object(siblings.iter().map(|sibling| {
+            let value = binding::read(sibling, &self.record.options, &place.slot);
+            (sibling.name, value.unwrap_or_default())
+        }));
+        let held = prior.or(&inherited);
+        if held[attribute.name].is_empty() {
+            return Some(false);
+        }
+        when(&Omission {
+            written: config,
+            held,
+            is_stored: !prior.is_null(),
+        })
     }
 
     fn scalar(&self, attribute: &Attr, config: &Value, prior: &Value, place: &Place) -> Value {

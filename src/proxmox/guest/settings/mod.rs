@@ -5,6 +5,7 @@
 
 mod declare;
 mod encode;
+pub mod gateway;
 mod merge;
 mod observe;
 mod record;

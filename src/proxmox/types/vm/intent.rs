@@ -5,7 +5,7 @@ use tfplugin::{Apply, Diagnostic, Plan, Value};
 
 use super::blocks::ATTRIBUTES;
 use super::volumes::{DEFAULT_GIBIBYTES, disk_at};
-use super::{drift, machine, password};
+use super::{drift, ip_configs, machine, password};
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::settings::{Origin, merge};
 use crate::proxmox::guest::{Stored, names_another};
@@ -30,6 +30,7 @@ pub fn intend(plan: &mut Plan, stored: Option<&Stored>) -> Vec<Diagnostic> {
     )
     .with("mac_addresses", &plan.prior["mac_addresses"]);
     password::plan(&mut plan.planned, &plan.prior, &plan.config);
+    ip_configs::plan(plan);
     machine::plan(&mut plan.planned, &plan.prior, &record.options);
     drift::hold(plan, record, guest)
 }

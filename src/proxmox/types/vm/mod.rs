@@ -11,6 +11,7 @@ mod drift;
 mod drive;
 mod driver;
 mod intent;
+mod ip_configs;
 mod machine;
 mod outdated;
 mod password;

@@ -5,8 +5,8 @@ use tfplugin::{Diagnostic, Value};
 
 use super::blocks::{ATTRIBUTES, plugging_restarts};
 use super::drive::{self, Drive, Use};
-use super::machine;
 use super::volumes::{self, Wanted};
+use super::{ip_configs, machine};
 use crate::proxmox::guest::settings::{Edit, Encoder};
 use crate::proxmox::guest::work::{Detached, Situation, Step, Work};
 
@@ -32,6 +32,7 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
     .encode(&ATTRIBUTES, prior, wanted)?;
     work.changes.extend(encoded.changes);
     let mut target = encoded.options;
+    ip_configs::remove_with_devices(options, wanted, &mut target);
 
     let (mut moves, mut imports, mut growth) = (Vec::new(), Vec::new(), Vec::new());
     for drive in &drives {

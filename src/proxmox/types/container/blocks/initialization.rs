@@ -5,7 +5,7 @@ use tfplugin::{Attr, Value};
 
 use super::{NETWORK, OPTIONS, text};
 use crate::proxmox::guest::common::public_keys;
-use crate::proxmox::guest::settings::{Declare, Slot};
+use crate::proxmox::guest::settings::{self, Declare, Slot};
 use crate::proxmox::object::binding::{Bind, trimmed_text};
 
 const LEAST_PASSWORD_CHARS: usize = 5;
@@ -57,15 +57,10 @@ fn family(
                 "dhcp, auto, manual, or an address with its prefix length, such as 192.0.2.10/24",
             )
             .property(address),
-            // An inherited gateway is of no use beside DHCP.
             text("gateway", "The default gateway.")
                 .validate(are_addresses)
                 .property(gateway)
-                .enforced_when(|block| {
-                    block["address"]
-                        .filled()
-                        .is_some_and(|address| !address.contains('/'))
-                }),
+                .outdated_when(settings::gateway::is_left_behind),
         ],
     )
 }

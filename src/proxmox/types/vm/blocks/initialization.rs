@@ -7,7 +7,7 @@ use tfplugin::{Attr, Value};
 use super::disk::{BUSES, datastore_id, file_format};
 use super::{file_id, text};
 use crate::proxmox::guest::common::{lines, one_line_each, public_keys};
-use crate::proxmox::guest::settings::{Change, Declare, Slot};
+use crate::proxmox::guest::settings::{self, Change, Declare, Slot};
 use crate::proxmox::object::binding::{Bind, trimmed_text};
 use crate::proxmox::object::text::one_line;
 use crate::proxmox::types::vm::drive::{Use, holds};
@@ -56,11 +56,10 @@ fn family(
                 "dhcp, auto, or an address with its prefix length, such as 192.0.2.10/24",
             )
             .property(address),
-            // Proxmox refuses a gateway beside DHCP, so an inherited one has to go.
             text("gateway", "The default gateway.")
                 .validate(is_address)
                 .property(gateway)
-                .enforced_when(|block| block["address"].filled().is_some_and(|a| !a.contains('/'))),
+                .outdated_when(settings::gateway::is_left_behind),
         ],
     )
 }
