@@ -45,9 +45,9 @@ fn forget_volume_ids(plan: &mut Plan, renames_all: bool) {
     } = plan;
     mounts::edit_each(planned, |mount| {
         let volume = mount["volume"].clone();
-        let is_new = volume != mount["path_in_datastore"];
+        let is_new = volume.is_unknown() || volume != mount["path_in_datastore"];
         let is_renamed = renames_all && storage_of(volume.text()).is_some();
-        if is_new && mounts::at(config, mount["path"].text())["size"].is_null() {
+        if is_new && mounts::at(config, mount["path"].text())["size"].is_empty() {
             mount.set("size", Value::Unknown);
         }
         if is_new || is_renamed {
