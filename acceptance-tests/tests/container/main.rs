@@ -5,6 +5,7 @@ mod adoption;
 mod cloning;
 mod ids;
 mod mounts;
+mod nesting;
 mod safety;
 mod settings;
 mod tasks;

@@ -13,6 +13,7 @@ mod idmap;
 mod intent;
 mod layout;
 mod mounts;
+mod nesting;
 mod outdated;
 mod read;
 mod requests;

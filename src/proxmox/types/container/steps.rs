@@ -10,7 +10,7 @@ use super::blocks::{ATTRIBUTES, DISK};
 use super::intent::size_in_mebibytes;
 use super::layout::Layout;
 use super::volume::{Volume, allocates_on, satisfies, storage_of};
-use super::{idmap, mounts};
+use super::{idmap, mounts, nesting};
 use crate::proxmox::guest::settings::{Change, Encoder, observe};
 use crate::proxmox::guest::work::{Allocation, Detached, Situation, Step, Work};
 
@@ -77,7 +77,10 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
         .iter()
         .map(|mount| mount["path"].text())
         .collect();
-    let target = layout.realise(&target, &paths)?;
+    let keys = layout.number_mounts(&target, &paths)?;
+    work.changes
+        .extend(nesting::changes(&layout, &keys, &paths));
+    let target = layout.realise(&target, &keys)?;
     let (set, delete) = options.changes_to(&target);
     let mut written = set
         .iter()
