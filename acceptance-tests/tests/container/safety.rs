@@ -18,7 +18,7 @@ fn a_moved_container_is_followed_and_a_stranger_under_its_id_is_not_touched() {
     pve.move_guest(200, "pve2");
     tf.assert_settled()
         .warnings
-        .saying("Guest found on another node");
+        .saying("Container 200 stays on pve2");
     tf.edit("# more", "migrate = true")
         .apply()
         .does(&[(&address(200), Action::Update)])

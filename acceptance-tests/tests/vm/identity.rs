@@ -22,7 +22,7 @@ fn a_vm_that_was_moved_is_found_and_managed_where_it_is() {
     pve.move_guest(103, "pve2");
     tf.assert_settled()
         .warnings
-        .saying("another node")
+        .saying("stays on pve")
         .says("is on pve2");
     tf.edit("\"one\"", "\"two\"");
     tf.apply().does(&[(&address("ha"), Action::Update)]);

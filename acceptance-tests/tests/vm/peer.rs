@@ -145,7 +145,7 @@ fn the_peers_state_opens_unchanged_and_the_same_hcl_leaves_the_same_vms() {
     tf.edit("\"pve2\"", "\"pve3\"")
         .assert_settled()
         .warnings
-        .saying("another node");
+        .saying("stays on pve");
 
     // What the peer was told to set is managed; what its state never held is left alone.
     tf.edit("description = \"Café\\n\"", "")

@@ -49,7 +49,9 @@ fn only_what_cannot_reach_a_running_guest_restarts_it_and_the_plan_says_so() {
         .edit("vm_id = 104", "vm_id = 104\nreboot_after_update = false");
     let warnings = tf.apply().warnings;
     warnings.saying("needs a restart").says("`cpu.cores`");
-    warnings.saying("A change is pending").says("`cpu.cores`");
+    warnings
+        .saying("A change to VM 104 is pending")
+        .says("`cpu.cores`");
     assert_eq!(
         (pve.pending_options(104), pve.boots(104)),
         (vec!["cores".into()], 2)

@@ -38,8 +38,8 @@ pub async fn plan_node(
                 "{guest} was found on {}. With `migrate` set, it will be moved to {wanted}.",
                 guest.node
             );
-            plan.diagnostics
-                .warn("node_name", "Guest found on another node", detail);
+            let summary = format!("{} will be moved from {}", guest.title(), guest.node);
+            plan.diagnostics.warn("node_name", summary, detail);
         }
         return Ok(Placement::Migrates);
     }
@@ -58,16 +58,16 @@ pub async fn plan_node(
              Set `node_name = \"{node}\"` to accept that, or `migrate = true` to move it.",
             node = guest.node
         );
-        plan.diagnostics
-            .warn("node_name", "Guest found on another node", detail);
+        let summary = format!("{} stays on {}", guest.title(), guest.node);
+        plan.diagnostics.warn("node_name", summary, detail);
         plan.planned.set("node_name", &guest.node);
         return Ok(Placement::Stays);
     }
     let detail = format!(
         "Changing `node_name` replaces {guest}. Set `migrate = true` to move it with its disks instead."
     );
-    plan.diagnostics
-        .warn("node_name", "A new node means a new guest", detail);
+    let summary = format!("A new node replaces {guest}");
+    plan.diagnostics.warn("node_name", summary, detail);
     plan.replace.push("node_name".into());
     Ok(Placement::Replaced)
 }
@@ -134,7 +134,8 @@ impl Proxmox {
                         "`pool_id` keeps its stored value. {}",
                         self.cluster.explain_hidden_pool(stored.text()).await
                     );
-                    diagnostics.warn("pool_id", "Pool is hidden without Pool.Audit", detail);
+                    let summary = format!("The pool of {guest} is hidden without Pool.Audit");
+                    diagnostics.warn("pool_id", summary, detail);
                     stored.clone()
                 }
             },

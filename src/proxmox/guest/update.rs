@@ -121,5 +121,6 @@ async fn report_pending<D: Driver>(job: &Job<'_, D>, work: &Work) -> Result<Opti
         "{} keeps running. The change to {pending} is pending until it is shut down and started.",
         job.found.guest.title()
     );
-    Ok((!pending.is_empty()).then(|| Diagnostic::warning("A change is pending", detail)))
+    let summary = format!("A change to {} is pending", job.found.guest);
+    Ok((!pending.is_empty()).then(|| Diagnostic::warning(summary, detail)))
 }
