@@ -105,6 +105,8 @@ async fn read(
             return refuse(format!("Unexpected content for method '{method}'"));
         }
         if length > if is_pve8 { 64 << 10 } else { 512 << 10 } {
+            // A client that is still writing would get a broken pipe instead of the refusal.
+            let _ = body.collect().await;
             return refuse("for data too large".to_owned());
         }
         let bytes = body

@@ -20,6 +20,7 @@ use std::{
 };
 use tokio::{
     net::{TcpSocket, TcpStream},
+    sync::oneshot,
     task::{JoinHandle, JoinSet},
 };
 use tokio_rustls::TlsAcceptor;
@@ -33,7 +34,7 @@ pub struct Listener {
     tls: TlsAcceptor,
     /// While the node is down: a socket that keeps the port, and refuses connections.
     parked: Option<TcpSocket>,
-    accepting: Option<JoinHandle<()>>,
+    accepting: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 impl Listener {
@@ -54,23 +55,30 @@ impl Listener {
         };
         let listener = socket.listen(1024)?;
         let (shared, node, tls) = (shared.clone(), self.node.clone(), self.tls.clone());
-        self.accepting = Some(tokio::spawn(async move {
+        let (stop, mut stopped) = oneshot::channel();
+        let accepting = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             loop {
-                if let Ok((stream, _)) = listener.accept().await {
+                let accepted = tokio::select! {
+                    accepted = listener.accept() => accepted,
+                    _ = &mut stopped => break,
+                };
+                if let Ok((stream, _)) = accepted {
                     connections.spawn(converse(shared.clone(), node.clone(), tls.clone(), stream));
                 }
                 while connections.try_join_next().is_some() {}
             }
-        }));
+            connections.shutdown().await;
+        });
+        self.accepting = Some((stop, accepting));
         Ok(())
     }
 
     /// Drops the open connections too.
     pub async fn close(&mut self) -> io::Result<()> {
-        if let Some(accepting) = self.accepting.take() {
-            accepting.abort();
-            let _cancelled = accepting.await;
+        if let Some((stop, accepting)) = self.accepting.take() {
+            drop(stop);
+            accepting.await?;
             // A child that another thread has just forked holds the listener until it execs.
             for _ in 0..500 {
                 if reserve(self.address).is_ok() {
