@@ -115,6 +115,13 @@ pub fn routes(routes: &mut Routes) {
 }
 
 impl Cluster {
+    pub fn mapping_migrates_live(&self, id: &str) -> bool {
+        let mapping = self.mappings.get("pci").and_then(|all| all.get(id));
+        mapping
+            .and_then(|mapping| mapping.get("live-migration-capable"))
+            .is_some_and(|capable| capable == "1")
+    }
+
     /// Whether a mapping of this kind (`pci`, `usb` or `dir`) has an entry for the node; `None` if there is none
     /// of that name.
     pub fn mapping_is_on(&self, kind: &str, id: &str, node: &str) -> Option<bool> {

@@ -101,7 +101,7 @@ fn resources(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     }) {
         let mut entry = cluster.guest_resource(guest);
         let current = [
-            ("hastate", cluster.ha_state(guest.vmid)),
+            ("hastate", cluster.ha_service_state(guest.vmid)),
             ("lock", guest.config.get("lock").map(String::as_str)),
             ("tags", guest.config.get("tags").map(String::as_str)),
             (

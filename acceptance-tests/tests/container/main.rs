@@ -3,10 +3,14 @@
 mod addresses;
 mod adoption;
 mod cloning;
+mod ha;
 mod ids;
+mod kills;
 mod mounts;
+mod moves;
 mod nesting;
 mod safety;
+mod saved_plans;
 mod settings;
 mod tasks;
 mod timeouts;

@@ -9,6 +9,7 @@ use pve::api::{Error, Options, Phrase, Request};
 use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
+use super::twins::Likeness;
 use super::{Driver, Reservations, stranded, timeout};
 use crate::proxmox::Proxmox;
 
@@ -60,11 +61,16 @@ pub struct Claim<'a> {
     pub timeout: Duration,
     /// How often a task that fails and leaves nothing may be run in all.
     pub tries: u32,
+    pub likeness: &'a Likeness,
 }
 
 impl<'a> Claim<'a> {
     /// Of the planned id, or any, on the planned node.
-    pub(super) fn of_plan<D: Driver>(planned: &Value, marker: Option<&'a Marker>) -> Self {
+    pub(super) fn of_plan<D: Driver>(
+        planned: &Value,
+        marker: Option<&'a Marker>,
+        likeness: &'a Likeness,
+    ) -> Self {
         let limit = if planned["clone"].is_empty() {
             "timeout_create"
         } else {
@@ -85,6 +91,7 @@ impl<'a> Claim<'a> {
             source: None,
             timeout: timeout(planned, limit, 1800),
             tries: D::clone_tries(planned),
+            likeness,
         }
     }
 }
@@ -165,6 +172,9 @@ impl Proxmox {
                 .and_then(|it| self.shared::<Reservations>().stranding_of(it))
             {
                 return Err(report.into());
+            }
+            if let Some(marker) = claim.marker.filter(|_| !claim.fixed_id) {
+                claim.likeness.note_attempt(marker, guest.vmid);
             }
             let left = claim.timeout.saturating_sub(started.elapsed());
             let request = match locks_first {

@@ -7,10 +7,25 @@ use super::claim::own;
 use super::cloning::Source;
 use super::job::{Goal, Job};
 use super::settings::Record;
-use super::{Claim, Driver, Marker, Moment, Wait};
+use super::twins::{self, Likeness};
+use super::{Claim, Driver, Marker, Moment, Wait, route};
 use crate::proxmox::Proxmox;
 
 pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+    let mut marker = None;
+    let outcome = make::<D>(pve, apply, &mut marker).await;
+    if let Some(marker) = &marker {
+        twins::note_end(pve, marker);
+    }
+    outcome
+}
+
+/// Sets `marker` before anything is sent.
+async fn make<D: Driver>(
+    pve: &Proxmox,
+    apply: &mut Apply,
+    marker: &mut Option<Marker>,
+) -> Result<()> {
     let mut record = Record::default();
     record.declare(D::attributes(), &apply.config);
     record.declared.insert("started".into());
@@ -18,14 +33,17 @@ pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Resul
 
     let planned = &apply.planned;
     let source = pve.clone_source(D::KIND, planned).await?;
-    let work = D::foresee(&apply.config, planned, source.as_ref())?.unless_refused()?;
-    let marker = match &source {
+    let mut work = D::foresee(&apply.config, planned, source.as_ref())?;
+    let route = route::of_clone::<D>(pve, &apply.config, source.as_ref(), &mut work).await;
+    let work = work.unless_refused()?;
+    *marker = match &source {
         // The marker would take the place of a description that cannot be read back.
         Some(source) if source.options.is_none() && apply.config["description"].is_null() => None,
         Some(_) => Some(Marker::random()),
         None => Some(D::marker(planned).unwrap_or_else(Marker::random)),
     };
-    let claim = Claim::of_plan::<D>(planned, marker.as_ref());
+    let likeness = Likeness::of::<D>(pve, planned);
+    let claim = Claim::of_plan::<D>(planned, marker.as_ref(), &likeness);
     let made = match &source {
         Some(source) => {
             let (parameter, attribute) = D::NAME;
@@ -39,6 +57,7 @@ pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Resul
     let found = pve.cluster.read_guest(&guest).await?;
     let goal = Goal::plain(apply.planned.clone());
     let mut job = Job::<D>::new(pve, found, record, Value::Null, goal);
+    job.route = route;
     let outcome = complete(&mut job, apply, source.as_ref()).await;
     job.store(apply, outcome).await
 }

@@ -13,6 +13,7 @@ use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Value};
 use super::cloning::Source;
 use super::job::{Goal, Job};
 use super::needs::Demands;
+use super::route::{Home, Tie};
 use super::settings::Record;
 use super::work::{Situation, Step, Work};
 use super::{Claim, Marker, Moment, Remains, Stored, Teardown};
@@ -154,6 +155,9 @@ pub trait Driver: Sized + Send + Sync + 'static {
     // Updating.
 
     fn goal(apply: &Apply, record: &Record, found: &Found) -> Goal;
+
+    /// The options that may keep the guest on its node.
+    fn ties(options: &Options, config: &Value, home: &Home) -> Vec<Tie>;
 
     /// For each storage that the guest's volumes are to leave, the one that they are wanted on.
     fn storage_moves(job: &Job<'_, Self>) -> Result<BTreeMap<String, String>>;

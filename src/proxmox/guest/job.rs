@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use pve::api::{self, Request};
-use pve::cluster::lists_storage;
-use pve::guest::{Found, Kind, Stop};
+use pve::guest::{Found, Stop};
 use tfplugin::{Apply, Value};
 
 use super::plan::DOOMED;
+use super::route::Route;
 use super::settings::Record;
 use super::work::{Situation, Step, StepId, Work};
-use super::{Driver, Moment, Wait};
+use super::{Driver, Moment, Wait, unrestarted};
 use crate::proxmox::Proxmox;
 
 const MOST_SETBACKS: u32 = 4;
@@ -49,6 +49,7 @@ pub struct Job<'p, D> {
     pub done: BTreeSet<StepId>,
     /// What the first decision takes out of the guest. No later one may add to it.
     detachable: Option<Vec<String>>,
+    pub(super) route: Route,
     driver: PhantomData<D>,
 }
 
@@ -69,6 +70,7 @@ impl<'p, D: Driver> Job<'p, D> {
             outline,
             done: BTreeSet::new(),
             detachable: None,
+            route: Route::default(),
             driver: PhantomData,
         }
     }
@@ -110,11 +112,33 @@ impl<'p, D: Driver> Job<'p, D> {
     }
 
     /// Runs steps for as long as the next one satisfies `go_on`.
-    pub(super) async fn run_while(&mut self, go_on: impl Fn(&Step) -> bool + Send) -> Result<()> {
+    pub(super) async fn run_while(
+        &mut self,
+        go_on: impl Fn(&Step) -> bool + Send + Sync,
+    ) -> Result<()> {
+        let next = |job: &Self| Ok(job.decide()?.steps.into_iter().next().filter(&go_on));
+        self.run_each(next).await
+    }
+
+    /// Runs steps that are not among the decided ones, and so do not count as those.
+    pub(super) async fn run_apart(
+        &mut self,
+        next: impl Fn(&Self) -> Result<Option<Step>> + Send,
+    ) -> Result<()> {
+        let decided = std::mem::take(&mut self.done);
+        let outcome = self.run_each(next).await;
+        self.done = decided;
+        outcome
+    }
+
+    async fn run_each(
+        &mut self,
+        next: impl Fn(&Self) -> Result<Option<Step>> + Send,
+    ) -> Result<()> {
         let started = Instant::now();
         let (mut setbacks, mut has_doubted) = (0, false);
         let is_setback = |error: &api::Error| error.is_stale() || error.is_uncertain();
-        while let Some(step) = self.decide()?.steps.into_iter().next().filter(&go_on) {
+        while let Some(step) = next(self)? {
             self.pve.api.ensure_running()?;
             tracing::info!("{}: {step}", self.found.guest);
             let outcome = D::run(self, &step).await;
@@ -169,22 +193,21 @@ impl<'p, D: Driver> Job<'p, D> {
         Ok(())
     }
 
-    fn limit(&self, wait: Wait) -> Duration {
+    pub(super) fn limit(&self, wait: Wait) -> Duration {
         D::limit(wait, &self.wanted, &self.found.options)
     }
 
-    /// Whether the guest runs now, and whether it should in the end. Power that the plan leaves
-    /// alone stays as it is found, even if that has changed since.
-    pub(super) async fn power_before_and_after(&self) -> Result<(bool, bool)> {
-        let runs = self.pve.cluster.power(&self.found.guest).await?.running;
+    /// Whether a guest that `runs` now should run in the end. Power that the plan leaves alone
+    /// stays as it is found, even if that has changed since.
+    pub(super) fn should_run(&self, runs: bool) -> bool {
         let started = self.wanted["started"].is_true();
         let is_left_alone = started == self.prior["started"].is_true();
-        let should_run = if is_left_alone { runs } else { started };
-        Ok((runs, should_run && !self.wanted["template"].is_true()))
+        (if is_left_alone { runs } else { started }) && !self.wanted["template"].is_true()
     }
 
     pub(super) async fn start(&mut self) -> Result<()> {
-        self.pve
+        self.found.guest = self
+            .pve
             .cluster
             .start(&self.found.guest, self.limit(Wait::Start))
             .await?;
@@ -199,7 +222,8 @@ impl<'p, D: Driver> Job<'p, D> {
     /// Shuts down cleanly, and pulls the plug if that takes too long.
     pub(super) async fn shut_down(&mut self, wait: Wait) -> Result<()> {
         let grace = self.limit(wait);
-        self.pve
+        self.found.guest = self
+            .pve
             .cluster
             .stop(&self.found.guest, Stop::Graceful(grace))
             .await?;
@@ -219,50 +243,6 @@ impl<'p, D: Driver> Job<'p, D> {
             _ => {}
         }
         Ok(())
-    }
-
-    /// Whether the plan moves the guest to a node that it is not on yet.
-    pub(super) fn must_migrate(&self) -> bool {
-        let node = &self.wanted["node_name"];
-        *node != self.prior["node_name"] && node.text() != self.found.guest.node
-    }
-
-    /// Moves the guest to its wanted node. Local volumes go to `storage` if that is given.
-    pub(super) async fn migrate(&mut self, online: bool, storage: Option<&str>) -> Result<()> {
-        let target = self.wanted["node_name"].text();
-        let there = self.pve.cluster.storages(target).await?;
-        // A mapping takes every volume on its storage along, and not every kind of storage migrates
-        // to every other. So it is used only where the new node lacks the storage.
-        let pairs = (D::storage_moves(self)?.into_iter())
-            .filter(|(from, _)| !lists_storage(&there, from))
-            .map(|(from, to)| format!("{from}:{to}"));
-        let mapping = storage.map_or_else(|| Vec::from_iter(pairs).join(","), str::to_owned);
-        let (mut options, parameter) = match D::KIND {
-            Kind::Qemu => (
-                vec![
-                    ("online", u8::from(online).to_string()),
-                    ("with-local-disks", "1".into()),
-                ],
-                "targetstorage",
-            ),
-            Kind::Lxc => (Vec::new(), "target-storage"),
-        };
-        options.extend((!mapping.is_empty()).then_some((parameter, mapping)));
-        let limit = self.limit(Wait::Migration);
-        self.found.guest = self
-            .pve
-            .migrate(&self.found.guest, target, &options, limit)
-            .await?;
-        self.reload().await
-    }
-
-    /// Moves a clone that Proxmox could make only on its source's node.
-    pub async fn bring_to_its_node(&mut self) -> Result<()> {
-        if !self.must_migrate() {
-            return Ok(());
-        }
-        let storage = self.wanted.at("clone.0.datastore_id").clone();
-        self.migrate(false, storage.filled()).await
     }
 
     /// Stores what the guest is now, whatever the `outcome`.
@@ -310,6 +290,7 @@ impl<'p, D: Driver> Job<'p, D> {
             self.record.nodes = BTreeSet::from([self.found.guest.node.clone()]);
         }
         self.record.running = moment != Moment::Stopped;
+        unrestarted::note_apply(&mut apply.private, moment);
         apply.private.remove(DOOMED);
         apply.state = state;
     }

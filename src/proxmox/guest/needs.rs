@@ -175,9 +175,11 @@ fn infrastructure<D: Driver>(
             needs.privilege(at, format!("/storage/{storage}"), "Datastore.AllocateSpace");
         }
     }
+    // A disk's image is read only when the disk is made.
+    let moves = planned["node_name"] != prior["node_name"];
     for path in files
         .iter()
-        .filter(|path| planned.at(path) != prior.at(path))
+        .filter(|path| planned.at(path) != prior.at(path) || (moves && !path.starts_with("disk.")))
     {
         let id = planned.at(path).text();
         // Proxmox uses a file that is there whatever content its storage allows.

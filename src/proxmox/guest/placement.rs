@@ -1,11 +1,8 @@
 //! Which node and which pool a guest is in.
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Result, bail};
-use pve::api::Request;
+use anyhow::Result;
 use pve::cluster::Membership;
-use pve::guest::{Guest, Lookup};
+use pve::guest::Guest;
 use tfplugin::{Diagnostics, Plan, Value};
 
 use super::settings::Record;
@@ -81,43 +78,6 @@ pub fn plan_pool(plan: &mut Plan, record: &Record) {
 }
 
 impl Proxmox {
-    /// Sends a migration and waits until the guest is on `target`, which under HA is long after the task.
-    pub async fn migrate(
-        &self,
-        guest: &Guest,
-        target: &str,
-        options: &[(&str, String)],
-        timeout: Duration,
-    ) -> Result<Guest> {
-        tracing::info!("migrating {guest} from {} to {target}", guest.node);
-        let started = Instant::now();
-        let request = Request::post(guest.path(&["migrate"]))
-            .param("target", target)
-            .params(options.iter().cloned())
-            .starts_task();
-        let outcome = self.api.run(request, timeout).await;
-        self.cluster.forget_guests();
-        self.cluster.forget_pools();
-        self.forget_template(guest);
-        outcome?;
-        let moved = Guest {
-            node: target.to_owned(),
-            ..guest.clone()
-        };
-        let is_on_its_way = |seen: &Lookup| matches!(seen, Lookup::Here(found) if found.guest != moved || found.lock.is_some());
-        let waited = self.api.wait_until(
-            timeout.saturating_sub(started.elapsed()),
-            |_| self.cluster.find_guest(&moved),
-            |seen| !seen.as_ref().is_ok_and(is_on_its_way),
-        );
-        match waited.await.unless_interrupted()?? {
-            seen @ Lookup::Here(_) if !is_on_its_way(&seen) => Ok(moved),
-            _ => bail!(
-                "{guest} has not arrived on {target}; see `ha-manager status` and the cluster's task log"
-            ),
-        }
-    }
-
     /// The guest's `pool_id`. A pool that cannot be read is never taken for no pool.
     pub async fn read_pool_id(
         &self,

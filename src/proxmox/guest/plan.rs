@@ -16,7 +16,7 @@ use super::recorded::{find, guest_in};
 use super::settings::{Origin, Record, merge};
 use super::vmid::announce_id;
 use super::work::{Situation, Work};
-use super::{Driver, Stored, needs};
+use super::{Driver, Stored, consent, ha, needs, route, twins, unrestarted};
 use crate::proxmox::Proxmox;
 
 /// Terraform plans a replacement as an update and then a create. This private key carries the
@@ -42,6 +42,8 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
             announce::loss::<D>(plan, guest, &record.options, "replaced");
             return Ok(());
         }
+        ha::plan_power::<D>(pve, plan, stored).await?;
+        unrestarted::warn::<D>(plan, stored);
         let owes_restart = record.restart_owed && may_restart::<D>(&plan.planned) == Some(true);
         if plan.planned == plan.prior && !owes_restart {
             plan.diagnostics.extend(findings);
@@ -53,6 +55,16 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     // What that takes.
     let source = find_source::<D>(checker, plan).await;
     let mut work = decide::<D>(plan, stored.as_ref(), source.as_ref())?;
+    match (&stored, pve, checker) {
+        (Some(stored), Some(pve), _) if migrates => {
+            route::plan::<D>(pve, plan, stored, &mut work).await
+        }
+        (None, _, Some(pve)) => {
+            route::of_clone::<D>(pve, &plan.config, source.as_ref(), &mut work).await;
+            twins::warn::<D>(pve, plan).await;
+        }
+        _ => {}
+    }
     findings.append(&mut work.refusals);
     findings.append(&mut work.warnings);
 
@@ -61,6 +73,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     if let Some(stored) = &stored {
         announce::detaching(plan, &stored.guest, &work);
         restarts = announce::restart::<D>(plan, stored, &work, migrates, &mut findings);
+        consent::note_restart(plan, restarts);
         D::warn(plan, stored, &work);
     }
 

@@ -6,7 +6,9 @@ use anyhow::Result;
 use pve::guest::{Found, Kind};
 use tfplugin::{Refresh, Value};
 
+use super::ha::Switching;
 use super::settings::Record;
+use super::{twins, unrestarted};
 use crate::proxmox::Proxmox;
 
 /// Decides whether to ask for a guest's addresses, and whether to wait for them.
@@ -54,6 +56,14 @@ impl Proxmox {
         );
         state.set("pool_id", pool.await?);
 
+        let started_at = match running {
+            true => self.cluster.started_at(&found.guest).await?,
+            false => None,
+        };
+        let options = (&record.options, &found.options);
+        unrestarted::note_sighting(refresh, state, options, started_at);
+        Switching::note_sighting(&mut refresh.private, running);
+        twins::note_managed(self, found.guest.vmid);
         record.nodes.insert(found.guest.node.clone());
         record.restart_owed &= running;
         (record.options, record.running) = (found.options.clone(), running);

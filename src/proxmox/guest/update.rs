@@ -6,11 +6,12 @@ use tfplugin::{Apply, Diagnostic, Diagnostics};
 
 use super::announce::{names, needs_to_be_off, noun};
 use super::driver::may_restart;
+use super::ha::Switching;
 use super::job::Job;
 use super::recorded::find;
 use super::settings::Record;
 use super::work::Work;
-use super::{Driver, Moment, Wait};
+use super::{Driver, Moment, Wait, consent};
 use crate::proxmox::Proxmox;
 
 pub(super) async fn update<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
@@ -28,34 +29,62 @@ pub(super) async fn update<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Resul
     let goal = D::goal(apply, &record, &found);
     record.declare(D::attributes(), &apply.config);
     let mut job = Job::<D>::new(pve, found, record, apply.prior.clone(), goal);
-    let outcome = change(&mut job, &mut apply.diagnostics).await;
+    let mut switching = Switching::load(&apply.private);
+    let outcome = change(&mut job, apply, &mut switching).await;
+    switching.store(&mut apply.private);
     job.store(apply, outcome).await
 }
 
-async fn change<D: Driver>(job: &mut Job<'_, D>, diagnostics: &mut Diagnostics) -> Result<Moment> {
-    let work = job.begin()?;
-    let (was_running, should_run) = job.power_before_and_after().await?;
+async fn change<D: Driver>(
+    job: &mut Job<'_, D>,
+    apply: &mut Apply,
+    switching: &mut Switching,
+) -> Result<Moment> {
+    let is_restart_announced = consent::take_restart(&mut apply.private);
+    let mut work = job.begin()?;
+    consent::check_devices(job, &work)?;
+    let power = job.pve.cluster.power(&job.found.guest).await?;
+    let (was_running, should_run) = (power.running, job.should_run(power.running));
     let stays_up = was_running && should_run;
-    let stops_to_move = stays_up && job.must_migrate() && !D::MIGRATES_LIVE;
-    let needs_restart = stops_to_move
-        || (stays_up && (job.record.restart_owed || work.restarts().next().is_some()));
-    // The plan announces no restart of a guest that it found stopped.
-    let restarts = needs_restart
-        && job.prior["started"].is_true()
-        && may_restart::<D>(&job.wanted) == Some(true);
-    if needs_restart && !restarts {
-        check_may_stay_pending(job, &work)?;
+    if job.must_migrate() {
+        job.find_route(&apply.config, stays_up, power.ha_managed, &mut work)
+            .await?;
+    }
+    let stops_to_move =
+        stays_up && job.must_migrate() && !(D::MIGRATES_LIVE && job.route.grounded_by.is_empty());
+    let stops_to_change = stays_up && (job.record.restart_owed || work.restarts().next().is_some());
+    let restarts =
+        (stops_to_move || stops_to_change) && may_restart::<D>(&job.wanted) == Some(true);
+    if restarts && !is_restart_announced {
+        return Err(consent::unannounced_restart(job, &work).into());
+    }
+    if let Some(switch) = D::RESTART_SWITCH.filter(|_| stays_up && !restarts)
+        && let Some(refusal) = needs_to_be_off(&job.found.guest, &work, switch)
+    {
+        return Err(refusal.into());
+    }
+    if was_running && !should_run {
+        consent::check_shutdown(job)?;
     }
 
     job.change_pool().await?;
     if was_running && !should_run {
         job.shut_down(Wait::Shutdown).await?;
     }
+    if job.wanted["started"] != job.prior["started"] {
+        switching.by_edit = power.ha_managed.then_some(should_run);
+    }
     if job.must_migrate() && !stops_to_move {
         job.migrate(stays_up, None).await?;
     }
     if restarts {
-        restart_around(job, &work).await?;
+        // HA starts it again whether or not it moves, and does not rebalance it as at other starts.
+        if power.ha_managed && !stops_to_change && job.route.detours.is_empty() {
+            job.relocate().await?;
+            job.run_while(|_| true).await?;
+        } else {
+            restart_around(job, &work, switching, &mut apply.diagnostics).await?;
+        }
         return Ok(Moment::JustStarted);
     }
     let outcome = job.run_while(|_| true).await;
@@ -68,27 +97,51 @@ async fn change<D: Driver>(job: &mut Job<'_, D>, diagnostics: &mut Diagnostics) 
     outcome?;
     match (was_running, should_run) {
         (_, false) => Ok(Moment::Stopped),
-        (false, true) => job.start().await.map(|()| Moment::JustStarted),
+        (false, true) => {
+            start(job, switching, &mut apply.diagnostics).await?;
+            Ok(Moment::JustStarted)
+        }
         (true, true) => {
-            diagnostics.extend(report_pending(job, &work).await?);
+            apply.diagnostics.extend(report_pending(job, &work).await?);
             Ok(Moment::Running)
         }
     }
 }
 
-/// For work that needs a restart and gets none.
-fn check_may_stay_pending<D: Driver>(job: &Job<'_, D>, work: &Work) -> Result<(), Diagnostic> {
-    let guest = &job.found.guest;
-    let Some(switch) = D::RESTART_SWITCH else {
-        let detail = "The change needs a restart, which the plan did not announce. Nothing was changed. Plan again.";
-        let summary = format!("{} was started since the plan", guest.title());
-        return Err(Diagnostic::error(summary, detail));
-    };
-    needs_to_be_off(guest, work, switch).map_or(Ok(()), Err)
+/// HA may start it on another node. With `migrate`, the next plan would then move it back, and a
+/// container would be restarted by every apply.
+async fn start<D: Driver>(
+    job: &mut Job<'_, D>,
+    switching: &mut Switching,
+    diagnostics: &mut Diagnostics,
+) -> Result<()> {
+    let node = job.found.guest.node.clone();
+    job.start().await?;
+    switching.start_owed = false;
+    let guest = job.found.guest.clone();
+    if guest.node == node {
+        return Ok(());
+    }
+    if job.wanted["migrate"].is_true() && job.wanted["node_name"].text() == node {
+        let outcome = job.relocate().await;
+        return outcome.with_context(|| format!("HA started {guest} on {}", guest.node));
+    }
+    let detail = format!(
+        "It was on {node}. It stays on {}, and is managed there.",
+        guest.node
+    );
+    let summary = format!("HA started {guest} on {}", guest.node);
+    diagnostics.warn("node_name", summary, detail);
+    Ok(())
 }
 
 /// Does as much as it can before the shutdown, so that a refusal costs no downtime.
-async fn restart_around<D: Driver>(job: &mut Job<'_, D>, work: &Work) -> Result<()> {
+async fn restart_around<D: Driver>(
+    job: &mut Job<'_, D>,
+    work: &Work,
+    switching: &mut Switching,
+    diagnostics: &mut Diagnostics,
+) -> Result<()> {
     // Should this fail half way, the next apply still has to restart the guest, or to start it.
     job.record.restart_owed = true;
     job.record.declared.insert("started".into());
@@ -97,7 +150,9 @@ async fn restart_around<D: Driver>(job: &mut Job<'_, D>, work: &Work) -> Result<
         job.run_while(|step| D::precedes_shutdown(step, work, &options))
             .await?;
     }
+    switching.start_owed = true;
     job.shut_down(Wait::Restart).await?;
+    job.record.restart_owed = false;
     let while_off = async {
         if job.must_migrate() {
             job.migrate(false, None).await?;
@@ -106,8 +161,7 @@ async fn restart_around<D: Driver>(job: &mut Job<'_, D>, work: &Work) -> Result<
     };
     let outcome = while_off.await;
     // A guest that was running is started again whether or not its change went through.
-    let started = job.start().await;
-    job.record.restart_owed &= started.is_err();
+    let started = start(job, switching, diagnostics).await;
     outcome.and(started)
 }
 

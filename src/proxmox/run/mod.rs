@@ -6,7 +6,9 @@
 
 mod command;
 pub mod notes;
+pub mod traces;
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
@@ -38,6 +40,12 @@ impl Process {
                 .collect(),
         })
     }
+}
+
+/// Where Terraform keeps what belongs to one working folder.
+fn data_folder() -> PathBuf {
+    let data = std::env::var_os("TF_DATA_DIR").filter(|path| !path.is_empty());
+    data.unwrap_or(".terraform".into()).into()
 }
 
 /// The process that started this one.

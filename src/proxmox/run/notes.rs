@@ -13,7 +13,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Process, TERRAFORM};
+use super::{Process, TERRAFORM, data_folder};
 
 const FOLDER: &str = "proxmox-planned";
 
@@ -32,8 +32,7 @@ fn notes() -> MutexGuard<'static, Notes> {
 }
 
 fn folder() -> PathBuf {
-    let data = std::env::var_os("TF_DATA_DIR").filter(|path| !path.is_empty());
-    PathBuf::from(data.unwrap_or(".terraform".into())).join(FOLDER)
+    data_folder().join(FOLDER)
 }
 
 fn file_name(cli: &Process) -> String {

@@ -27,6 +27,7 @@ pub struct Behaviour {
     pub address_delay: Duration,
     pub ignores_shutdown: bool,
     pub refuses_unplug: bool,
+    pub fails_to_migrate: bool,
 }
 
 #[derive(Default)]
@@ -220,6 +221,11 @@ impl Sandbox {
     /// Makes unplugging a device from the running VM fail, which leaves the change pending.
     pub fn set_refuses_unplug(&self, vmid: u32, refuses: bool) {
         self.set_behaviour(vmid, |behaviour| behaviour.refuses_unplug = refuses);
+    }
+
+    /// Makes a migration's task fail, as it does when the nodes cannot reach each other over SSH.
+    pub fn set_fails_to_migrate(&self, vmid: u32, fails: bool) {
+        self.set_behaviour(vmid, |behaviour| behaviour.fails_to_migrate = fails);
     }
 
     /// A new container has its password in `/etc/shadow` and its keys in `/root/.ssh/authorized_keys`.

@@ -4,11 +4,12 @@ use super::{
     Address, Guest, Kind,
     checks::refuse_if,
     disks::{storage_of, volumes_in},
-    power::{ask_ha, queue_for_ha},
+    power::ask_ha,
 };
 use crate::{
     cluster::Cluster,
     error::{Error, Result, die},
+    ha::Order,
     router::Call,
     tasks::{Log, Task},
 };
@@ -75,7 +76,7 @@ impl Migration {
     pub fn spawn(self, cluster: &mut Cluster, call: &Call, at: Address) -> Result<Value> {
         let caller = call.for_task();
         if cluster.is_ha_managed(at.vmid) {
-            return ask_ha(cluster, call, at, "migrate", by_ha(self.target));
+            return ask_ha(cluster, call, at, "migrate", Order::Migrate(self.target));
         }
         let (vmid, source, migration) = (at.vmid, at.clone(), self.clone());
         Task::new(&at.node, &at.kind.task("migrate"), vmid)
@@ -94,16 +95,34 @@ impl Migration {
             .spawn(cluster, call)
     }
 
+    /// The HA manager is told nothing but the node. It migrates a VM live, with its local disks and devices.
+    pub fn by_ha(
+        target: &str,
+        cluster: &mut Cluster,
+        guest: &mut Guest,
+        log: &mut Log,
+    ) -> Result<()> {
+        let mut call = Call::from_root(&guest.node);
+        call.params
+            .add_json(&json!({ "with-local-disks": 1, "force": 1 }));
+        let migration = Migration {
+            target: target.to_owned(),
+            storages: BTreeMap::new(),
+        };
+        migration.check(cluster, &call, guest, log)?;
+        migration.carry_out(cluster, guest, log)
+    }
+
     /// The reason is only in the task's log.
     fn check(&self, cluster: &Cluster, call: &Call, guest: &Guest, log: &mut Log) -> Result<()> {
         guest.check_unlocked()?;
         let outcome = refuse_if(
-            !cluster.is_online(&self.target),
+            !cluster.is_online(&self.target) || cluster.controls.of(guest.vmid).fails_to_migrate,
             "Can't connect to destination address using public key",
         )
         .and_then(|()| self.check_storages(cluster, guest))
         .and_then(|()| match guest.kind {
-            Kind::Qemu => crate::qemu::check_can_migrate(cluster, call, guest),
+            Kind::Qemu => crate::qemu::check_can_migrate(cluster, call, guest, &self.target),
             Kind::Lxc => crate::lxc::check_can_migrate(call, guest),
         })
         .and_then(|()| {
@@ -176,20 +195,6 @@ fn check_movable(cluster: &Cluster, guest: &Guest, volid: &str) -> Result<()> {
     }
 }
 
-/// The HA manager is told nothing but the node. It migrates a VM live, with its local disks.
-fn by_ha(target: String) -> impl FnOnce(&mut Cluster, &mut Guest, &mut Log) -> Result<()> {
-    move |cluster, guest, log| {
-        let mut call = Call::from_root(&guest.node);
-        call.params.add_json(&json!({ "with-local-disks": 1 }));
-        let migration = Migration {
-            target,
-            storages: BTreeMap::new(),
-        };
-        migration.check(cluster, &call, guest, log)?;
-        migration.carry_out(cluster, guest, log)
-    }
-}
-
 /// `POST /cluster/ha/resources/{sid}/migrate`, which starts no task of the caller's.
 pub fn migrate_resource(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let (sid, target) = (call.required("sid")?, call.required("node")?);
@@ -200,13 +205,9 @@ pub fn migrate_resource(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     else {
         return die(format!("resource '{sid}' is not HA managed"));
     };
-    let at = Address {
-        kind: guest.kind,
-        node: guest.node.clone(),
-        vmid: guest.vmid,
-    };
-    if at.node != target {
-        queue_for_ha(cluster, call, at, "migrate", by_ha(target.to_owned()))?;
+    if guest.node != target {
+        let vmid = guest.vmid;
+        cluster.tell_ha(call, vmid, Order::Migrate(target.to_owned()))?;
     }
     Ok(if cluster.is_pve8() {
         Value::Null

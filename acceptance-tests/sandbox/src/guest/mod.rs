@@ -156,7 +156,7 @@ impl Call {
     }
 
     /// For what one of the cluster's own daemons does as a result of this call.
-    fn by_daemon(&self) -> Call {
+    pub fn by_daemon(&self) -> Call {
         Call {
             internal: self.internal,
             ..Call::from_root(&self.received_by)

@@ -7,15 +7,13 @@ use super::{
 use crate::{
     cluster::Cluster,
     error::{Result, die},
+    ha::Order,
     lxc, qemu,
     router::Call,
     tasks::{Log, Task},
 };
 use serde_json::Value;
 use std::time::{Duration, Instant};
-
-/// How long the HA manager takes to act on a request. A real one takes 10 to 20 seconds.
-const HA_DELAY: Duration = Duration::from_millis(300);
 
 impl Cluster {
     pub fn boot(&mut self, guest: &mut Guest, log: &mut Log) -> Result<()> {
@@ -91,7 +89,7 @@ pub fn ask_ha(
     call: &Call,
     at: Address,
     verb: &'static str,
-    act: impl FnOnce(&mut Cluster, &mut Guest, &mut Log) -> Result<()> + Send + 'static,
+    order: Order,
 ) -> Result<Value> {
     let caller = call.for_task();
     Task::new(&at.node, &format!("ha{verb}"), at.vmid)
@@ -106,42 +104,9 @@ pub fn ask_ha(
                 "stop" => cluster.request_ha_state(at.vmid, "stopped"),
                 _ => {}
             }
-            queue_for_ha(cluster, &caller, at, verb, act)
+            cluster.tell_ha(&caller, at.vmid, order)
         })
         .spawn(cluster, call)
-}
-
-/// The HA manager acts later, in a task that the caller is not told about.
-pub fn queue_for_ha(
-    cluster: &mut Cluster,
-    call: &Call,
-    at: Address,
-    verb: &str,
-    act: impl FnOnce(&mut Cluster, &mut Guest, &mut Log) -> Result<()> + Send + 'static,
-) -> Result<()> {
-    let delay = if call.internal {
-        Duration::ZERO
-    } else {
-        HA_DELAY
-    };
-    let manager = call.by_daemon();
-    Task::new(&at.node, &at.kind.task(verb), at.vmid)
-        .on_start(move |_, log| {
-            log.take_longer(delay);
-            Ok(())
-        })
-        .on_end(move |cluster, log| {
-            cluster.edit_atomically(&at, |cluster, guest| act(cluster, guest, log))
-        })
-        .spawn(cluster, &manager)
-        .map(drop)
-}
-
-fn ask_ha_to_stop(cluster: &mut Cluster, call: &Call, at: Address) -> Result<Value> {
-    ask_ha(cluster, call, at, "stop", |cluster, guest, _| {
-        cluster.halt(guest);
-        Ok(())
-    })
 }
 
 pub fn check_running(cluster: &Cluster, at: &Address, noun: &str) -> Result<()> {
@@ -169,13 +134,7 @@ pub fn start(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
         format!("CT {} already running", at.vmid),
     )?;
     if cluster.is_ha_managed(at.vmid) {
-        return ask_ha(cluster, call, at, "start", |cluster, guest, log| {
-            if guest.running {
-                Ok(())
-            } else {
-                cluster.boot(guest, log)
-            }
-        });
+        return ask_ha(cluster, call, at, "start", Order::Reconcile);
     }
     spawn_start(cluster, call, at)
 }
@@ -187,7 +146,7 @@ pub fn stop(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
         check_running(cluster, &at, "CT")?;
     }
     if cluster.is_ha_managed(at.vmid) {
-        return ask_ha_to_stop(cluster, call, at);
+        return ask_ha(cluster, call, at, "stop", Order::Reconcile);
     }
     if call.flag("overrule-shutdown") {
         cluster.abort_tasks(&kind.task("shutdown"), &at.vmid.to_string());
@@ -216,7 +175,7 @@ pub fn shutdown(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value>
         check_running(cluster, &at, "CT")?;
     }
     if cluster.is_ha_managed(at.vmid) {
-        return ask_ha_to_stop(cluster, call, at);
+        return ask_ha(cluster, call, at, "stop", Order::Reconcile);
     }
     ask_guest_to_stop(cluster, call, at, false)
 }

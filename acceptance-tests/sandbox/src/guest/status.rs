@@ -125,7 +125,7 @@ pub fn current(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Value> {
     let mut status = guest.status();
     status["ha"] = json!({ "managed": u8::from(cluster.is_ha_managed(guest.vmid)) });
     if cluster.is_ha_managed(guest.vmid) {
-        status["ha"]["state"] = cluster.ha_state(guest.vmid).into();
+        status["ha"]["state"] = cluster.ha_service_state(guest.vmid).into();
     }
     if kind == Kind::Qemu {
         status["qmpstatus"] = if guest.paused {

@@ -1,13 +1,17 @@
 //! High availability: resources, the groups of Proxmox 8, and the rules that replace them in 9.
 
 mod groups;
+mod manager;
 mod resources;
 mod rules;
+
+pub use manager::Order;
 
 use crate::{
     router::{Guard, Routes},
     section::{Guards, Sections},
 };
+use std::collections::BTreeMap;
 
 const LOCK: &str = "domain-ha";
 const AUDIT: Guard = Guard::All("/", &["Sys.Audit"]);
@@ -25,6 +29,8 @@ pub struct Ha {
     resources: Sections,
     groups: Sections,
     rules: Sections,
+    /// What the manager is doing with each guest, or `error`.
+    activity: BTreeMap<u32, &'static str>,
 }
 
 pub fn routes(routes: &mut Routes) {

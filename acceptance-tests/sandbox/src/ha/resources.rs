@@ -1,6 +1,6 @@
 //! `/cluster/ha/resources`.
 
-use super::{GUARDS, LOCK};
+use super::{GUARDS, LOCK, Order};
 use crate::{
     cluster::Cluster,
     error::{Error, Result, die},
@@ -35,9 +35,13 @@ pub static TABLE: Table = Table {
         delete_failed: "delete resource failed",
     },
     read: |cluster, _| cluster.ha.resources.clone(),
-    write: |cluster, _, all| {
+    write: |cluster, call, all| {
         cluster.ha.resources = section::unencoded(all);
-        Ok(())
+        let vmid = call.get("sid").and_then(|sid| sid.rsplit(':').next());
+        match vmid.and_then(|vmid| vmid.parse().ok()) {
+            Some(vmid) => cluster.tell_ha(call, vmid, Order::Reconcile),
+            None => Ok(()),
+        }
     },
     hooks: Hooks {
         prepare,
@@ -91,6 +95,7 @@ impl Cluster {
 
     /// Takes a guest out of the HA resources and rules.
     pub fn purge_ha(&mut self, vmid: u32) {
+        self.ha.activity.remove(&vmid);
         for sid in [format!("vm:{vmid}"), format!("ct:{vmid}")] {
             self.ha.resources.remove(&sid);
             self.purge_from_rules(&sid);

@@ -1,6 +1,10 @@
 //! What keeps a VM on its node.
 
-use super::drive::{Drive, is_drive};
+use super::{
+    drive::{Drive, is_drive},
+    nic,
+    options::{HOSTPCI, USB, VIRTIOFS},
+};
 use crate::{
     cluster::Cluster,
     error::Result,
@@ -33,8 +37,19 @@ pub fn migrate(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 }
 
 /// Runs inside the task.
-pub fn check_can_migrate(cluster: &Cluster, call: &Call, guest: &Guest) -> Result<()> {
-    let devices = local_devices(guest);
+pub fn check_can_migrate(
+    cluster: &Cluster,
+    call: &Call,
+    guest: &Guest,
+    target: &str,
+) -> Result<()> {
+    let (mapped, devices): (Vec<_>, Vec<_>) =
+        local_devices(cluster, guest).into_iter().partition(|key| {
+            guest
+                .get(key)
+                .and_then(|value| mapping(key, value))
+                .is_some()
+        });
     let forced = call.flag("force") && !guest.running;
     refuse_if(
         !devices.is_empty() && !forced,
@@ -43,6 +58,35 @@ pub fn check_can_migrate(cluster: &Cluster, call: &Call, guest: &Guest) -> Resul
             devices.join(", ")
         ),
     )?;
+    let missing = unmapped_on(cluster, guest, target);
+    refuse_if(
+        !missing.is_empty(),
+        format!(
+            "can't migrate to '{target}': missing mapped devices {}",
+            missing.join(", ")
+        ),
+    )?;
+    refuse_if(
+        guest.running && !mapped.is_empty(),
+        format!(
+            "can't live migrate running VM which uses following mapped devices: {}",
+            mapped.join(", ")
+        ),
+    )?;
+    for (key, value) in guest.config.iter().filter(|(key, _)| is_drive(key)) {
+        let drive = Drive::read(key, value);
+        refuse_if(drive.file() == "cdrom", "can't migrate local cdrom drive")?;
+        refuse_if(
+            drive.file().starts_with('/') && drive.get("shared") != Some("1"),
+            format!(
+                "can't migrate local disk '{}': local file/device",
+                drive.file()
+            ),
+        )?;
+    }
+    if guest.running {
+        check_starts_on(cluster, guest, target)?;
+    }
     let allowed = !guest.running || call.flag("with-local-disks");
     for (key, volid) in local_volumes(cluster, guest) {
         let attached = is_drive(&key) && !Drive::read(&key, &guest.config[&key]).is_cdrom();
@@ -56,16 +100,43 @@ pub fn check_can_migrate(cluster: &Cluster, call: &Call, guest: &Guest) -> Resul
     Ok(())
 }
 
-fn local_devices(guest: &Guest) -> Vec<String> {
+/// A live migration starts QEMU on the target, with the options that the VM runs with.
+fn check_starts_on(cluster: &Cluster, guest: &Guest, target: &str) -> Result<()> {
+    if let Some(script) = guest.get("hookscript") {
+        cluster.check_hookscript(target, script)?;
+    }
+    let nics = guest.config.iter().filter(|(key, _)| family(key) == "net");
+    nics.filter_map(|(_, value)| nic::read(value).remove("bridge"))
+        .try_for_each(|bridge| cluster.check_bridge_exists(target, &bridge))
+}
+
+/// The kind and the name of the mapping that an option uses.
+fn mapping(key: &str, value: &str) -> Option<(&'static str, String)> {
+    match family(key) {
+        "hostpci" => Some(("pci", HOSTPCI.read(value).remove("mapping")?)),
+        "usb" => Some(("usb", USB.read(value).remove("mapping")?)),
+        "virtiofs" => Some(("dir", VIRTIOFS.read(value).remove("dirid")?)),
+        _ => None,
+    }
+}
+
+fn unmapped_on(cluster: &Cluster, guest: &Guest, node: &str) -> Vec<String> {
+    let is_missing = |(key, value): &(&String, &String)| {
+        mapping(key, value)
+            .is_some_and(|(kind, id)| cluster.mapping_is_on(kind, &id, node) != Some(true))
+    };
+    let missing = guest.config.iter().filter(is_missing);
+    missing.map(|(key, _)| key.clone()).collect()
+}
+
+fn local_devices(cluster: &Cluster, guest: &Guest) -> Vec<String> {
     let pinned = |(key, value): &(&String, &String)| match family(key) {
-        "usb" => {
-            !value.to_lowercase().contains("spice")
-                && (guest.running || !value.contains("mapping="))
-        }
-        "hostpci" => guest.running || !value.contains("mapping="),
-        "virtiofs" => guest.running,
+        "usb" => !value.to_lowercase().contains("spice"),
+        "hostpci" => mapping(key, value)
+            .is_none_or(|(_, id)| guest.running && !cluster.mapping_migrates_live(&id)),
+        "amd-sev" | "intel-tdx" => guest.running,
         "serial" => *value != "socket",
-        name => name == "parallel" || name == "ivshmem",
+        name => ["parallel", "ivshmem", "virtiofs"].contains(&name),
     };
     guest
         .config
@@ -85,16 +156,17 @@ pub fn preconditions(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         let missing: BTreeSet<&str> = storages
             .filter(|id| cluster.storage_on(node, id).is_err())
             .collect();
+        let mut obstacles = Map::new();
+        if !missing.is_empty() {
+            obstacles.insert("unavailable_storages".to_owned(), json!(missing));
+        }
+        let unmapped = unmapped_on(cluster, guest, node);
+        if !unmapped.is_empty() {
+            obstacles.insert("unavailable-resources".to_owned(), json!(unmapped));
+        }
+        allowed.extend(obstacles.is_empty().then_some(node));
         // An allowed node is listed among the others too, with nothing against it.
-        refused.insert(
-            node.clone(),
-            if missing.is_empty() {
-                json!({})
-            } else {
-                json!({ "unavailable_storages": missing })
-            },
-        );
-        allowed.extend(missing.is_empty().then_some(node));
+        refused.insert(node.clone(), obstacles.into());
     }
     let describe = |(key, volid): (String, String)| {
         let drive = Drive::read(&key, &guest.config[&key]);
@@ -114,7 +186,7 @@ pub fn preconditions(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         "allowed_nodes": allowed,
         "not_allowed_nodes": refused,
         "local_disks": local_volumes(cluster, guest).into_iter().map(describe).collect::<Value>(),
-        "local_resources": local_devices(guest),
+        "local_resources": local_devices(cluster, guest),
         "mapped-resources": guest.config.iter().filter(|(_, value)| value.contains("mapping=")).map(|(key, _)| key).collect::<Vec<_>>(),
         "mapped-resource-info": {},
     }))

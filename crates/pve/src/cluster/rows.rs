@@ -1,6 +1,8 @@
 //! The rows of the cluster's lists. Proxmox leaves out fields that the caller may not see, or that
 //! a node has not reported, so each has a value for that case.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::Value as Json;
 
 use crate::api::Fields;
@@ -108,7 +110,7 @@ pub fn lists_storage(storages: &[Storage], id: &str) -> bool {
         .any(|storage| storage.id == id && storage.is_enabled)
 }
 
-/// A VM or a container. Only the cluster's list tells `node`, `kind`, `pool` and `is_under_ha`.
+/// A VM or a container. Only the cluster's list tells `node`, `kind`, `pool` and what HA does.
 #[derive(Clone, Debug)]
 pub struct GuestRow {
     pub vmid: u32,
@@ -122,6 +124,10 @@ pub struct GuestRow {
     pub pool: String,
     pub is_template: bool,
     pub is_under_ha: bool,
+    /// It is under HA, and its entry's state is not `ignored`.
+    pub is_ha_managed: bool,
+    /// By this machine's clock, and up to a second late.
+    pub started_at: Option<SystemTime>,
 }
 
 impl GuestRow {
@@ -137,6 +143,10 @@ impl GuestRow {
             pool: row.text("pool"),
             is_template: row.flag("template"),
             is_under_ha: !row.text("hastate").is_empty(),
+            is_ha_managed: !["", "ignored"].contains(&row.text("hastate").as_str()),
+            started_at: row.int("uptime").and_then(|uptime| {
+                SystemTime::now().checked_sub(Duration::from_secs(uptime.try_into().ok()?))
+            }),
         })
     }
 

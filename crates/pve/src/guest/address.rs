@@ -55,6 +55,14 @@ impl Guest {
 }
 
 impl Guest {
+    /// Its name among HA's resources.
+    pub fn ha_id(&self) -> String {
+        match self.kind {
+            Kind::Qemu => format!("vm:{}", self.vmid),
+            Kind::Lxc => format!("ct:{}", self.vmid),
+        }
+    }
+
     /// Its name at the start of a sentence.
     pub fn title(&self) -> String {
         self.to_string().replacen("container", "Container", 1)

@@ -1,9 +1,11 @@
-//! VMs and containers: their addresses, finding them, and their power.
+//! VMs and containers: their addresses, finding them, their power, and moving them.
 
 mod address;
 mod locate;
+mod migration;
 mod power;
 
 pub use address::{Guest, Kind};
 pub use locate::{Found, Lookup};
-pub use power::Stop;
+pub use migration::{Migration, Obstacles};
+pub use power::{HaActivity, Power, Stop};

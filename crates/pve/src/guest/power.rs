@@ -1,11 +1,12 @@
 //! Starting and stopping.
 
-use std::time::{Duration, Instant};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail};
 use futures::future::BoxFuture;
 
-use super::{Guest, Kind};
+use super::{Guest, Kind, Lookup};
 use crate::api::{self, Fields, Phrase, Request};
 use crate::cluster::Cluster;
 
@@ -17,6 +18,16 @@ pub struct Power {
     pub running: bool,
     /// Its power and node are HA's to change: a task only files the request.
     pub ha_managed: bool,
+    pub ha_activity: HaActivity,
+    pub is_locked: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum HaActivity {
+    Moving,
+    /// HA has given up, and does nothing more until the guest's entry has been disabled.
+    Failed,
+    Other,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +48,12 @@ impl Cluster {
         Ok(Power {
             running: status.text("status") == "running",
             ha_managed: status["ha"].flag("managed"),
+            ha_activity: match status["ha"].text("state").as_str() {
+                "migrate" | "relocate" => HaActivity::Moving,
+                "error" => HaActivity::Failed,
+                _ => HaActivity::Other,
+            },
+            is_locked: !status.text("lock").is_empty(),
         })
     }
 
@@ -52,14 +69,22 @@ impl Cluster {
         }
     }
 
-    pub async fn start(&self, guest: &Guest, timeout: Duration) -> Result<()> {
+    /// From the same list, if that has the guest.
+    pub async fn started_at(&self, guest: &Guest) -> api::Result<Option<SystemTime>> {
+        let rows = self.live_guests(&guest.node, guest.kind.segment()).await?;
+        Ok(rows.get(&guest.vmid).and_then(|row| row.started_at))
+    }
+
+    /// Returns where it runs, since HA may start it on another node.
+    pub async fn start(&self, guest: &Guest, timeout: Duration) -> Result<Guest> {
         // Left to itself, Proxmox gives a VM about 30 s.
         let limit = (guest.kind == Kind::Qemu).then_some(timeout.as_secs());
         let request = Request::post(guest.path(&["status", "start"])).maybe("timeout", limit);
         self.switch(guest, true, request, timeout).await
     }
 
-    pub async fn stop(&self, guest: &Guest, how: Stop) -> Result<()> {
+    /// Returns where it is, since HA may have moved it meanwhile.
+    pub async fn stop(&self, guest: &Guest, how: Stop) -> Result<Guest> {
         let (request, timeout) = match how {
             Stop::Hard(timeout) => (Request::post(guest.path(&["status", "stop"])), timeout),
             Stop::Graceful(grace) => {
@@ -81,11 +106,11 @@ impl Cluster {
         running: bool,
         request: Request,
         timeout: Duration,
-    ) -> BoxFuture<'a, Result<()>> {
+    ) -> BoxFuture<'a, Result<Guest>> {
         Box::pin(async move {
             let power = self.power(guest).await?;
             if power.running == running {
-                return Ok(());
+                return Ok(guest.clone());
             }
             tracing::info!("{} {guest}", if running { "starting" } else { "stopping" });
             let started = Instant::now();
@@ -104,21 +129,51 @@ impl Cluster {
                     }) => {}
                 outcome => outcome?,
             }
-            if !power.ha_managed {
-                return Ok(());
+            match power.ha_managed {
+                true => {
+                    let left = timeout.saturating_sub(started.elapsed());
+                    self.await_ha(guest, running, left).await
+                }
+                false => Ok(guest.clone()),
             }
-            let waited = self.api.wait_until(
-                timeout.saturating_sub(started.elapsed()),
-                |_| self.power(guest),
-                |seen| !seen.as_ref().is_ok_and(|power| power.running != running),
-            );
-            if waited.await.unless_interrupted()??.running != running {
-                bail!(
-                    "HA has not {} {guest} in time; see `ha-manager status`",
-                    if running { "started" } else { "stopped" }
-                );
-            }
-            Ok(())
         })
+    }
+
+    /// Follows the guest from node to node: HA may rebalance at a start, or try elsewhere after one failed.
+    async fn await_ha(&self, guest: &Guest, running: bool, patience: Duration) -> Result<Guest> {
+        let place = Mutex::new(guest.clone());
+        let place = || place.lock().unwrap_or_else(PoisonError::into_inner);
+        let look = |_| async {
+            let believed = place().clone();
+            match self.power(&believed).await {
+                Err(error) if error.is(Phrase::NoSuchGuest) => {
+                    match self.find_guest(&believed).await? {
+                        Lookup::Here(found) => *place() = found.guest,
+                        _ => return Err(error.into()),
+                    }
+                    Ok(None)
+                }
+                power => anyhow::Ok(Some(power?)),
+            }
+        };
+        let is_over = |seen: &Result<Option<Power>>| match seen {
+            Ok(Some(power)) => power.running == running || power.ha_activity == HaActivity::Failed,
+            Ok(None) => false,
+            Err(_) => true,
+        };
+        let waited = self.api.wait_until(patience, look, is_over).await;
+        self.forget_guests();
+        let verb = if running { "start" } else { "stop" };
+        match waited.unless_interrupted()?? {
+            Some(power) if power.running == running => Ok(place().clone()),
+            Some(power) if power.ha_activity == HaActivity::Failed => bail!(
+                "HA could not {verb} {guest}, and has given up; see the cluster's task log. \
+                 To let it try again once the cause is gone, run as root on a node:\n\n  \
+                 ha-manager set {id} --state disabled\n  ha-manager set {id} --state {state}",
+                id = guest.ha_id(),
+                state = if running { "started" } else { "stopped" },
+            ),
+            _ => bail!("HA did not {verb} {guest} in time; see `ha-manager status`"),
+        }
     }
 }

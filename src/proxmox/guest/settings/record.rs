@@ -168,6 +168,12 @@ impl Record {
         self.applied.is_empty()
     }
 
+    /// Whether a top-level attribute is configured otherwise than at the last apply.
+    pub fn is_edited(&self, attributes: &[Attr], name: &str, config: &Value) -> bool {
+        let attribute = attributes.iter().find(|attribute| attribute.name == name);
+        self.applied.get(name) != attribute.and_then(|it| digest(it, config)).as_ref()
+    }
+
     /// Whether all that the plan changes is configured as at the last apply, and so is drift.
     pub fn only_undoes_drift(&self, attributes: &[Attr], plan: &Plan) -> bool {
         let mut changed = attributes

@@ -13,12 +13,13 @@ use super::addresses::{self, FAMILIES};
 use super::blocks::ATTRIBUTES;
 use super::{
     Container, Job, create, demands, identity, intent, mounts, outdated, read, requests, steps,
-    volume, warnings,
+    ties, volume, warnings,
 };
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::needs::Demands;
+use crate::proxmox::guest::route::{Home, Tie};
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::work::{Situation, Step, Work};
 use crate::proxmox::guest::{Claim, Driver, Moment, Remains, Stored, Teardown, Wait, timeout};
@@ -156,6 +157,10 @@ impl Driver for Container {
             wanted.set(name, &apply.planned[name]);
         }
         Goal::plain(wanted)
+    }
+
+    fn ties(options: &Options, config: &Value, home: &Home) -> Vec<Tie> {
+        ties::of(options, config, home)
     }
 
     fn storage_moves(job: &Job<'_>) -> Result<BTreeMap<String, String>> {

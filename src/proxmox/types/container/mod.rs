@@ -18,6 +18,7 @@ mod outdated;
 mod read;
 mod requests;
 mod steps;
+mod ties;
 mod volume;
 mod warnings;
 

@@ -1,5 +1,7 @@
 //! High availability: `proxmox_haresource`, `proxmox_hagroup` and `proxmox_harule`.
 
+mod state;
+
 use pve::api::{Fields, Options, Phrase};
 use pve::ids::split_list;
 use serde_json::Value as Json;
@@ -154,6 +156,7 @@ fn resource() -> Object {
         import_id: Some("`vm:<vm_id>` or `ct:<vm_id>`"),
         gone: Some(Phrase::NoSuchHaResource),
         parent: Some(is_guest_made_anew),
+        hooks: &state::Entry,
         data_source: true,
         plural: Some(Plural {
             name: "haresources",

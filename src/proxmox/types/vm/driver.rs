@@ -12,13 +12,14 @@ use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Value};
 use super::addresses::{self, has_agent};
 use super::blocks::ATTRIBUTES;
 use super::{
-    Job, Vm, clone, create, demands, drive, intent, outdated, read, requests, restart, steps,
+    Job, Vm, clone, create, demands, drive, intent, outdated, read, requests, restart, steps, ties,
     validate, volumes, warnings,
 };
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::needs::Demands;
+use crate::proxmox::guest::route::{Home, Tie};
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::work::{Situation, Step, Work};
 use crate::proxmox::guest::{
@@ -162,6 +163,10 @@ impl Driver for Vm {
 
     fn goal(apply: &Apply, _: &Record, found: &Found) -> Goal {
         intent::goal(&apply.planned, apply, &found.options)
+    }
+
+    fn ties(options: &Options, config: &Value, home: &Home) -> Vec<Tie> {
+        ties::of(options, config, home)
     }
 
     fn storage_moves(job: &Job<'_>) -> Result<BTreeMap<String, String>> {

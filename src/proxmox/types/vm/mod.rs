@@ -19,6 +19,7 @@ mod read;
 mod requests;
 mod restart;
 mod steps;
+mod ties;
 mod validate;
 mod volumes;
 mod warnings;

@@ -22,6 +22,7 @@ use crate::proxmox::guest::common::{amount, by_its_own_step, flag, text};
 
 pub use disk::plugging_restarts;
 pub use initialization::{MASKED_PASSWORD, runs_cloud_init_again};
+pub use passthrough::plugs_usb;
 
 pub static ATTRIBUTES: LazyLock<Vec<Attr>> = LazyLock::new(|| {
     [

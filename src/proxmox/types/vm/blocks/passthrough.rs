@@ -6,7 +6,7 @@ use super::{DISK, HARDWARE, flag, hotplugs, text};
 use crate::proxmox::guest::settings::{Declare, Edit, Slot};
 use crate::proxmox::object::binding::Bind;
 
-fn plugs_usb(edit: &Edit) -> bool {
+pub fn plugs_usb(edit: &Edit) -> bool {
     let machine = edit.options.properties("machine");
     let pinned = machine.head("type").and_then(|machine| {
         machine
