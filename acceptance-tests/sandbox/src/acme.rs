@@ -23,6 +23,7 @@ const DIRECTORIES: [(&str, &str); 2] = [
 const FOLDER: &str = "/etc/pve/priv/acme";
 
 /// One file in [`FOLDER`], without its key.
+#[derive(Clone)]
 pub struct Account {
     contact: Vec<String>,
     created_at: String,

@@ -27,6 +27,7 @@ use std::{
 
 pub const NO_QUORUM: &str = "cluster not ready - no quorum?";
 
+#[derive(Clone)]
 pub struct Cluster {
     pub options: Options,
     pub directory: PathBuf,

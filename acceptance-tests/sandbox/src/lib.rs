@@ -6,6 +6,7 @@
 mod access;
 mod acme;
 mod advice;
+mod checkpoint;
 mod cluster;
 mod datacenter;
 mod dispatch;
@@ -33,6 +34,7 @@ mod server;
 mod storage;
 mod tasks;
 
+pub use checkpoint::Checkpoint;
 pub use dispatch::Request;
 pub use error::Error;
 pub use faults::{Fault, When};

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 const TICKET_LIFETIME: u64 = 2 * 60 * 60;
 
+#[derive(Clone)]
 pub struct Ticket {
     user: String,
     csrf: String,
@@ -18,7 +19,7 @@ pub struct Ticket {
 }
 
 /// What a request's headers claim.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Credentials {
     pub ticket: Option<String>,
     pub csrf: Option<String>,

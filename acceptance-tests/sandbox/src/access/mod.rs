@@ -17,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub const ROOT: &str = "root@pam";
 pub const ROOT_PASSWORD: &str = "sandbox-root-password";
 
+#[derive(Clone)]
 pub struct Access {
     pub users: BTreeMap<String, User>,
     /// Each group's comment.

@@ -30,7 +30,7 @@ pub struct Behaviour {
     pub fails_to_migrate: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Controls {
     behaviours: BTreeMap<u32, Behaviour>,
     default_agent: Agent,

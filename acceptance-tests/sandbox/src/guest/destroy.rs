@@ -3,7 +3,7 @@
 use super::{
     Address, Kind,
     checks::{refuse_if, root_only},
-    disks::volumes_in,
+    disks::{storage_of, volumes_in},
     types::family,
 };
 use crate::{
@@ -69,36 +69,41 @@ fn remove(cluster: &mut Cluster, call: &Call, at: &Address, log: &mut Log) -> Re
             key.len(),
         )
     });
+    // Of what only a snapshot refers to, its saved memory goes, and a disk stays unless it goes as a stray.
+    let memories = guest
+        .snapshots
+        .values()
+        .filter_map(|options| options.get("vmstate").cloned());
     let referenced = referenced.into_iter().map(|(_, volid)| volid);
-    let unreferenced = cluster
-        .volumes
-        .iter()
-        .filter(|volume| {
-            call.flag("destroy-unreferenced-disks")
-                && volume.node.as_ref().is_none_or(|node| *node == at.node)
-        })
-        .map(|volume| volume.volid.clone());
-    let mut owned = Vec::new();
-    for volid in referenced.chain(unreferenced) {
-        if let (Err(error), Kind::Qemu) = (cluster.content_of(&volid), at.kind) {
+    let referenced: Vec<_> = referenced.chain(memories).collect();
+    if at.kind == Kind::Qemu && guest.is_on("template") {
+        for volid in &referenced {
+            refuse_if(
+                cluster.is_base_in_use(&at.node, volid),
+                format!("base volume '{volid}' is still in use by linked cloned"),
+            )?;
+        }
+    }
+    // Nothing asks whether another guest refers to a volume.
+    for volid in &referenced {
+        if let (Err(error), Kind::Qemu) = (cluster.content_of(volid), at.kind) {
             log.warn(format!(
                 "failed to get path and owner of volume '{volid}': {error}"
             ));
-        } else if cluster.owner_of(&volid) == Some(at.vmid) && !owned.contains(&volid) {
-            owned.push(volid);
+        } else if cluster.owner_of(volid) == Some(at.vmid) {
+            match (cluster.free_volume(&at.node, volid), at.kind) {
+                (Err(error), Kind::Qemu) => log.warn(format!(
+                    "Could not remove disk '{volid}', check manually: {error}"
+                )),
+                (outcome, _) => outcome?,
+            }
         }
     }
-    for volid in &owned {
-        refuse_if(
-            cluster.is_base_in_use(&at.node, volid),
-            format!("base volume '{volid}' is still in use by linked cloned"),
-        )?;
-    }
-    for volid in &owned {
-        if let Err(error) = cluster.free_volume(&at.node, volid) {
-            log.warn(format!(
-                "Could not remove disk '{volid}', check manually: {error}"
-            ));
+    if call.flag("destroy-unreferenced-disks") {
+        for volid in strays(cluster, at) {
+            if let Err(error) = cluster.free_volume(&at.node, &volid) {
+                log.warn(error);
+            }
         }
     }
     if call.flag("purge") {
@@ -107,4 +112,18 @@ fn remove(cluster: &mut Cluster, call: &Call, at: &Address, log: &mut Log) -> Re
     }
     cluster.remove_guest(at.vmid);
     Ok(())
+}
+
+/// The volumes with the guest's id, on the storages of its node that hold disks of its kind.
+fn strays(cluster: &Cluster, at: &Address) -> Vec<String> {
+    let is_searched = |volid| {
+        let storage = cluster.storage_on(&at.node, storage_of(volid));
+        storage.is_ok_and(|storage| storage.holds(at.kind.pick("images", "rootdir")))
+    };
+    let strays = cluster.volumes.iter().filter(|volume| {
+        volume.owner == Some(at.vmid)
+            && volume.node.as_ref().is_none_or(|node| *node == at.node)
+            && is_searched(&volume.volid)
+    });
+    strays.map(|volume| volume.volid.clone()).collect()
 }

@@ -16,7 +16,7 @@ use crate::{
 /// The volume of a storage that an option refers to. Paths of the host, `none` and `cdrom` are not volumes.
 pub fn volume_in(key: &str, value: &str) -> Option<String> {
     if !has_word(
-        "ide sata scsi virtio efidisk tpmstate rootfs mp unused",
+        "ide sata scsi virtio efidisk tpmstate rootfs mp unused vmstate",
         family(key),
     ) {
         return None;

@@ -63,13 +63,13 @@ impl Migration {
     }
 
     pub fn check_storages(&self, cluster: &Cluster, guest: &Guest) -> Result<()> {
-        volumes_in(&guest.config).iter().try_for_each(|(_, volid)| {
+        guest.all_volumes().iter().try_for_each(|volid| {
             let id = if cluster.is_shared(volid) {
                 storage_of(volid)
             } else {
                 self.storage_for(volid)
             };
-            cluster.storage_on(&self.target, id).map(drop)
+            cluster.check_takes(&self.target, id, guest, volid)
         })
     }
 
@@ -125,11 +125,7 @@ impl Migration {
             Kind::Qemu => crate::qemu::check_can_migrate(cluster, call, guest, &self.target),
             Kind::Lxc => crate::lxc::check_can_migrate(call, guest),
         })
-        .and_then(|()| {
-            local_volumes(cluster, guest)
-                .iter()
-                .try_for_each(|(_, volid)| check_movable(cluster, guest, volid))
-        });
+        .and_then(|()| cluster.check_volumes_can_leave(guest, &self.target));
         outcome.or_else(|error| {
             log.line(format!(
                 "ERROR: migration aborted (duration 00:00:00): {error}"
@@ -144,21 +140,7 @@ impl Migration {
             cluster.halt(guest);
         }
         let source = std::mem::replace(&mut guest.node, self.target.clone());
-        for (key, volid) in local_volumes(cluster, guest) {
-            let storage = self.storage_for(&volid);
-            let keeps_name = !guest.running
-                && storage == storage_of(&volid)
-                && cluster.volume(&self.target, &volid).is_err();
-            if keeps_name {
-                cluster.volume_mut(&source, &volid)?.node = Some(self.target.clone());
-                continue;
-            }
-            // A live migration allocates afresh, so disks can come out with each other's numbers.
-            let volume = cluster.volume(&source, &volid)?;
-            let copy = cluster.transfer_volume(guest, &volume, storage, None)?;
-            cluster.free_volume(&source, &volid)?;
-            guest.repoint(&key, &copy.volid, Some(copy.size));
-        }
+        cluster.bring_volumes(guest, &source, |volid| self.storage_for(volid).to_owned())?;
         if restarts {
             cluster.boot(guest, log)?;
         }
@@ -171,28 +153,6 @@ pub fn local_volumes(cluster: &Cluster, guest: &Guest) -> Vec<(String, String)> 
     let mut volumes = volumes_in(&guest.config);
     volumes.retain(|(_, volid)| !cluster.is_shared(volid));
     volumes
-}
-
-fn check_movable(cluster: &Cluster, guest: &Guest, volid: &str) -> Result<()> {
-    let volume = cluster.volume(&guest.node, volid)?;
-    let refuse = |why: &str| die(format!("can't migrate local disk '{volid}': {why}"));
-    match (volume.owner, volume.parent) {
-        (None, _) => refuse("local cdrom image"),
-        (Some(owner), _) if owner != guest.vmid => {
-            refuse(&format!("owned by other VM (owner = VM {owner})"))
-        }
-        (_, Some(base)) => die(format!(
-            "can't migrate '{volid}' as it's a clone of '{base}'"
-        )),
-        _ if cluster.is_base_in_use(&guest.node, volid) => refuse("referenced by linked clone(s)"),
-        _ if guest.is_in_snapshot(volid)
-            && cluster.storage(storage_of(volid))?.kind() != "zfspool"
-            && volume.format != "qcow2" =>
-        {
-            refuse("non-migratable snapshot exists")
-        }
-        _ => Ok(()),
-    }
 }
 
 /// `POST /cluster/ha/resources/{sid}/migrate`, which starts no task of the caller's.

@@ -7,6 +7,7 @@ pub mod destroy;
 pub mod disks;
 pub mod files;
 pub mod formats;
+mod local_volumes;
 pub mod migrate;
 pub mod network;
 pub mod power;

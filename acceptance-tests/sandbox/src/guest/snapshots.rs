@@ -1,9 +1,9 @@
-//! Snapshots of a guest's options. They pin its volumes and forbid a template, and hold no memory or disk contents.
+//! Snapshots of a guest's options. They pin its volumes and forbid a template, and hold no contents.
 
 use super::{
     Guest, Kind,
     checks::refuse_if,
-    disks::{storage_of, volumes_in},
+    disks::{storage_of, volume_in, volumes_in},
     types::family,
 };
 use crate::{
@@ -11,6 +11,7 @@ use crate::{
     error::{Error, Result},
     property::{self, Properties, parse_size},
     router::Call,
+    storage::NewVolume,
     tasks::Task,
 };
 use serde_json::{Value, json};
@@ -31,7 +32,7 @@ impl Guest {
         options.retain(|key, _| {
             !matches!(
                 family(key),
-                "unused" | "parent" | "snaptime" | "template" | "lock"
+                "unused" | "parent" | "snaptime" | "template" | "lock" | "vmstate"
             )
         });
         Ok(options)
@@ -52,7 +53,7 @@ pub fn list(cluster: &Cluster, call: &Call, kind: Kind) -> Result<Value> {
         let mut entry =
             json!({ "name": name, "description": text("description"), "snaptime": time });
         if kind == Kind::Qemu {
-            entry["vmstate"] = 0.into();
+            entry["vmstate"] = u8::from(options.contains_key("vmstate")).into();
         }
         with_parent(entry, options)
     });
@@ -91,7 +92,9 @@ fn stays_with_guest(key: &str) -> bool {
 /// The options that refer to a disk, which a CD-ROM or the cloud-init drive is not, with that disk.
 fn disks(options: &Properties) -> Vec<(String, String)> {
     let mut disks = volumes_in(options);
-    disks.retain(|(key, _)| family(key) != "unused" && !options[key].contains("media=cdrom"));
+    disks.retain(|(key, _)| {
+        !matches!(family(key), "unused" | "vmstate") && !options[key].contains("media=cdrom")
+    });
     disks
 }
 
@@ -115,16 +118,12 @@ pub fn take(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
                 guest.snapshots.contains_key(name),
                 format!("snapshot name '{name}' already used"),
             )?;
-            for (_, volid) in disks(&guest.config) {
-                let storage = cluster.storage(storage_of(&volid))?;
-                let able = matches!(storage.kind(), "btrfs" | "lvmthin" | "rbd" | "zfspool");
-                refuse_if(
-                    !able && !volid.ends_with(".qcow2"),
-                    "snapshot feature is not available",
-                )?;
-            }
+            check_able(cluster, guest)?;
             let mut options = guest.config.clone();
             options.retain(|key, _| !stays_with_guest(key));
+            if call.flag("vmstate") && guest.running {
+                options.insert("vmstate".to_owned(), save_memory(cluster, guest, name)?);
+            }
             options.insert("snaptime".to_owned(), now().to_string());
             options.extend(
                 call.text("description")
@@ -137,6 +136,41 @@ pub fn take(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
     )
 }
 
+/// One disk or mount point that cannot take part is enough. A borrowed one takes part like any other.
+fn check_able(cluster: &Cluster, guest: &Guest) -> Result<()> {
+    const UNABLE: &str = "snapshot feature is not available";
+    let is_of_host =
+        |(key, value): (&String, &String)| family(key) == "mp" && volume_in(key, value).is_none();
+    refuse_if(guest.config.iter().any(is_of_host), UNABLE)?;
+    for (_, volid) in disks(&guest.config) {
+        let storage = cluster.storage(storage_of(&volid))?;
+        let able = matches!(storage.kind(), "btrfs" | "lvmthin" | "rbd" | "zfspool")
+            || volid.ends_with(".qcow2");
+        refuse_if(!able || cluster.can_link(&volid), UNABLE)?;
+        cluster.volume(&guest.node, &volid)?;
+    }
+    Ok(())
+}
+
+/// Allocates the volume for a VM's memory: on a shared storage that holds one of its disks, else on a local one.
+fn save_memory(cluster: &mut Cluster, guest: &Guest, snapshot: &str) -> Result<String> {
+    let disks = disks(&guest.config);
+    let beside = disks.iter().max_by_key(|(_, it)| cluster.is_shared(it));
+    let storage = guest
+        .get("vmstatestorage")
+        .or(beside.map(|(_, volid)| storage_of(volid)))
+        .unwrap_or("local");
+    let name = format!("vm-{}-state-{snapshot}", guest.vmid);
+    let new = NewVolume {
+        owner: guest.vmid,
+        size: (guest.memory() * 2 + 500) << 20,
+        format: Some("raw"),
+        name: Some(&name),
+        ..NewVolume::default()
+    };
+    Ok(cluster.allocate(&guest.node, storage, new)?.volid)
+}
+
 pub fn roll_back(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
     change(
         cluster,
@@ -145,7 +179,8 @@ pub fn roll_back(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value
         "rollback",
         |cluster, _, guest, name| {
             let mut options = guest.snapshot(name)?.clone();
-            options.retain(|key, _| !stays_with_guest(key) && key != "snaptime");
+            options
+                .retain(|key, _| !stays_with_guest(key) && key != "snaptime" && key != "vmstate");
             cluster.halt(guest);
             let restored = disks(&options);
             for (key, volid) in &restored {
@@ -172,17 +207,31 @@ pub fn roll_back(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value
 }
 
 pub fn delete(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
-    change(cluster, call, kind, "delsnapshot", |_, _, guest, name| {
-        let parent = guest.snapshot(name)?.get("parent").cloned();
-        guest.snapshots.remove(name);
-        for options in guest.snapshots.values_mut().chain([&mut guest.config]) {
-            if options.get("parent").is_some_and(|parent| parent == name) {
-                options.remove("parent");
-                options.extend(parent.clone().map(|parent| ("parent".to_owned(), parent)));
+    change(
+        cluster,
+        call,
+        kind,
+        "delsnapshot",
+        |cluster, _, guest, name| {
+            let options = guest.snapshot(name)?.clone();
+            let parent = options.get("parent").cloned();
+            if let Some(memory) = options.get("vmstate") {
+                cluster.free_volume(&guest.node, memory)?;
             }
-        }
-        Ok(())
-    })
+            // A disk that is no longer attached is listed as unused, a borrowed one too.
+            for (_, volid) in disks(&options) {
+                guest.keep_unused(&volid);
+            }
+            guest.snapshots.remove(name);
+            for options in guest.snapshots.values_mut().chain([&mut guest.config]) {
+                if options.get("parent").is_some_and(|parent| parent == name) {
+                    options.remove("parent");
+                    options.extend(parent.clone().map(|parent| ("parent".to_owned(), parent)));
+                }
+            }
+            Ok(())
+        },
+    )
 }
 
 type Work = fn(&mut Cluster, &Call, &mut Guest, &str) -> Result<()>;

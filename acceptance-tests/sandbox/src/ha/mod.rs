@@ -24,7 +24,7 @@ const GUARDS: Guards = Guards {
     delete: MANAGE,
 };
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ha {
     resources: Sections,
     groups: Sections,

@@ -5,7 +5,7 @@ mod replication;
 
 use crate::{cluster::Cluster, property::Properties, router::Routes, section::Sections};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Jobs {
     /// By id, in the order of `jobs.cfg`.
     backup: Vec<(String, Properties)>,

@@ -46,6 +46,11 @@ pub fn purge(jobs: &mut Jobs, vmid: u32) {
 }
 
 impl Cluster {
+    pub fn is_replicated_to(&self, vmid: u32, node: &str) -> bool {
+        let mut jobs = self.jobs.replication.iter();
+        jobs.any(|(id, job)| is_of(id, vmid) && setting(job, "target") == node)
+    }
+
     pub fn check_not_replicated(&self, vmid: u32) -> Result<()> {
         match self.jobs.replication.keys().find(|id| is_of(id, vmid)) {
             Some(id) => die(format!(

@@ -93,6 +93,12 @@ const CALLS: &[(&str, &str, &[&str], Handler)] = &[
         &["VM.Snapshot"],
         |cluster, call| snapshots::delete(cluster, call, Lxc),
     ),
+    (
+        "GET",
+        "/snapshot/{snapname}/config",
+        &["VM.Snapshot", "VM.Snapshot.Rollback", "VM.Audit"],
+        |cluster, call| snapshots::read(cluster, call, Lxc),
+    ),
 ];
 
 pub fn routes(routes: &mut Routes) {

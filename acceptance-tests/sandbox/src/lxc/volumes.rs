@@ -203,8 +203,9 @@ pub fn make_template(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 fn convert(cluster: &mut Cluster, guest: &mut Guest) -> Result<()> {
     for (_, mount) in mounts(&guest.config) {
         let volid = mount.volume();
-        let possible =
-            mount.is_volume() && cluster.storage(storage_of(volid))?.supports_linked_clones();
+        let possible = mount.is_volume()
+            && !cluster.can_link(volid)
+            && cluster.storage(storage_of(volid))?.supports_linked_clones();
         refuse_if(
             !possible,
             format!("Template feature is not available for '{volid}'"),

@@ -21,6 +21,7 @@ const KERNEL: &str = "6.17.0-1-pve";
 const UPTIME: u64 = 86_400;
 const PATH: &str = "/nodes/{node}";
 
+#[derive(Clone)]
 pub struct Node {
     pub online: bool,
     pub fingerprint: String,

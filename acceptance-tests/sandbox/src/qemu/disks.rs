@@ -127,18 +127,25 @@ fn check_move<'a>(cluster: &Cluster, call: &'a Call, guest: &Guest) -> Result<(&
 
 pub fn make_template(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     check_template(call, cluster.guest(&call.address(Kind::Qemu)?)?)?;
-    spawn(cluster, call, "qmtemplate", |cluster, call, guest| {
-        check_template(call, guest)?;
-        guest.set("template", "1");
-        for (key, volid) in volumes_in(&guest.config) {
-            let chosen = is_drive(&key) && call.get("disk").is_none_or(|disk| disk == key);
-            if chosen && !Drive::read(&key, &guest.config[&key]).is_cdrom() {
-                let base = cluster.make_base(&guest.node, &volid)?;
-                guest.repoint(&key, &base, None);
-            }
+    let (at, caller) = (call.address(Kind::Qemu)?, call.for_task());
+    Task::new(&at.node, "qmtemplate", at.vmid)
+        .locking(Kind::Qemu, at.vmid)
+        .on_end(move |cluster, _| cluster.edit(&at, |cluster, vm| convert(cluster, &caller, vm)))
+        .spawn(cluster, call)
+}
+
+/// A disk that fails leaves a template, with the disks before it renamed.
+fn convert(cluster: &mut Cluster, call: &Call, guest: &mut Guest) -> Result<()> {
+    check_template(call, guest)?;
+    guest.set("template", "1");
+    for (key, volid) in volumes_in(&guest.config) {
+        let chosen = is_drive(&key) && call.get("disk").is_none_or(|disk| disk == key);
+        if chosen && !Drive::read(&key, &guest.config[&key]).is_cdrom() {
+            let base = cluster.make_base(&guest.node, &volid)?;
+            guest.repoint(&key, &base, None);
         }
-        Ok(())
-    })
+    }
+    Ok(())
 }
 
 fn check_template(call: &Call, guest: &Guest) -> Result<()> {

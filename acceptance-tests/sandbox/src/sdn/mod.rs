@@ -18,7 +18,7 @@ const LOCK: &str = "domain-sdn";
 const ALLOCATE: &[&str] = &["SDN.Allocate"];
 const SEE: &[&str] = &["SDN.Audit", "SDN.Allocate"];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sdn {
     staged: Files,
     running: Files,

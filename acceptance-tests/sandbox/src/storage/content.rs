@@ -148,7 +148,8 @@ fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
             && call
                 .get("content")
                 .is_none_or(|content| content == volume.content)
-            && (vmid.is_none() || volume.owner == vmid)
+            // `vmid` does not narrow these two.
+            && (vmid.is_none() || volume.owner == vmid || matches!(volume.content, "snippets" | "import"))
             && cluster.check_volume_access(call, &volume.volid).is_ok()
     });
     volumes.sort_by(|a, b| a.volid.cmp(&b.volid));

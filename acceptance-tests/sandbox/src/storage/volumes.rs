@@ -4,6 +4,7 @@ use super::{Storage, files, split_volid};
 use crate::{
     cluster::{Cluster, now},
     error::{Error, Result, die},
+    guest::disks::volumes_in,
 };
 use std::path::PathBuf;
 
@@ -258,27 +259,28 @@ impl Cluster {
             .map_or(Ok(()), |storage| storage.remove_file(node, name))
     }
 
-    /// Renames a disk for a template, and returns its new id. Thick LVM keeps the name.
+    /// Renames a disk for a template, whoever owns it or refers to it, and returns its new id. Thick LVM keeps the
+    /// name, and so does a disk that is a base already.
     pub fn make_base(&mut self, node: &str, volid: &str) -> Result<String> {
-        let (id, name) = split_volid(volid)?;
-        let storage = self.storage_on(node, id)?;
-        if !storage.supports_linked_clones() {
+        let storage = self.storage_on(node, split_volid(volid)?.0)?;
+        if !storage.supports_linked_clones() || self.can_link(volid) {
             return Ok(volid.to_owned());
         }
-        let last = name
-            .rsplit('/')
-            .next()
-            .unwrap_or(name)
+        let (place, name) = volid.split_at(volid.rfind([':', '/']).map_or(0, |at| at + 1));
+        // The guest has no snapshots by now, but one that shares the disk may.
+        let snapshots = self.guests.values().flat_map(|guest| &guest.snapshots);
+        let mut keeping = snapshots
+            .filter(|(_, options)| volumes_in(options).iter().any(|(_, kept)| kept == volid));
+        if let Some((snapshot, _)) = keeping.next().filter(|_| storage.kind() == "lvmthin") {
+            return die(format!(
+                "unable to create base volume - found snaphost 'snap_{name}_{snapshot}'"
+            ));
+        }
+        let name = name
             .replacen("subvol-", "basevol-", 1)
             .replacen("vm-", "base-", 1);
-        let in_directory = storage.is_file_based();
         let volume = self.volume_mut(node, volid)?;
-        let directory = volume
-            .owner
-            .filter(|_| in_directory)
-            .map(|owner| format!("{owner}/"))
-            .unwrap_or_default();
-        volume.volid = format!("{id}:{directory}{last}");
+        volume.volid = format!("{place}{name}");
         Ok(volume.volid.clone())
     }
 
@@ -304,6 +306,12 @@ impl Cluster {
     pub fn link_clone(&mut self, node: &str, base: &str, owner: u32) -> Result<Volume> {
         let source = self.volume(node, base)?;
         let (id, base_name) = split_volid(base)?;
+        // A base that is a linked clone itself is named without its own base.
+        let base_name = source
+            .parent
+            .as_ref()
+            .and_then(|parent| base.strip_prefix(&format!("{parent}/")))
+            .unwrap_or(base_name);
         let storage = self.storage(id)?;
         let independent = storage.kind() == "lvmthin";
         let format = if storage.is_file_based() {

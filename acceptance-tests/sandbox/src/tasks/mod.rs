@@ -231,6 +231,17 @@ pub struct Tasks {
     pub fork_time: Duration,
 }
 
+/// A copy has the settings and no tasks, whose steps can run only once.
+impl Clone for Tasks {
+    fn clone(&self) -> Self {
+        Self {
+            durations: self.durations.clone(),
+            fork_time: self.fork_time,
+            ..Self::default()
+        }
+    }
+}
+
 impl Tasks {
     /// The SIGCHLD of a task that ends during that wait interrupts it. A real node has three
     /// processes that fork, and only one of them gets the signal; this is the worst case.

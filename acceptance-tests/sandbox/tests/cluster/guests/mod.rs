@@ -3,6 +3,7 @@
 mod agent;
 mod containers;
 mod purge;
+mod shared_volumes;
 mod vm_lifecycle;
 mod vm_options;
 
