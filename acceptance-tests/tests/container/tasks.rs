@@ -15,7 +15,9 @@ fn a_clone_that_leaves_its_template_locked_stops_the_others_and_says_how_to_unlo
     tf.config(bare(200, &copy) + &bare(201, &copy));
     let errors = tf.apply_fails();
     assert_eq!(errors.len(), 2, "{errors}");
-    tf.plan().warnings.saying("pct unlock 9000");
+    let plan = tf.run(&["plan", "-json"]).fails();
+    plan.errors().only().says("its task never started");
+    plan.warnings().saying("pct unlock 9000");
     pve.follow_advice(&errors.saying("pct unlock 9000").detail);
     tf.apply();
     assert_eq!(pve.vmids(), [200, 201, 9000]);

@@ -37,7 +37,7 @@ fn removing_reordering_and_inserting_blocks_touches_no_other_disk() {
         .warnings
         .saying("scsi1 will be detached")
         .says("local-lvm:vm-110-disk-1")
-        .says("data is kept");
+        .says("Detaching deletes nothing");
     assert_eq!(
         (data(&pve, &others), data(&pve, &["unused0"])),
         (before.clone(), removed.clone())

@@ -3,6 +3,7 @@
 //! A type lists what its change needs. A certain failure is an error at the attribute, a doubt is
 //! a warning, and each says how to fix it.
 
+mod absence;
 mod filtered;
 mod lacks;
 mod preview;
@@ -14,7 +15,7 @@ mod verdict;
 pub use filtered::warn_if_filtered;
 pub use ssh::likely_vmid;
 pub use storage::PlannedStorage;
-pub use supply::{Access, PlannedAccess, Supply, joins_pool};
+pub use supply::{Access, PlannedAccess, Supply, is_supplied, joins_pool};
 pub use verdict::{Finding, Need};
 
 use tfplugin::{Diagnostic, Diagnostics, Plan, Value};

@@ -37,6 +37,12 @@ impl PlannedStorage {
         });
     }
 
+    /// Whether this run has been seen to put the storage on the node.
+    pub fn reaches(storage: &str, node: &str) -> bool {
+        let mut planned = notes::all::<Self>().into_iter();
+        planned.any(|it| it.storage == storage && it.shortfall(node, "").is_none())
+    }
+
     /// Completes "This run defines the storage …".
     fn shortfall(&self, node: &str, content: &str) -> Option<String> {
         let lacks = |list: &Option<Vec<String>>, item: &str| {

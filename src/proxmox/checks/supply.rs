@@ -20,6 +20,8 @@ pub enum Supply<'a> {
     Pool(&'a str),
     /// By its volume id.
     File(&'a str),
+    /// Made under this id, be it in place of another.
+    Guest(u32),
 }
 
 pub fn is_supplied(supply: Supply) -> bool {

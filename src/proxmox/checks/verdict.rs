@@ -103,6 +103,13 @@ impl Proxmox {
         })
     }
 
+    pub(super) async fn doubt_about(&self, need: &Need) -> Option<Finding> {
+        match self.judge(need).await {
+            Ok(Verdict::Unmet(finding)) if !finding.certain => Some(finding),
+            _ => None,
+        }
+    }
+
     fn judge<'a>(&'a self, need: &'a Need) -> BoxFuture<'a, Result<Verdict>> {
         Box::pin(async move {
             let finding = match need {

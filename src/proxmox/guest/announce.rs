@@ -1,10 +1,10 @@
-//! What a plan tells the user beyond the diff: losses, detached volumes and restarts.
+//! What a plan tells the user beyond the diff: detached volumes and restarts.
 
-use pve::api::Options;
-use pve::guest::{Guest, Kind};
+use pve::guest::{Guest, Kind, Reference};
 use pve::ids::VolumeId;
-use tfplugin::{Diagnostic, Plan, Value};
+use tfplugin::{Diagnostic, Plan};
 
+use super::roll::Fate;
 use super::settings::Change;
 use super::work::{Detached, Work};
 use super::{Driver, Stored};
@@ -55,64 +55,65 @@ pub fn edited_clone_fields(plan: &Plan) -> Vec<&'static str> {
         .collect()
 }
 
-fn owns(guest: &Guest, volume: &str) -> bool {
+pub(super) fn owns(guest: &Guest, volume: &str) -> bool {
     VolumeId::parse(volume).owner() == Some(guest.vmid)
 }
 
-/// `fate` is "destroyed" or "replaced".
-pub(super) fn loss<D: Driver>(plan: &mut Plan, guest: &Guest, options: &Options, fate: &str) {
-    let prior = &plan.prior;
-    let mut volumes: Vec<String> = match prior["volumes"] {
-        // bpg's state, under -refresh=false.
-        Value::Null => (D::named_volumes(prior).into_iter())
-            .map(|(_, volume)| volume)
-            .filter(|volume| owns(guest, volume))
-            .collect(),
-        _ => prior["volumes"].strings().map(str::to_owned).collect(),
-    };
-    if D::teardown(prior, options).unreferenced_disks {
-        volumes.push("any other volume that carries its id".into());
+/// A guest that has a `clone` block and was not made by it stays as it was made.
+pub(super) fn unused_clone<D: Driver>(plan: &mut Plan, Stored { guest, record }: &Stored) {
+    let template = plan.config.at("clone.0.vm_id");
+    if plan.prior["clone"].is_empty()
+        && !template.is_null()
+        && record.is_edited(D::attributes(), "clone", &plan.config)
+    {
+        let detail = format!(
+            "The state does not say what {guest} was made from, as after an import. So `clone` has no effect, whichever template it names, \
+             until the {} is made anew, as with -replace. To end this warning, remove the block or add `clone` to `ignore_changes`.",
+            noun(guest.kind)
+        );
+        let summary = format!("`clone` does not replace {guest}");
+        plan.diagnostics.warn("clone", summary, detail);
     }
-    if volumes.is_empty() {
-        return;
-    }
-    let mut detail = format!(
-        "The data on these volumes will be lost:\n\n  {}",
-        volumes.join("\n  ")
-    );
-    if prior["protection"].is_true() {
-        detail +=
-            "\n\nIt is protected, so this will fail until `protection = false` has been applied.";
-    }
-    // Terraform shows one of several warnings with the same summary, so this one names its guest.
-    plan.diagnostics.warn(
-        "",
-        format!("{} will be {fate} with its volumes", guest.title()),
-        detail,
-    );
 }
 
+/// The provider cannot see `-replace`, here or on a volume's owner, so nothing is promised of the data.
 pub(super) fn detaching(plan: &mut Plan, guest: &Guest, work: &Work) {
     for Detached { place, volume } in &work.detached {
-        let (kept, word) = match guest.kind {
-            Kind::Qemu => (
-                format!("{volume} will be detached from {place}. Its data is kept."),
-                "disk",
-            ),
-            Kind::Lxc => (format!("The data on {volume} is kept."), "volume"),
-        };
+        Fate::Releases(guest.vmid, volume).note();
         let noun = noun(guest.kind);
-        let fate = match owns(guest, volume) {
-            true => format!(
-                "It stays with the {noun} as an `unusedN` {word} until it is removed there, or the {noun} is destroyed."
+        let fate = match VolumeId::parse(volume).owner() {
+            Some(owner) if owner == guest.vmid => format!(
+                "Detaching deletes nothing: it stays with the {noun} as an `unusedN` volume, until it is removed there or the {noun} is destroyed or replaced."
             ),
-            false => "It stays with its owner.".into(),
+            Some(owner) => {
+                format!("It belongs to guest {owner}, and lasts as long as that guest does.")
+            }
+            None => "Detaching deletes nothing.".into(),
         };
         plan.diagnostics.warn(
             "",
             format!("{place} will be detached from {guest}"),
-            format!("{kept} {fate}"),
+            format!("{volume} will be detached from {place}. {fate}"),
         );
+    }
+}
+
+/// Under `-replace` the owner's own plan cannot say so.
+pub(super) fn doomed_loans(plan: &mut Plan, Stored { guest, record }: &Stored) {
+    for reference in Reference::all_in(&record.options) {
+        let lender = reference.lender(guest.vmid);
+        if let Some(owner) = lender.filter(|owner| Fate::Goes(*owner).is_noted()) {
+            let detail = format!(
+                "{} of {guest} is {}, which goes with guest {owner}. While {guest} holds it, the apply stops before it destroys that guest. \
+                 Detach it first, in an apply of its own, or replace {guest} in the same run.",
+                reference.slot, reference.volume
+            );
+            let summary = format!(
+                "{} uses a volume of guest {owner}, which this run destroys",
+                guest.title()
+            );
+            plan.diagnostics.warn("", summary, detail);
+        }
     }
 }
 

@@ -10,7 +10,8 @@ use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
 use super::twins::Likeness;
-use super::{Driver, Reservations, stranded, timeout};
+use super::vmid::id_taken;
+use super::{Driver, Reservations, id_checks, stranded, timeout};
 use crate::proxmox::Proxmox;
 
 const MOST_LOST_RACES: u32 = 100;
@@ -158,9 +159,12 @@ impl Proxmox {
         let started = Instant::now();
         let mut guest = claim.guest.clone();
         if !claim.fixed_id {
-            guest.vmid = self.reserve_vmid().await?;
-        } else if !claim.is_marked_clone && !self.cluster.is_vmid_free(guest.vmid).await? {
-            return Err(self.id_in_use(&guest).await.into());
+            guest.vmid = self.reserve_vmid(&guest.node).await?;
+        } else {
+            id_checks::wait_for_release(self, guest.vmid, claim.timeout).await?;
+            if !claim.is_marked_clone && !self.cluster.is_vmid_free(guest.vmid).await? {
+                return Err(self.id_in_use(&guest).await.into());
+            }
         }
         self.shared::<Reservations>().take(guest.vmid);
         let (mut lost_races, mut lost_replies, mut tries) = (0, 0, 1);
@@ -234,7 +238,7 @@ impl Proxmox {
                 }
                 (Ok(Owner::Stranger), _) if may_go_on && lost_races < MOST_LOST_RACES => {
                     (lost_races, lost_replies) = (lost_races + 1, 0);
-                    guest.vmid = self.reserve_vmid().await?;
+                    guest.vmid = self.reserve_vmid(&guest.node).await?;
                 }
                 (Ok(Owner::Nobody), _) if may_go_on && error.is_locked() => {
                     self.api.pause_since(started).await?
@@ -258,6 +262,7 @@ impl Proxmox {
         }
         self.cluster.forget_guests();
         self.cluster.forget_pools();
+        self.survey_anew(guest.vmid, Some(&guest));
         Ok(guest)
     }
 
@@ -284,18 +289,13 @@ impl Proxmox {
             return Err(report.into());
         }
         notify(report);
-        self.reserve_vmid().await
+        self.reserve_vmid(&guest.node).await
     }
 
     async fn id_in_use(&self, guest: &Guest) -> Diagnostic {
         let vmid = guest.vmid;
         let found = self.cluster.read_guest(guest).await.ok();
-        found.as_ref().and_then(stranded::suspect).unwrap_or_else(|| {
-            let detail = format!(
-                "A guest with id {vmid} already exists, and was not touched. Choose another `vm_id`, or import that guest:\n\n  terraform import <address> {vmid}"
-            );
-            Diagnostic::error(format!("Id {vmid} is taken"), detail).at("vm_id")
-        })
+        (found.as_ref().and_then(stranded::suspect)).unwrap_or_else(|| id_taken(vmid))
     }
 
     /// A task that outlasts the wait is aborted.

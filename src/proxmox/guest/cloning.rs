@@ -53,9 +53,10 @@ impl Templates {
 }
 
 impl Proxmox {
-    /// Call after a write to any guest, since it may be a template.
-    pub(super) fn forget_template(&self, guest: &Guest) {
+    /// Call after a write to any guest, since it may be a template, or use a volume of another.
+    pub(super) fn note_write_to(&self, guest: &Guest) {
         self.shared::<Templates>().slots().remove(&guest.vmid);
+        self.survey_anew(guest.vmid, Some(guest));
     }
 
     /// The source that `planned` names, if it names one.

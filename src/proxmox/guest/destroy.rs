@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::Result;
 use pve::api::Request;
 use pve::guest::{Found, Stop};
-use tfplugin::Diagnostic;
 
 use crate::proxmox::Proxmox;
 
@@ -21,15 +20,6 @@ pub struct Teardown {
 impl Proxmox {
     pub async fn destroy_guest(&self, found: &Found, teardown: &Teardown) -> Result<()> {
         let guest = &found.guest;
-        // Proxmox would refuse too, but only after the guest had been stopped.
-        if found.options.get("protection") == Some("1") {
-            let detail = format!(
-                "{guest} is protected, and was not touched. Apply `protection = false` first."
-            );
-            return Err(Diagnostic::error("The guest is protected", detail)
-                .at("protection")
-                .into());
-        }
         self.cluster.stop(guest, teardown.stop).await?;
         tracing::info!("destroying {guest}");
         let request = Request::delete(guest.path(&[]))
@@ -39,7 +29,7 @@ impl Proxmox {
         let outcome = self.api.run(request, teardown.timeout).await;
         self.cluster.forget_guests();
         self.cluster.forget_pools();
-        self.forget_template(guest);
+        self.note_write_to(guest);
         Ok(outcome?)
     }
 }

@@ -13,6 +13,7 @@ use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Value};
 use super::cloning::Source;
 use super::job::{Goal, Job};
 use super::needs::Demands;
+use super::relations::Renamed;
 use super::route::{Home, Tie};
 use super::settings::Record;
 use super::work::{Situation, Step, Work};
@@ -118,8 +119,8 @@ pub trait Driver: Sized + Send + Sync + 'static {
 
     async fn demands(pve: &Proxmox, plan: &Plan, work: &Work, source: Option<&Source>) -> Demands;
 
-    /// Marks as unknown the computed values that the work will change.
-    fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool);
+    /// Marks as unknown the computed values that the work will change, or may once all is known.
+    fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, renamed: &Renamed);
 
     // Creating.
 

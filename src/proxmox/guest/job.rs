@@ -12,7 +12,7 @@ use pve::api::{self, Request};
 use pve::guest::{Found, Stop};
 use tfplugin::{Apply, Value};
 
-use super::plan::DOOMED;
+use super::doom::DOOMED;
 use super::route::Route;
 use super::settings::Record;
 use super::work::{Situation, Step, StepId, Work};
@@ -142,7 +142,7 @@ impl<'p, D: Driver> Job<'p, D> {
             self.pve.api.ensure_running()?;
             tracing::info!("{}: {step}", self.found.guest);
             let outcome = D::run(self, &step).await;
-            self.pve.forget_template(&self.found.guest);
+            self.pve.note_write_to(&self.found.guest);
             match outcome {
                 Ok(()) => drop(self.done.insert(step.id())),
                 Err(error)

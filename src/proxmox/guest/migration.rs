@@ -147,7 +147,7 @@ impl<D: Driver> Job<'_, D> {
             timeout: self.limit(Wait::Migration),
         };
         let outcome = self.pve.cluster.migrate(&self.found.guest, migration).await;
-        self.pve.forget_template(&self.found.guest);
+        self.pve.note_write_to(&self.found.guest);
         self.found.guest = outcome?;
         self.reload().await
     }

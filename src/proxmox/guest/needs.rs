@@ -1,15 +1,18 @@
 //! What a planned change to a guest needs from the cluster.
 
+use pve::guest::Guest;
 use pve::ids::VolumeId;
 use tfplugin::{Diagnostic, Diagnostics, Plan};
 
-use super::Driver;
 use super::announce::names;
 use super::cloning::Source;
+use super::doom::{Doom, Prerequisite};
 use super::driver::may_restart;
+use super::vmid::fixed_id;
 use super::work::{Allocation, Step, Work};
+use super::{Driver, replacement};
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::{Need, Needs, joins_pool};
+use crate::proxmox::checks::{Need, Needs, Supply, is_supplied, joins_pool};
 
 /// A privilege on the guest: the attribute that calls for it, its purpose, and those of which any
 /// will do.
@@ -40,6 +43,7 @@ pub(super) async fn check<D: Driver>(
     plan: &Plan,
     work: &Work,
     source: Option<&Source>,
+    predecessor: Option<&mut Doom>,
 ) -> Diagnostics {
     let Demands {
         mut needs,
@@ -57,12 +61,32 @@ pub(super) async fn check<D: Driver>(
     }
     rights.extend(work.steps.contains(&Step::MakeTemplate).then_some(TEMPLATE));
     rights.extend(switches_power::<D>(plan, work).then_some(POWER));
-    privileges(plan, work, &rights, &mut needs);
+    let old = predecessor.as_ref().map(|doom| doom.guest(D::KIND));
+    privileges(plan, work, &rights, old.as_ref(), &mut needs);
     let node = plan.planned["node_name"].filled();
     if let Some(node) = node {
         infrastructure::<D>(plan, work, node, &files, &mut needs);
     }
-    pve.check(needs, &mut findings).await;
+    let mut absences = Vec::new();
+    if let (Some(doom), Some(node)) = (predecessor, node) {
+        absences = pve.absences(&needs).await;
+        // Only a start needs the bridges, and a clone may have others than its template.
+        let starts = plan.planned["started"].is_true() && !plan.planned["template"].is_true();
+        absences.retain(|it| it.path != "clone" && (starts || it.path != D::INTERFACES.0));
+        let ids = files.iter().filter_map(|at| plan.planned.at(at).filled());
+        let present = ids.filter(|id| !is_supplied(Supply::File(id)));
+        doom.prerequisites
+            .extend(present.map(|id| Prerequisite::File {
+                node: node.to_owned(),
+                id: id.to_owned(),
+            }));
+    }
+    let mut verdicts = Diagnostics::default();
+    pve.check(needs, &mut verdicts).await;
+    findings.extend(verdicts.iter().cloned().map(|verdict| match &old {
+        Some(old) if absences.contains(&verdict) => replacement::refusal(verdict, old),
+        _ => verdict,
+    }));
 
     if let Some(node) = node {
         for (at, command) in commands {
@@ -84,7 +108,8 @@ fn switches_power<D: Driver>(plan: &Plan, work: &Work) -> bool {
 }
 
 /// Adds what the changes, the pool, a create and a migration need, and the `further` rights.
-fn privileges(plan: &Plan, work: &Work, further: &[Right], needs: &mut Needs) {
+/// `old` is the guest in whose place it is made.
+fn privileges(plan: &Plan, work: &Work, further: &[Right], old: Option<&Guest>, needs: &mut Needs) {
     let changes = &work.changes;
     let planned = &plan.planned;
     let changed = |name: &str| planned[name] != plan.prior[name];
@@ -114,11 +139,10 @@ fn privileges(plan: &Plan, work: &Work, further: &[Right], needs: &mut Needs) {
     if !plan.config["vm_id"].is_known() || !planned["pool_id"].is_known() {
         return;
     }
-    let mut paths = vec![
-        planned["vm_id"]
-            .as_int()
-            .map_or("/vms".into(), |vmid| format!("/vms/{vmid}")),
-    ];
+    // Proxmox deletes the grants on an id along with the guest that had it.
+    let heir = old.filter(|old| fixed_id(planned) == Some(old.vmid));
+    let granted = fixed_id(planned).filter(|_| heir.is_none());
+    let mut paths = vec![granted.map_or("/vms".into(), |vmid| format!("/vms/{vmid}"))];
     paths.extend(pool.map(|pool| format!("/pool/{pool}")));
     let mut on_guest = |at: &str, purpose: &str, any_of: &[&'static str]| {
         let at = if plan.config.at(at).is_null() {
@@ -130,7 +154,14 @@ fn privileges(plan: &Plan, work: &Work, further: &[Right], needs: &mut Needs) {
         needs.add_for(at, purpose, Need::Privilege { paths, any_of });
     };
     if plan.creates() {
-        on_guest("node_name", "to make the guest", &["VM.Allocate"]);
+        let purpose = match heir {
+            Some(old) => format!(
+                "to make {old} anew, since the grants on /vms/{} go with it",
+                old.vmid
+            ),
+            None => "to make the guest".into(),
+        };
+        on_guest("node_name", &purpose, &["VM.Allocate"]);
         on_guest("node_name", "to read the guest", &["VM.Audit"]);
     } else if changed("node_name") {
         on_guest("node_name", "for another `node_name`", &["VM.Migrate"]);

@@ -4,29 +4,30 @@
 //! configuration may fail a plan; drift warns.
 
 use anyhow::{Context, Result};
-use pve::api::Options;
 use pve::guest::{Guest, Kind};
 use tfplugin::{Diagnostic, Plan, Severity, Value};
 
 use super::announce::{self, noun};
 use super::cloning::Source;
+use super::doom::Doom;
 use super::driver::may_restart;
 use super::placement::{Placement, plan_node, plan_pool};
 use super::recorded::{find, guest_in};
+use super::relations::{self, Renamed, Undertaking};
+use super::roll::{Fate, roll};
 use super::settings::{Origin, Record, merge};
 use super::vmid::announce_id;
 use super::work::{Situation, Work};
-use super::{Driver, Stored, consent, ha, needs, route, twins, unrestarted};
+use super::{
+    Driver, Stored, consent, ha, id_checks, loss, needs, replacement, route, twins, unrestarted,
+};
 use crate::proxmox::Proxmox;
-
-/// Terraform plans a replacement as an update and then a create. This private key carries the
-/// volumes that will be lost from the first to the second.
-pub(super) const DOOMED: &str = "doomed_volumes";
 
 pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     if plan.destroys() {
-        let guest = guest_in(D::KIND, &plan.prior)?;
-        announce::loss::<D>(plan, &guest, &Options::default(), "destroyed");
+        let doom = announce_loss::<D>(pve, plan, "will be destroyed").await?;
+        plan.diagnostics
+            .extend(loss::check(pve, D::KIND, &doom).await);
         return Ok(());
     }
     let checker = pve.filter(|pve| pve.checks_enabled());
@@ -34,14 +35,18 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     // What the guest is to be, and where. `stored` is `None` for a new one.
     let stored = recall::<D>(pve, plan).await?;
     let mut findings = intend::<D>(pve, plan, stored.as_ref());
-    let mut migrates = false;
+    let (mut migrates, mut predecessor) = (false, None);
     if let Some(stored @ Stored { guest, record }) = &stored {
         migrates = plan_node(pve, plan, record, guest).await? == Placement::Migrates;
         findings.extend(plan_replacement::<D>(plan, stored));
         if !plan.replace.is_empty() {
-            announce::loss::<D>(plan, guest, &record.options, "replaced");
-            return Ok(());
+            return announce_loss::<D>(pve, plan, "will be replaced")
+                .await
+                .map(drop);
         }
+        findings.extend(checker.and_then(|_| id_checks::of_kept(&plan.config, guest.vmid)));
+        announce::unused_clone::<D>(plan, stored);
+        announce::doomed_loans(plan, stored);
         ha::plan_power::<D>(pve, plan, stored).await?;
         unrestarted::warn::<D>(plan, stored);
         let owes_restart = record.restart_owed && may_restart::<D>(&plan.planned) == Some(true);
@@ -49,15 +54,31 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
             plan.diagnostics.extend(findings);
             return Ok(());
         }
+    } else {
+        predecessor = replacement::predecessor::<D>(pve, plan).await;
     }
     let must_pass = only_undoes_drift::<D>(plan, stored.as_ref(), &findings);
 
+    // Whether a new guest can take its place, and what it is made from.
+    let mut source = None;
+    if let Some(old) = &predecessor {
+        findings.extend(replacement::refuse_doomed_volumes::<D>(plan, old));
+        findings.extend(loss::check(pve, D::KIND, old).await);
+    }
+    if let Some(pve) = checker.filter(|_| plan.creates()) {
+        findings.extend(id_checks::of_new::<D>(pve, plan, predecessor.as_mut()).await);
+        let checking = replacement::check_source(pve, D::KIND, plan, predecessor.as_mut());
+        let (found, obstacles) = checking.await;
+        source = found;
+        findings.extend(obstacles);
+    }
+
     // What that takes.
-    let source = find_source::<D>(checker, plan).await;
     let mut work = decide::<D>(plan, stored.as_ref(), source.as_ref())?;
+    let mut is_live = false;
     match (&stored, pve, checker) {
         (Some(stored), Some(pve), _) if migrates => {
-            route::plan::<D>(pve, plan, stored, &mut work).await
+            is_live = route::plan::<D>(pve, plan, stored, &mut work).await;
         }
         (None, _, Some(pve)) => {
             route::of_clone::<D>(pve, &plan.config, source.as_ref(), &mut work).await;
@@ -77,15 +98,50 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         D::warn(plan, stored, &work);
     }
 
-    // Whether the cluster will let it through.
+    // Whether other guests and the cluster will let it through.
+    let node = plan.planned["node_name"].text().to_owned();
+    let change = stored.as_ref().map(|Stored { guest, record }| Undertaking {
+        guest,
+        options: &record.options,
+        work: &work,
+        target: migrates.then_some(&node),
+        is_live,
+    });
+    findings.extend(relations::judge::<D>(checker, plan, &work, change.as_ref()).await);
     if let Some(pve) = checker {
-        findings.extend(needs::check::<D>(pve, plan, &work, source.as_ref()).await);
+        let old = predecessor.as_mut();
+        findings.extend(needs::check::<D>(pve, plan, &work, source.as_ref(), old).await);
+    }
+    if let Some(old) = predecessor {
+        old.store(&mut plan.private);
     }
 
     // What only the apply can tell.
-    D::forget_outdated(plan, &work, restarts, migrates);
+    let mut renamed = Renamed::default();
+    if let Some(change) = &change {
+        renamed = Renamed::by(change, pve).await;
+        if renamed.any() || change.changes_volumes() {
+            plan.planned.set("volumes", Value::Unknown);
+        }
+    }
+    D::forget_outdated(plan, &work, restarts, &renamed);
     plan.diagnostics.admit(findings, must_pass);
     Ok(())
+}
+
+async fn announce_loss<D: Driver>(
+    pve: Option<&Proxmox>,
+    plan: &mut Plan,
+    fate: &str,
+) -> Result<Doom> {
+    let guest = guest_in(D::KIND, &plan.prior)?;
+    Fate::Goes(guest.vmid).note();
+    roll().unplanned.remove(&guest.vmid);
+    let mut doom = Doom::of::<D>(&guest, &plan.prior);
+    let warnings = loss::announce::<D>(pve, &plan.prior, &mut doom, fate).await;
+    plan.diagnostics.extend(warnings);
+    doom.store(&mut plan.private);
+    Ok(doom)
 }
 
 async fn recall<D: Driver>(pve: Option<&Proxmox>, plan: &Plan) -> Result<Option<Stored>> {
@@ -93,6 +149,7 @@ async fn recall<D: Driver>(pve: Option<&Proxmox>, plan: &Plan) -> Result<Option<
         return Ok(None);
     }
     let guest = guest_in(D::KIND, &plan.prior)?;
+    roll().unplanned.remove(&guest.vmid);
     let record = match (Record::load(&plan.private), pve) {
         (Some(record), _) => record,
         // bpg's state, under -refresh=false.
@@ -104,15 +161,6 @@ async fn recall<D: Driver>(pve: Option<&Proxmox>, plan: &Plan) -> Result<Option<
         (None, None) => Record::of_peer(D::attributes(), &plan.prior),
     };
     Ok(Some(Stored { guest, record }))
-}
-
-async fn find_source<D: Driver>(pve: Option<&Proxmox>, plan: &Plan) -> Option<Source> {
-    let pve = pve.filter(|_| plan.creates() && plan.config["node_name"].is_known())?;
-    // Another resource in this run may yet make or change the template.
-    let source = pve.clone_source(D::KIND, &plan.config).await;
-    source
-        .inspect_err(|error| tracing::debug!("the template cannot be read yet: {error:#}"))
-        .ok()?
 }
 
 /// Sets the planned state. Returns what stands in the way of the configuration.
@@ -135,34 +183,14 @@ fn intend<D: Driver>(
         );
         announce_id(pve, &plan.planned);
         let mut findings = D::intend(plan, None);
-        findings.extend(refuse_doomed_volumes::<D>(plan));
         findings.extend(refuse_own_clone::<D>(&plan.planned));
         return findings;
     };
     let mut findings = D::intend(plan, Some(stored));
     plan_pool(plan, &stored.record);
     findings.extend(hold_template(plan, stored));
-    plan.private.set(DOOMED, plan.prior["volumes"].to_json());
+    Doom::of::<D>(&stored.guest, &plan.prior).store(&mut plan.private);
     findings
-}
-
-fn refuse_doomed_volumes<D: Driver>(plan: &Plan) -> Vec<Diagnostic> {
-    let doomed: Vec<String> = plan.private.get(DOOMED).unwrap_or_default();
-    let noun = noun(D::KIND);
-    let advice = match D::KIND {
-        Kind::Qemu => "Remove `path_in_datastore` to get a new, empty disk.",
-        Kind::Lxc => "Set `volume` to a storage to get a new, empty one.",
-    };
-    let named = D::named_volumes(&plan.planned).into_iter();
-    named
-        .filter(|(_, volume)| doomed.contains(volume))
-        .map(|(at, volume)| {
-            let detail = format!(
-                "Replacing the {noun} destroys {volume}, so the new one cannot attach it. {advice}"
-            );
-            Diagnostic::error(format!("The volume goes with the old {noun}"), detail).at(at)
-        })
-        .collect()
 }
 
 fn refuse_own_clone<D: Driver>(planned: &Value) -> Option<Diagnostic> {

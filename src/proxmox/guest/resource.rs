@@ -7,6 +7,8 @@ use async_trait::async_trait;
 use pve::guest::Guest;
 use tfplugin::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
+use super::recorded::guest_in;
+use super::roll::{Call, Turn, roll};
 use super::{Driver, create, plan, removal, update};
 use crate::proxmox::Proxmox;
 
@@ -26,6 +28,7 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+        let _call = Call::begin();
         plan.config = usual::<D>(&plan.config);
         plan::plan::<D>(pve, plan).await
     }
@@ -36,11 +39,17 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
-        D::refresh(pve, refresh).await
+        let _call = Call::begin();
+        let state = D::refresh(pve, refresh).await?;
+        if let (None, Ok(guest)) = (&state, guest_in(D::KIND, &refresh.prior)) {
+            roll().unplanned.remove(&guest.vmid);
+        }
+        Ok(state)
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         apply.config = usual::<D>(&apply.config);
+        let _turn = Turn::begin(guest_in(D::KIND, &apply.prior)?.vmid);
         update::update::<D>(pve, apply).await
     }
 
@@ -54,6 +63,15 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
             ("id", guest.vmid.to_string().into()),
             ("node_name", guest.node.into()),
         ]))
+    }
+
+    /// Terraform passes every stored state through here, refreshed or not, tainted or not.
+    fn upgrade(&self, _version: i64, state: Value) -> Result<Value> {
+        let (_call, whole) = (Call::begin(), self.schema().conform(&state));
+        if let Ok(guest) = guest_in(D::KIND, &whole) {
+            roll().unplanned.insert(guest.vmid, (guest, whole));
+        }
+        Ok(state)
     }
 }
 

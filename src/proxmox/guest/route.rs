@@ -127,8 +127,13 @@ fn outcome(work: &Work, options: &Options, key: &str) -> Option<String> {
     value.filter(|_| !is_deleted).map(str::to_owned)
 }
 
-/// Adds the route's costs to the `work` of a planned move.
-pub(super) async fn plan<D: Driver>(pve: &Proxmox, plan: &Plan, stored: &Stored, work: &mut Work) {
+/// Adds the route's costs to the `work` of a planned move. Returns whether the guest moves live.
+pub(super) async fn plan<D: Driver>(
+    pve: &Proxmox,
+    plan: &Plan,
+    stored: &Stored,
+    work: &mut Work,
+) -> bool {
     let Stored { guest, record } = stored;
     let rows = pve.cluster.guests().await.unwrap_or_default();
     let journey = Journey {
@@ -144,6 +149,7 @@ pub(super) async fn plan<D: Driver>(pve: &Proxmox, plan: &Plan, stored: &Stored,
     let route = journey.survey::<D>(pve, work).await;
     work.warnings
         .extend(route.doubts.into_iter().map(Diagnostic::softened));
+    journey.stays_up && D::MIGRATES_LIVE && route.grounded_by.is_empty()
 }
 
 /// The same for a clone that has to be made on its source's node, as one with a local volume has.

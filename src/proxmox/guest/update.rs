@@ -9,6 +9,7 @@ use super::driver::may_restart;
 use super::ha::Switching;
 use super::job::Job;
 use super::recorded::find;
+use super::relations::Undertaking;
 use super::settings::Record;
 use super::work::Work;
 use super::{Driver, Moment, Wait, consent};
@@ -52,6 +53,14 @@ async fn change<D: Driver>(
     }
     let stops_to_move =
         stays_up && job.must_migrate() && !(D::MIGRATES_LIVE && job.route.grounded_by.is_empty());
+    let undertaking = Undertaking {
+        guest: &job.found.guest,
+        options: &job.found.options,
+        work: &work,
+        target: job.must_migrate().then(|| job.wanted["node_name"].text()),
+        is_live: stays_up && !stops_to_move,
+    };
+    undertaking.check_at_apply(job.pve, &job.found).await?;
     let stops_to_change = stays_up && (job.record.restart_owed || work.restarts().next().is_some());
     let restarts =
         (stops_to_move || stops_to_change) && may_restart::<D>(&job.wanted) == Some(true);

@@ -9,6 +9,7 @@ use pve::guest::Guest;
 use tfplugin::{Diagnostic, Value};
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::checks::Supply;
 
 const MOST_CANDIDATES: usize = 2000;
 
@@ -56,22 +57,37 @@ impl Reservations {
     }
 }
 
+pub(super) fn fixed_id(object: &Value) -> Option<u32> {
+    object["vm_id"].as_int()?.try_into().ok()
+}
+
+pub(super) fn id_taken(vmid: u32) -> Diagnostic {
+    let detail = format!(
+        "A guest with id {vmid} already exists, and was not touched. Choose another `vm_id`, or import that guest:\n\n  terraform import <address> {vmid}\n\n\
+         Under `create_before_destroy` the old guest still has its id when the new one is made: remove that setting, or `vm_id`."
+    );
+    Diagnostic::error(format!("Id {vmid} is taken"), detail).at("vm_id")
+}
+
 /// Notes that the plan makes a guest with its `vm_id`, be it in place of another.
 pub fn announce_id(pve: Option<&Proxmox>, planned: &Value) {
-    if let (Some(pve), Some(Ok(vmid))) = (pve, planned["vm_id"].as_int().map(u32::try_from)) {
+    if let (Some(pve), Some(vmid)) = (pve, fixed_id(planned)) {
         pve.shared::<Reservations>().announce(vmid);
+        pve.supplies(Supply::Guest(vmid));
     }
 }
 
 impl Proxmox {
     /// An id that was free just now, and that no other resource in this process will get.
-    pub(super) async fn reserve_vmid(&self) -> Result<u32> {
+    /// It owns no volume on `node`: a guest with that id would take those along when it goes.
+    pub(super) async fn reserve_vmid(&self, node: &str) -> Result<u32> {
+        // A storage that cannot be listed costs no volume, since a destroy takes only those it names.
+        let images = self.images(node).await.unwrap_or_default();
+        let take = |vmid| !images.contains_key(&vmid) && self.shared::<Reservations>().take(vmid);
         if let Some(range) = &self.random_vm_ids {
             for _ in 0..MOST_CANDIDATES {
                 let vmid = rand::random_range(range.clone());
-                if self.shared::<Reservations>().take(vmid)
-                    && self.cluster.is_vmid_free(vmid).await?
-                {
+                if take(vmid) && self.cluster.is_vmid_free(vmid).await? {
                     return Ok(vmid);
                 }
             }
@@ -86,7 +102,7 @@ impl Proxmox {
             bail!("Proxmox suggested no id");
         };
         for vmid in (first..=u32::MAX).take(MOST_CANDIDATES) {
-            if !self.shared::<Reservations>().take(vmid) {
+            if !take(vmid) {
                 continue;
             }
             if vmid == first

@@ -18,38 +18,57 @@ const WITH_VALUE: [&str; 14] = [
     "var-file",
 ];
 
+const USUAL_PARALLELISM: usize = 10;
+
 /// `arguments` are those after the program's name.
 pub fn is_plan(arguments: &[String]) -> bool {
     let command = arguments.iter().find(|word| !word.starts_with('-'));
     command.is_some_and(|command| command == "plan")
 }
 
-/// Likewise; `variable` reads the program's environment.
-pub fn is_destroy(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> bool {
+/// The command, and its options in their order, each with its value if it has one.
+fn parse(
+    arguments: &[String],
+    variable: impl Fn(&str) -> Option<String>,
+) -> (&str, Vec<(String, Option<String>)>) {
     let mut arguments = arguments.iter().skip_while(|word| word.starts_with('-'));
     let command = arguments.next().map_or("", String::as_str);
-    if !matches!(command, "plan" | "apply") {
-        return command == "destroy";
-    }
     let implied = [format!("TF_CLI_ARGS_{command}"), "TF_CLI_ARGS".into()];
     let implied = implied
         .iter()
         .filter_map(|name| shlex::split(&variable(name)?));
     let mut words = implied.flatten().chain(arguments.cloned());
-    let mut destroys = false;
-    // The options end at the first other word, and the last `-destroy` counts.
+    let mut options = Vec::new();
+    // The options end at the first other word.
     while let Some(word) = words.next().filter(|it| it.starts_with('-') && it != "--") {
         let option = word.trim_start_matches('-');
-        match option.split_once('=') {
-            Some(("destroy", value)) => {
-                destroys = matches!(value, "1" | "t" | "T" | "true" | "TRUE" | "True");
-            }
-            None if option == "destroy" => destroys = true,
-            None if WITH_VALUE.contains(&option) => drop(words.next()),
-            _ => {}
-        }
+        options.push(match option.split_once('=') {
+            Some((name, value)) => (name.to_owned(), Some(value.to_owned())),
+            None if WITH_VALUE.contains(&option) => (option.to_owned(), words.next()),
+            None => (option.to_owned(), None),
+        });
     }
-    destroys
+    (command, options)
+}
+
+/// `arguments` are those after the program's name, and `variable` reads its environment.
+pub fn is_destroy(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> bool {
+    let (command, options) = parse(arguments, variable);
+    if !matches!(command, "plan" | "apply") {
+        return command == "destroy";
+    }
+    let last = options.iter().rfind(|(name, _)| name == "destroy");
+    last.is_some_and(|(_, value)| {
+        let value = value.as_deref().unwrap_or("true");
+        matches!(value, "1" | "t" | "T" | "true" | "TRUE" | "True")
+    })
+}
+
+pub fn parallelism(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> usize {
+    let (_, options) = parse(arguments, variable);
+    let last = options.iter().rfind(|(name, _)| name == "parallelism");
+    last.and_then(|(_, value)| value.as_ref()?.parse().ok())
+        .unwrap_or(USUAL_PARALLELISM)
 }
 
 #[cfg(test)]
@@ -92,6 +111,22 @@ mod tests {
         let plans = |line| is_plan(&shlex::split(line).unwrap());
         assert!(plans("plan") && plans("-chdir=apply plan -out x"));
         assert!(!plans("apply plan") && !plans("-chdir=plan apply") && !plans(""));
+    }
+
+    #[test]
+    fn parallelism_is_the_last_that_is_given() {
+        for (line, implied, expected) in [
+            ("apply", "", 10),
+            ("destroy -parallelism 1", "", 1),
+            ("plan", "-parallelism=3", 3),
+            ("plan --parallelism=2", "-parallelism=3", 2),
+        ] {
+            let variable = |name: &str| (name == "TF_CLI_ARGS").then(|| implied.into());
+            assert_eq!(
+                parallelism(&shlex::split(line).unwrap(), variable),
+                expected
+            );
+        }
     }
 
     proptest! {

@@ -1,5 +1,5 @@
 //! Hints about the Terraform run as a whole, which the protocol does not give: that it is a destroy
-//! or only a plan, and what its other resources have planned.
+//! or only a plan, how much it does at once, and what its other resources have planned.
 //!
 //! Each may be wrong or missing. So a hint only spares the user a refusal at plan, or holds a write
 //! back. It never causes one.
@@ -65,4 +65,11 @@ pub fn is_destroy() -> bool {
 /// Whether the run is a `plan`, and so applies nothing.
 pub fn is_plan() -> bool {
     (TERRAFORM.as_ref()).is_some_and(|cli| command::is_plan(&cli.arguments))
+}
+
+/// How many resources Terraform works on at once.
+pub fn parallelism() -> usize {
+    let variable = |name: &str| std::env::var(name).ok();
+    let arguments = TERRAFORM.as_ref().map_or(&[][..], |cli| &cli.arguments);
+    command::parallelism(arguments, variable)
 }

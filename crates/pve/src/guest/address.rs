@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::cluster::GuestRow;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Qemu,
@@ -66,6 +68,19 @@ impl Guest {
     /// Its name at the start of a sentence.
     pub fn title(&self) -> String {
         self.to_string().replacen("container", "Container", 1)
+    }
+}
+
+impl From<&GuestRow> for Guest {
+    fn from(row: &GuestRow) -> Self {
+        Self {
+            kind: match row.kind.as_str() {
+                "lxc" => Kind::Lxc,
+                _ => Kind::Qemu,
+            },
+            vmid: row.vmid,
+            node: row.node.clone(),
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 use anyhow::{Result, anyhow, bail};
 use futures::future::BoxFuture;
 
-use super::{Guest, Kind};
+use super::Guest;
 use crate::api::{self, Fields, Options, Phrase, Request};
 use crate::cluster::{Cluster, NodeStatus};
 
@@ -118,18 +118,7 @@ impl Cluster {
     /// Where the cluster's list has the guest with this id.
     pub async fn listed_guest(&self, vmid: u32) -> api::Result<Option<Guest>> {
         let guests = self.guests().await?;
-        Ok(guests.get(&vmid).map(|row| {
-            let kind = if row.kind == "lxc" {
-                Kind::Lxc
-            } else {
-                Kind::Qemu
-            };
-            Guest {
-                kind,
-                vmid,
-                node: row.node.clone(),
-            }
-        }))
+        Ok(guests.get(&vmid).map(Guest::from))
     }
 
     /// A node that is cut off does not see the guests that the others have made since.

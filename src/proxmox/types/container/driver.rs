@@ -19,6 +19,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::needs::Demands;
+use crate::proxmox::guest::relations::Renamed;
 use crate::proxmox::guest::route::{Home, Tie};
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::work::{Situation, Step, Work};
@@ -126,8 +127,8 @@ impl Driver for Container {
         demands::of(pve, plan, work).await
     }
 
-    fn forget_outdated(plan: &mut Plan, _: &Work, restarts: bool, migrates: bool) {
-        outdated::forget(plan, restarts, migrates);
+    fn forget_outdated(plan: &mut Plan, _: &Work, restarts: bool, renamed: &Renamed) {
+        outdated::forget(plan, restarts, renamed);
     }
 
     async fn make(

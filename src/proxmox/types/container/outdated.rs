@@ -6,20 +6,29 @@ use super::addresses::FAMILIES;
 use super::intent::put;
 use super::mounts;
 use super::volume::{allocates_on, storage_of};
+use crate::proxmox::guest::relations::Renamed;
 
-pub fn forget(plan: &mut Plan, restarts: bool, migrates: bool) {
+pub fn forget(plan: &mut Plan, restarts: bool, renamed: &Renamed) {
     if plan.creates() {
-        return forget_volume_ids(plan, plan.planned["template"] != Value::Bool(false));
+        let converts = plan.planned["template"] != Value::Bool(false);
+        return forget_volume_ids(plan, |_| converts);
     }
     let changed = |path: &str| plan.planned.at(path) != plan.prior.at(path);
-    let renames_all = migrates || changed("template");
-    let moves_root = renames_all || changed("disk.0.datastore_id");
+    let converts = changed("template");
+    let is_renamed = |volume: &str| converts || renamed.has(volume);
+    let moves_root = is_renamed(plan.prior.at("disk.0.path_in_datastore").text())
+        || changed("disk.0.datastore_id");
     let mut outdated = Vec::new();
     if restarts
-        || renames_all
-        || ["started", "network_interface", "initialization.0.ip_config"]
-            .into_iter()
-            .any(changed)
+        || converts
+        || [
+            "node_name",
+            "started",
+            "network_interface",
+            "initialization.0.ip_config",
+        ]
+        .into_iter()
+        .any(changed)
     {
         outdated.extend(FAMILIES.map(|(name, _)| name));
     }
@@ -29,24 +38,28 @@ pub fn forget(plan: &mut Plan, restarts: bool, migrates: bool) {
     if moves_root || changed("network_interface") {
         outdated.push("fingerprint");
     }
-    if moves_root || changed("mount_point") {
+    let mounts = &plan.config["mount_point"];
+    let is_undecided = |mount: &Value| {
+        mount.is_unknown() || mount["volume"].is_unknown() || mount["path"].is_unknown()
+    };
+    if moves_root || mounts.is_unknown() || mounts.items().iter().any(is_undecided) {
         outdated.push("volumes");
     }
     outdated
         .into_iter()
         .for_each(|path| put(&mut plan.planned, path, Value::Unknown));
-    forget_volume_ids(plan, renames_all);
+    forget_volume_ids(plan, is_renamed);
 }
 
 /// The state holds a mount point's whole volume id, as bpg's does, and Proxmox chooses that.
-fn forget_volume_ids(plan: &mut Plan, renames_all: bool) {
+fn forget_volume_ids(plan: &mut Plan, is_renamed: impl Fn(&str) -> bool) {
     let Plan {
         planned, config, ..
     } = plan;
     mounts::edit_each(planned, |mount| {
         let volume = mount["volume"].clone();
         let is_new = volume.is_unknown() || volume != mount["path_in_datastore"];
-        let is_renamed = renames_all && storage_of(volume.text()).is_some();
+        let is_renamed = is_renamed(volume.text()) && storage_of(volume.text()).is_some();
         if is_new && mounts::at(config, mount["path"].text())["size"].is_empty() {
             mount.set("size", Value::Unknown);
         }

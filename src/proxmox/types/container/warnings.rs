@@ -15,10 +15,13 @@ pub fn of_update(plan: &mut Plan, guest: &Guest, work: &Work) {
 fn of_mounts(plan: &mut Plan, guest: &Guest, work: &Work) {
     if plan.planned["mount_point"].is_unknown() && !plan.prior["mount_point"].is_empty() {
         let detail = format!(
-            "The mount points of {guest} are known only after apply. A declared one that is no longer among them will be detached, and its data kept."
+            "The mount points of {guest} are known only after apply. A declared one that is no longer among them will be detached, which deletes nothing."
         );
-        plan.diagnostics
-            .warn("mount_point", "Mount points may be detached", detail);
+        plan.diagnostics.warn(
+            "mount_point",
+            format!("Mount points may be detached from {guest}"),
+            detail,
+        );
     }
     for (from, to) in &work.renames {
         let detail = format!(
@@ -40,10 +43,14 @@ fn of_creation_settings(plan: &mut Plan, guest: &Guest) {
     }
     for path in edited {
         let detail = format!(
-            "`{}` is used only when a container is made, so {guest} stays as it is. To make it anew, apply with -replace.",
+            "`{}` is used only when a container is made, so this change alone does nothing to {guest}. \
+             It takes effect when the container is replaced, as by -replace or `replace_triggered_by`, and that destroys its volumes.",
             path.replace(".0", "")
         );
-        plan.diagnostics
-            .warn(path, "The setting takes effect at the next create", detail);
+        plan.diagnostics.warn(
+            path,
+            format!("The change waits until {guest} is made anew"),
+            detail,
+        );
     }
 }

@@ -19,6 +19,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::needs::Demands;
+use crate::proxmox::guest::relations::Renamed;
 use crate::proxmox::guest::route::{Home, Tie};
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::work::{Situation, Step, Work};
@@ -120,9 +121,9 @@ impl Driver for Vm {
         demands::of(pve, plan, work, source)
     }
 
-    fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
+    fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, renamed: &Renamed) {
         if !plan.creates() {
-            outdated::forget(plan, work, restarts, migrates);
+            outdated::forget(plan, work, restarts, renamed);
         }
     }
 

@@ -5,16 +5,16 @@ use tfplugin::{Plan, Value};
 use super::addresses::ADDRESS_ATTRIBUTES;
 use super::drive::Use;
 use super::volumes::disk_at;
+use crate::proxmox::guest::relations::Renamed;
 use crate::proxmox::guest::work::{Step, Work};
 
 /// Marks as unknown the computed values that the work will change.
-pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
+pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, renamed: &Renamed) {
     let changed = |name: &str| plan.planned[name] != plan.prior[name];
     let converts = changed("template");
     let drives = ["disk", "cdrom", "efi_disk", "tpm_state", "initialization"]
         .into_iter()
         .any(changed);
-    let drives_come_or_go = !work.allocations.is_empty() || !work.unplugged().is_empty();
     let undecided = !plan.config.is_known();
     let mut outdated: Vec<String> = Vec::new();
     if restarts
@@ -25,7 +25,7 @@ pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
     {
         outdated.extend(ADDRESS_ATTRIBUTES.map(Into::into));
     }
-    if migrates || converts || drives_come_or_go || changed("disk") || (drives && undecided) {
+    if converts || may_name_other_volumes(&plan.config) {
         outdated.push("volumes".into());
     }
     if changed("smbios") {
@@ -62,8 +62,13 @@ pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
             || edited("interface")
             || edited("type")
             || edited("pre_enrolled_keys");
+        let (storage, path) = (
+            drive.prior.get("datastore_id"),
+            drive.prior.get("path_in_datastore"),
+        );
+        let is_renamed = renamed.has(&format!("{storage}:{path}"));
         for (field, stale) in [
-            ("path_in_datastore", remade || migrates || converts),
+            ("path_in_datastore", remade || is_renamed || converts),
             ("file_format", remade),
             ("size", edited("path_in_datastore")),
         ] {
@@ -77,4 +82,21 @@ pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, migrates: bool) {
             *value = Value::Unknown;
         }
     }
+}
+
+/// Whether a value that decides on a volume is still unknown. A size never does.
+fn may_name_other_volumes(config: &Value) -> bool {
+    let fields = [
+        "datastore_id",
+        "file_format",
+        "interface",
+        "path_in_datastore",
+        "type",
+        "version",
+    ];
+    let is_undecided = |block: &Value| {
+        block.is_unknown() || fields.iter().any(|field| block.get(field).is_unknown())
+    };
+    let blocks = ["disk", "efi_disk", "tpm_state", "initialization"].map(|name| &config[name]);
+    (blocks.iter()).any(|list| list.is_unknown() || list.items().iter().any(is_undecided))
 }

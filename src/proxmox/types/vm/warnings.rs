@@ -28,20 +28,26 @@ fn of_cloud_init(plan: &mut Plan, Stored { guest, record }: &Stored, work: &Work
     {
         let detail = format!(
             "The change to {again} gives {guest} a new instance id. At its next boot cloud-init runs again as on a first boot: \
-             it makes new SSH host keys, and repeats `runcmd` and the like. The disks are kept."
+             it makes new SSH host keys, and repeats `runcmd` and the like."
         );
-        plan.diagnostics
-            .warn("initialization", "Cloud-init will run again", detail);
+        plan.diagnostics.warn(
+            "initialization",
+            format!("Cloud-init will run again in {guest}"),
+            detail,
+        );
     }
 }
 
 fn of_unknown_disks(plan: &mut Plan, guest: &Guest) {
     if plan.planned["disk"].is_unknown() && !plan.prior["disk"].is_empty() {
         let detail = format!(
-            "The `disk` blocks of {guest} are known only after apply. A declared disk that is no longer among them will be detached, and its data kept."
+            "The `disk` blocks of {guest} are known only after apply. A declared disk that is no longer among them will be detached, which deletes nothing."
         );
-        plan.diagnostics
-            .warn("disk", "Disks may be detached", detail);
+        plan.diagnostics.warn(
+            "disk",
+            format!("Disks may be detached from {guest}"),
+            detail,
+        );
     }
 }
 
@@ -61,10 +67,14 @@ fn of_creation_settings(plan: &mut Plan, guest: &Guest) {
     }
     if !edited.is_empty() {
         let detail = format!(
-            "{} is used only when the VM or disk is made, so {guest} stays as it is. To make it anew, apply with -replace.",
+            "{} is used only when the VM or disk is made, so this change alone does nothing to {guest}. \
+             It takes effect when the VM is replaced, as by -replace or `replace_triggered_by`, and that destroys its disks.",
             edited.join(", ")
         );
-        plan.diagnostics
-            .warn("", "The change takes effect at the next create", detail);
+        plan.diagnostics.warn(
+            "",
+            format!("The change waits until {guest} is made anew"),
+            detail,
+        );
     }
 }

@@ -1,0 +1,138 @@
+//! The volumes that a guest refers to, and its snapshots.
+
+use super::Guest;
+use crate::api::{Fields, Options, Request, Result};
+use crate::cluster::Cluster;
+use crate::ids::{PropertyString, VolumeId};
+
+const SLOTS: [&str; 10] = [
+    "efidisk", "ide", "mp", "rootfs", "sata", "scsi", "tpmstate", "unused", "virtio", "vmstate",
+];
+
+/// An option of a VM or a container that names a volume, or a path of the node.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reference {
+    pub slot: String,
+    pub volume: String,
+    /// An ISO image, the node's own drive, or a cloud-init drive.
+    pub is_medium: bool,
+    pub is_read_only: bool,
+}
+
+impl Reference {
+    pub fn parse(slot: &str, value: &str) -> Option<Self> {
+        let properties = PropertyString::parse(value);
+        let volume = properties.head("file").or(properties.get("volume"))?;
+        let is_slot = SLOTS.contains(&slot.trim_end_matches(|c: char| c.is_ascii_digit()));
+        (is_slot && volume != "none").then(|| Self {
+            slot: slot.to_owned(),
+            volume: volume.to_owned(),
+            is_medium: properties.get("media") == Some("cdrom"),
+            is_read_only: properties.get("ro") == Some("1"),
+        })
+    }
+
+    /// In the order of their slots' names.
+    pub fn all_in(options: &Options) -> Vec<Self> {
+        Vec::from_iter((options.iter()).filter_map(|(slot, value)| Self::parse(slot, value)))
+    }
+
+    pub fn id(&self) -> VolumeId<'_> {
+        VolumeId::parse(&self.volume)
+    }
+
+    pub fn is_attached(&self) -> bool {
+        !self.slot.starts_with("unused")
+    }
+
+    /// The id that owns the volume, if that is another than `holder`.
+    pub fn lender(&self, holder: u32) -> Option<u32> {
+        self.id().owner().filter(|owner| *owner != holder)
+    }
+
+    /// Whether it is a linked clone of the volume `base`.
+    pub fn rests_on(&self, base: &str) -> bool {
+        (self.volume.strip_prefix(base)).is_some_and(|rest| rest.starts_with('/'))
+    }
+}
+
+impl Cluster {
+    /// With pending changes both made and unmade, since a running guest keeps what it is to let go of.
+    pub async fn references_of(&self, guest: &Guest) -> Result<Vec<Reference>> {
+        let request = Request::get(guest.path(&["pending"]));
+        let rows = self.api.send(request).await?;
+        let both = rows.rows().iter().flat_map(|row| {
+            ["value", "pending"].map(|side| Reference::parse(&row.text("key"), &row.text(side)))
+        });
+        Ok(both.flatten().collect())
+    }
+
+    /// Their names, sorted.
+    pub async fn snapshots(&self, guest: &Guest) -> Result<Vec<String>> {
+        let request = Request::get(guest.path(&["snapshot"]));
+        let rows = self.api.send(request).await?;
+        let names = rows.rows().iter().map(|row| row.text("name"));
+        let mut names = Vec::from_iter(names.filter(|name| name != "current"));
+        names.sort();
+        Ok(names)
+    }
+
+    pub async fn references_in_snapshot(
+        &self,
+        guest: &Guest,
+        snapshot: &str,
+    ) -> Result<Vec<Reference>> {
+        let request = Request::get(guest.path(&["snapshot", snapshot, "config"]));
+        let options = Options::from_reply(&self.api.send(request).await?);
+        Ok(Reference::all_in(&options))
+    }
+
+    pub async fn is_replicated(&self, guest: &Guest, target: &str) -> Result<bool> {
+        let request = Request::get(["cluster", "replication"]);
+        let jobs = self.api.send(request).await?;
+        let mut jobs = jobs.rows().iter();
+        Ok(jobs
+            .any(|job| job.int("guest") == Some(guest.vmid.into()) && job.text("target") == target))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn only_slots_that_hold_something_are_references() {
+        for (slot, value, volume) in [
+            ("scsi0", "a:vm-1-disk-0,size=8G", Some("a:vm-1-disk-0")),
+            ("scsi1", "size=8G,file=a:b", Some("a:b")),
+            ("mp0", "mp=/data,volume=a:b", Some("a:b")),
+            ("rootfs", "a:b", Some("a:b")),
+            ("mp1", "/srv,mp=/srv", Some("/srv")),
+            ("ide2", "none,media=cdrom", None),
+            ("scsihw", "lsi", None),
+            ("virtiofs0", "share", None),
+            ("unused0", "", None),
+        ] {
+            let parsed = Reference::parse(slot, value).map(|it| it.volume);
+            assert_eq!(parsed.as_deref(), volume, "{slot}: {value}");
+        }
+    }
+
+    #[test]
+    fn a_linked_clone_rests_on_its_own_base_alone() {
+        let clone = Reference::parse("scsi0", "a:base-9-disk-10/vm-7-disk-0").unwrap();
+        assert!(clone.rests_on("a:base-9-disk-10"));
+        assert!(!clone.rests_on("a:base-9-disk-1") && !clone.rests_on("b:base-9-disk-10"));
+        assert_eq!((clone.lender(7), clone.lender(8)), (None, Some(7)));
+    }
+
+    proptest! {
+        #[test]
+        fn a_reference_names_a_part_of_its_option(value in "[a:/é,=1-]{0,12}") {
+            let parsed = Reference::parse("scsi0", &value);
+            prop_assert!(parsed.is_none_or(|it| value.contains(&it.volume)));
+        }
+    }
+}

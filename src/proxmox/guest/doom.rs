@@ -1,0 +1,82 @@
+//! What a plan hands on about a guest that may go.
+//!
+//! Terraform plans a replacement as an update and then a create, and passes the private state from
+//! the first to the second, and from there to the destroy. Under `-replace` the first cannot tell
+//! that a second will follow, and the warnings of the second are never shown.
+
+use pve::guest::{Guest, Kind};
+use serde::{Deserialize, Serialize};
+use tfplugin::{Private, Value};
+
+use super::Driver;
+use super::announce::owns;
+
+pub(super) const DOOMED: &str = "doomed";
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Doom {
+    pub vmid: u32,
+    pub node: String,
+    pub volumes: Vec<String>,
+    pub is_protected: bool,
+    pub is_running: bool,
+    /// `None` if the plan could not show them.
+    pub named: Option<Belongings>,
+    pub is_replaced: bool,
+    /// What the new guest needs, and was there at plan.
+    pub prerequisites: Vec<Prerequisite>,
+}
+
+/// What goes with a guest beside the volumes in its options.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Belongings {
+    /// Volumes that carry its id.
+    pub strays: Vec<String>,
+    pub snapshots: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Prerequisite {
+    Template(u32),
+    FreeId(u32),
+    File { node: String, id: String },
+}
+
+impl Doom {
+    pub fn of<D: Driver>(guest: &Guest, state: &Value) -> Self {
+        let volumes = match state["volumes"] {
+            // bpg's state, under -refresh=false.
+            Value::Null => (D::named_volumes(state).into_iter())
+                .map(|(_, volume)| volume)
+                .filter(|volume| owns(guest, volume))
+                .collect(),
+            _ => state["volumes"].strings().map(str::to_owned).collect(),
+        };
+        Self {
+            vmid: guest.vmid,
+            node: guest.node.clone(),
+            volumes,
+            is_protected: state["protection"].is_true(),
+            is_running: state["started"].is_true() && !state["template"].is_true(),
+            ..Self::default()
+        }
+    }
+
+    pub fn load(private: &Private) -> Option<Self> {
+        private.get(DOOMED)
+    }
+
+    pub fn store(&self, private: &mut Private) {
+        private.set(DOOMED, self);
+    }
+
+    pub fn guest(&self, kind: Kind) -> Guest {
+        Guest {
+            kind,
+            vmid: self.vmid,
+            node: self.node.clone(),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Whether a new guest can have the `vm_id` that it asks for.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use pve::guest::Kind;
+use tfplugin::{Diagnostic, Plan, Value};
+
+use super::doom::{Doom, Prerequisite};
+use super::roll::{Answer, Fate, Turn, roll};
+use super::vmid::{fixed_id, id_taken};
+use super::{Driver, replacement};
+use crate::proxmox::Proxmox;
+use crate::proxmox::checks::SWITCH;
+
+/// For Terraform to begin on a destroy that it does not know to be in the way.
+const GRACE: Duration = Duration::from_secs(3);
+
+fn doubled(vmid: u32) -> Diagnostic {
+    let detail = format!(
+        "Two resources have `vm_id = {vmid}`. VMs and containers share one range of ids. Give one of them another, or none.\n\n{SWITCH}"
+    );
+    Diagnostic::error(format!("Id {vmid} is used twice"), detail).at("vm_id")
+}
+
+/// For a guest that keeps its id, which a resource that was planned before it has asked for.
+pub(super) fn of_kept(config: &Value, vmid: u32) -> Option<Diagnostic> {
+    (fixed_id(config) == Some(vmid) && roll().made.contains(&vmid)).then(|| doubled(vmid))
+}
+
+pub(super) async fn of_new<D: Driver>(
+    pve: &Proxmox,
+    plan: &Plan,
+    predecessor: Option<&mut Doom>,
+) -> Option<Diagnostic> {
+    let vmid = fixed_id(&plan.planned)?;
+    if !roll().made.insert(vmid) {
+        return Some(doubled(vmid));
+    }
+    if predecessor.as_ref().is_some_and(|old| old.vmid == vmid) || Fate::Goes(vmid).is_noted() {
+        return None;
+    }
+    let is_taken = match is_taken(pve, vmid).await {
+        Ok(is_taken) => is_taken,
+        Err(error) => {
+            let summary = format!("Whether id {vmid} is free could not be checked");
+            let doubt = Diagnostic::warning(summary, format!("{error:#}")).at("vm_id");
+            return Some(match predecessor {
+                Some(old) => replacement::refusal(doubt, &old.guest(D::KIND)),
+                None => doubt,
+            });
+        }
+    };
+    if !is_taken {
+        if let Some(old) = predecessor {
+            old.prerequisites.push(Prerequisite::FreeId(vmid));
+        }
+        return warn_of_strays::<D>(pve, plan, vmid).await;
+    }
+    let answer = pve.will_happen(|| Fate::Goes(vmid).is_noted()).await;
+    let mut finding = id_taken(vmid);
+    // One that no plan has named may be tainted.
+    let is_sure = answer == Answer::No && !roll().unplanned.contains_key(&vmid);
+    match predecessor {
+        _ if answer == Answer::Yes => None,
+        Some(old) => Some(replacement::refusal(finding, &old.guest(D::KIND))),
+        None if is_sure => {
+            finding.detail += &format!("\n\n{SWITCH}");
+            Some(finding)
+        }
+        None => {
+            finding.detail +=
+                "\n\nUnless this run destroys that guest first, the apply stops here.";
+            Some(finding.softened())
+        }
+    }
+}
+
+/// One list serves all the guests of a plan, if it leaves none out.
+async fn is_taken(pve: &Proxmox, vmid: u32) -> Result<bool> {
+    let is_unlisted = !pve.cluster.guests().await?.contains_key(&vmid);
+    if is_unlisted && pve.cluster.may("/vms", "VM.Audit").await? {
+        return Ok(false);
+    }
+    Ok(!pve.cluster.is_vmid_free(vmid).await?)
+}
+
+async fn warn_of_strays<D: Driver>(pve: &Proxmox, plan: &Plan, vmid: u32) -> Option<Diagnostic> {
+    let node = plan.planned["node_name"]
+        .filled()
+        .filter(|_| D::KIND == Kind::Qemu)?;
+    let mut strays = pve.images(node).await.ok()?.get(&vmid)?.clone();
+    let attached = D::named_volumes(&plan.planned);
+    strays.retain(|stray| !attached.iter().any(|(_, volume)| volume == stray));
+    let detail = format!(
+        "Proxmox will count these as the new VM's, though it does not attach them:\n\n  {}\n\n\
+         A destroy of the VM names them and deletes them, unless another guest uses one. \
+         Choose another `vm_id`, or set `delete_unreferenced_disks_on_destroy = false`.",
+        strays.join("\n  ")
+    );
+    let summary = format!("Id {vmid} has volumes already");
+    (!strays.is_empty()).then(|| Diagnostic::warning(summary, detail).at("vm_id"))
+}
+
+/// At apply: lets a destroy in this run free the id first.
+pub(super) async fn wait_for_release(pve: &Proxmox, vmid: u32, patience: Duration) -> Result<()> {
+    let started = Instant::now();
+    while Fate::Goes(vmid).is_noted()
+        && !Fate::Ended(vmid).is_noted()
+        && started.elapsed()
+            < if Turn::is_under_way(vmid) {
+                patience
+            } else {
+                GRACE
+            }
+    {
+        pve.api.pause_since(started).await?;
+    }
+    Ok(())
+}

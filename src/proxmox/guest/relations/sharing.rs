@@ -1,0 +1,46 @@
+//! Warns of two running guests that write to one volume. Proxmox neither locks nor counts them.
+
+use anyhow::Result;
+use pve::guest::{Guest, Reference};
+use tfplugin::Diagnostic;
+
+use crate::proxmox::Proxmox;
+use crate::proxmox::guest::roll::Fate;
+
+/// `guest` is to run with `references`, which it does not run with yet. `name` is what to call it.
+pub async fn warn_of_second_writer(
+    pve: &Proxmox,
+    guest: &Guest,
+    name: &str,
+    references: &[Reference],
+) -> Result<Vec<Diagnostic>> {
+    let written = references.iter().filter(|it| is_written(it));
+    let volumes = Vec::from_iter(written.map(|it| it.volume.clone()));
+    let mut warnings = Vec::new();
+    for user in pve.users_of(guest, &volumes).await?.known {
+        let (other, volume) = (&user.guest, &user.volume);
+        if !user.is_linked_clone()
+            && is_written(&user.reference)
+            && !Fate::Releases(other.vmid, volume).is_noted()
+            && pve.cluster.is_running(other).await?
+        {
+            let detail = format!(
+                "{} is running with {volume}, and {name} is to run with it too. If both mount it, they will corrupt \
+                 any file system that is not made for clusters. Keep one of them at `started = false`.",
+                other.title()
+            );
+            let summary = format!("{volume} would be in two running guests");
+            warnings.push(Diagnostic::warning(summary, detail));
+        }
+    }
+    Ok(warnings)
+}
+
+/// A subvolume is a folder of the node's own file system, which any number of containers may mount.
+fn is_written(reference: &Reference) -> bool {
+    let id = reference.id();
+    let is_folder = id.name.contains("subvol");
+    id.owner().is_some()
+        && reference.is_attached()
+        && !(reference.is_medium || reference.is_read_only || is_folder)
+}

@@ -1,0 +1,197 @@
+//! A replacement destroys the old guest first, so it never starts unless it can finish.
+
+use anyhow::Result;
+use pve::guest::{Guest, Kind};
+use tfplugin::{Diagnostic, Plan, Value};
+
+use super::announce::noun;
+use super::cloning::Source;
+use super::doom::{Doom, Prerequisite};
+use super::recorded::find;
+use super::relations::obstacles_to_clone;
+use super::roll::{Answer, Fate, roll};
+use super::vmid::{fixed_id, id_taken};
+use super::{Driver, loss};
+use crate::proxmox::checks::{Needs, SWITCH, Supply, is_supplied};
+use crate::proxmox::{Proxmox, run};
+
+/// The guest in whose place the plan makes one.
+pub(super) async fn predecessor<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> Option<Doom> {
+    let doom = match Doom::load(&plan.private) {
+        Some(doom) => doom,
+        None => tainted::<D>(pve.filter(|_| !run::is_destroy())?, plan).await?,
+    };
+    Fate::Goes(doom.vmid).note();
+    Some(Doom {
+        is_replaced: true,
+        ..doom
+    })
+}
+
+/// A tainted guest's resource is planned as if it were new, after Terraform has shown its state.
+async fn tainted<D: Driver>(pve: &Proxmox, plan: &mut Plan) -> Option<Doom> {
+    let by_id = fixed_id(&plan.planned).and_then(|vmid| {
+        let entry = roll().unplanned.remove(&vmid);
+        entry.filter(|(guest, _)| guest.kind == D::KIND)
+    });
+    let ((guest, state), fate) = match by_id {
+        Some(entry) => (entry, "will be replaced"),
+        None => (namesake::<D>(pve, &plan.config).await?, "may be replaced"),
+    };
+    let found = find::<D>(pve, &state, None).await;
+    let mut doom = match found {
+        Ok(None) => return None,
+        Ok(Some(found)) => Doom::of::<D>(&found.guest, &D::describe(&found, &state)),
+        Err(_) => Doom::of::<D>(&guest, &state),
+    };
+    let warnings = loss::announce::<D>(Some(pve), &state, &mut doom, fate).await;
+    plan.diagnostics.extend(warnings);
+    Some(doom)
+}
+
+/// A guest of the state with this name, on this node, that no other resource turns out to plan.
+async fn namesake<D: Driver>(pve: &Proxmox, config: &Value) -> Option<(Guest, Value)> {
+    let name = config.at(D::NAME.1).filled();
+    let could_be = |(guest, state): &&(Guest, Value)| {
+        guest.kind == D::KIND
+            && guest.node == config["node_name"].text()
+            && name.is_none_or(|name| name == state.at(D::NAME.1).text())
+    };
+    let candidates = Vec::from_iter(
+        (roll().unplanned.values())
+            .filter(could_be)
+            .map(|it| it.0.vmid),
+    );
+    let left = || {
+        let roll = roll();
+        (candidates.iter().copied()).find(|it| roll.unplanned.contains_key(it))
+    };
+    // It is a guess, so it goes with the checks.
+    if !pve.checks_enabled() || pve.will_happen(|| left().is_none()).await != Answer::No {
+        return None;
+    }
+    let vmid = left()?;
+    roll().unplanned.remove(&vmid)
+}
+
+pub(super) fn refuse_doomed_volumes<D: Driver>(plan: &Plan, old: &Doom) -> Vec<Diagnostic> {
+    let noun = noun(D::KIND);
+    let advice = match D::KIND {
+        Kind::Qemu => "Remove `path_in_datastore` to get a new, empty disk.",
+        Kind::Lxc => "Set `volume` to a storage to get a new, empty one.",
+    };
+    let named = D::named_volumes(&plan.planned).into_iter();
+    named
+        .filter(|(_, volume)| old.volumes.contains(volume))
+        .map(|(at, volume)| {
+            let detail = format!(
+                "Replacing the {noun} destroys {volume}, so the new one cannot attach it. {advice}"
+            );
+            Diagnostic::error(format!("The volume goes with the old {noun}"), detail).at(at)
+        })
+        .collect()
+}
+
+/// What would be a doubt for a new guest is a refusal here.
+pub(super) fn refusal(mut doubt: Diagnostic, old: &Guest) -> Diagnostic {
+    doubt.detail += &format!(
+        "\n\nThis replaces {old}, which would be destroyed with no {} to take its place.\n\n{SWITCH}",
+        noun(old.kind)
+    );
+    Diagnostic::error(doubt.summary, doubt.detail).at(doubt.path)
+}
+
+/// The source that the new guest is copied from, and what stands in the way of that.
+pub(super) async fn check_source(
+    pve: &Proxmox,
+    kind: Kind,
+    Plan {
+        config, planned, ..
+    }: &Plan,
+    mut predecessor: Option<&mut Doom>,
+) -> (Option<Source>, Vec<Diagnostic>) {
+    let vmid = config.at("clone.0.vm_id").as_int().map(u32::try_from);
+    let (Some(Ok(vmid)), true) = (vmid, config["node_name"].is_known()) else {
+        return (None, Vec::new());
+    };
+    let is_made = || is_supplied(Supply::Guest(vmid));
+    let old = predecessor.as_ref().map(|doom| doom.guest(kind));
+    let mut findings = Vec::new();
+    let (source, doubt) = match pve.clone_source(kind, config).await {
+        Ok(source) if Fate::Goes(vmid).is_noted() => {
+            let detail = format!(
+                "This run destroys {} {vmid}, and has not been seen to make it anew.",
+                noun(kind)
+            );
+            let doubt = Diagnostic::warning(format!("Template {vmid} goes in this run"), detail);
+            (source, Some(doubt.at("clone.0.vm_id")))
+        }
+        Ok(source) => (source, None),
+        Err(error) => (
+            None,
+            Some(match error.downcast::<Diagnostic>() {
+                Ok(mut missing) => {
+                    missing.detail +=
+                        " If this run makes it, take `clone.vm_id` from its resource.";
+                    missing.softened()
+                }
+                Err(error) => Diagnostic::warning(
+                    format!("Template {vmid} cannot be read"),
+                    format!("{error:#}"),
+                )
+                .at("clone.0.vm_id"),
+            }),
+        ),
+    };
+    match (doubt, &old) {
+        _ if is_made() => {}
+        (Some(doubt), None) => findings.push(doubt),
+        (Some(doubt), Some(old)) => {
+            if pve.will_happen(is_made).await != Answer::Yes {
+                findings.push(refusal(doubt, old));
+            }
+        }
+        (None, _) => {
+            if let Some(doom) = &mut predecessor {
+                doom.prerequisites.push(Prerequisite::Template(vmid));
+            }
+            if let Some(source) = &source {
+                let obstacles = obstacles_to_clone(pve, source, planned).await;
+                findings.extend(obstacles.unwrap_or_default());
+            }
+        }
+    }
+    (source, findings)
+}
+
+/// At apply, before the old guest is touched: a saved plan may have outlived what it found.
+pub(super) async fn check_prerequisites(pve: &Proxmox, old: &Guest, doom: &Doom) -> Result<()> {
+    for prerequisite in &doom.prerequisites {
+        let lack = match prerequisite {
+            Prerequisite::Template(vmid) => (pve.cluster.is_vmid_free(*vmid).await?).then(|| {
+                let detail = format!("There is no guest {vmid} to clone any more.");
+                Diagnostic::error("No such template", detail)
+            }),
+            // Under `create_before_destroy` the new guest has it by now.
+            Prerequisite::FreeId(vmid) if roll().made.contains(vmid) => None,
+            Prerequisite::FreeId(vmid) => {
+                (!pve.cluster.is_vmid_free(*vmid).await?).then(|| id_taken(*vmid))
+            }
+            Prerequisite::File { node, id } => {
+                let mut needs = Needs::default();
+                needs.file("", node, id);
+                pve.absences(&needs).await.pop()
+            }
+        };
+        if let Some(Diagnostic {
+            summary, detail, ..
+        }) = lack
+        {
+            let detail = format!(
+                "{detail}\n\nThat has changed since the plan, so {old} was not destroyed. Plan again."
+            );
+            return Err(Diagnostic::error(summary, detail).into());
+        }
+    }
+    Ok(())
+}
