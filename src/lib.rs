@@ -4,3 +4,4 @@ pub mod cli;
 pub mod consul;
 pub mod providers;
 pub mod proxmox;
+mod run;

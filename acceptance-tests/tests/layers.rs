@@ -48,9 +48,7 @@ fn assert_layered(root: &str, prefix: &str, folders: &[&str], apart: bool) {
 
 #[test]
 fn no_layer_imports_one_above_it() {
-    let proxmox = [
-        "types", "guest", "object", "config", "checks", "storage", "run",
-    ];
+    let proxmox = ["types", "guest", "object", "config", "checks", "storage"];
     assert_layered("src/proxmox", "crate::proxmox::", &proxmox, false);
     assert_layered(
         "crates/pve/src",
@@ -58,8 +56,8 @@ fn no_layer_imports_one_above_it() {
         &["guest", "cluster", "api", "ids"],
         false,
     );
-    assert_layered("src", "crate::", &["cli", "proxmox"], false);
-    assert_layered("src", "crate::", &["cli", "consul"], false);
+    assert_layered("src", "crate::", &["cli", "proxmox", "run"], false);
+    assert_layered("src", "crate::", &["cli", "consul", "run"], false);
     assert!(
         named_after(
             "crate::proxmox::",

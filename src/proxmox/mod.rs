@@ -1,14 +1,13 @@
 //! The `proxmox` provider.
 //!
 //! Each folder imports only those after it: `types`, `guest`, `object`, `config`, `checks`,
-//! `storage`, `run`, `context`.
+//! `storage`, `context`.
 
 pub mod checks;
 pub mod config;
 mod context;
 mod guest;
 pub mod object;
-mod run;
 pub mod storage;
 mod types;
 
@@ -19,7 +18,7 @@ pub use types::objects;
 
 pub fn provider() -> Provider<Proxmox> {
     types::register(Provider {
-        is_destroy: run::is_destroy,
+        is_destroy: crate::run::is_destroy,
         ..Provider::new("proxmox", config::ProviderBlock)
     })
 }

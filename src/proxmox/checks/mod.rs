@@ -20,8 +20,9 @@ pub use verdict::{Finding, Need};
 
 use tfplugin::{Diagnostic, Diagnostics, Plan, Value};
 
+use super::Proxmox;
 use super::storage::Volume;
-use super::{Proxmox, run};
+use crate::run;
 
 pub const SWITCH: &str =
     "To skip the checks at plan, set `plan_checks = false` in the provider block.";

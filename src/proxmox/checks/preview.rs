@@ -8,7 +8,8 @@ use pve::api;
 use tfplugin::{Diagnostic, Diagnostics, Refresh, Value};
 
 use super::{Demand, Finding, Need};
-use crate::proxmox::{Proxmox, run};
+use crate::proxmox::Proxmox;
+use crate::run;
 
 impl Demand {
     /// What this asks of the login, if anything.

@@ -7,7 +7,7 @@ use tfplugin::Value;
 use super::Finding;
 use super::verdict::finding;
 use crate::proxmox::Proxmox;
-use crate::proxmox::run::notes;
+use crate::run::notes;
 
 const IF_MADE_HERE: &str =
     "If a resource of this configuration sees to that, refer to it or name it in `depends_on`.";

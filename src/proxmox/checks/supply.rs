@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use tfplugin::Value;
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::run::notes;
+use crate::run::notes;
 
 #[derive(Clone, Copy, Serialize)]
 pub enum Supply<'a> {

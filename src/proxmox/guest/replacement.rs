@@ -12,8 +12,9 @@ use super::relations::obstacles_to_clone;
 use super::roll::{Answer, Fate, roll};
 use super::vmid::{fixed_id, id_taken};
 use super::{Driver, loss};
+use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Needs, SWITCH, Supply, is_supplied};
-use crate::proxmox::{Proxmox, run};
+use crate::run;
 
 /// The guest in whose place the plan makes one.
 pub(super) async fn predecessor<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> Option<Doom> {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tfplugin::Value;
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::run::{self, notes};
+use crate::run::{self, notes};
 
 /// After this long without a word of any guest, Terraform has shown all that it can for now.
 const QUIET: Duration = Duration::from_secs(2);

@@ -15,8 +15,8 @@ use tfplugin::{Plan, Value};
 use super::announce::noun;
 use super::{Driver, Marker};
 use crate::proxmox::Proxmox;
-use crate::proxmox::run::notes;
-use crate::proxmox::run::traces::{self, Trace};
+use crate::run::notes;
+use crate::run::traces::{self, Trace};
 
 /// What tells the guest of one resource from those of others, without an id.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

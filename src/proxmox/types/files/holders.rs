@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use tfplugin::{Apply, Plan, Private, Refresh};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::run::{self, notes};
 use crate::proxmox::storage::{Presence, Volume};
+use crate::run::{self, notes};
 
 /// Private key of a random name, since a resource is not told its address.
 const HOLDER: &str = "holder";

@@ -9,7 +9,7 @@ use serde::Serialize;
 use tfplugin::{Plan, Value};
 
 use super::listing::Listing;
-use crate::proxmox::run::notes;
+use crate::run::notes;
 
 const GATEWAYS: [&str; 2] = ["gateway", "gateway6"];
 
