@@ -6,6 +6,7 @@ mod connection;
 mod failed_creates;
 mod hand_off;
 mod keys;
+mod parents;
 mod peer;
 mod read_only;
 mod teams;

@@ -28,14 +28,11 @@ fn a_destroy_takes_unreferenced_disks_and_the_ha_entry_along_unless_told_not_to(
     }
 
     let run = tf.run(&["destroy", "-auto-approve", "-json"]).fails();
-    run.errors()
-        .only()
-        .says("VM 103")
-        .says("purge parameter not set");
+    run.errors().only().says("VM 103 needs a purge");
     let warnings = run.warnings();
     warnings
         .saying("VM 101 will be destroyed")
-        .says("any other volume that carries its id");
+        .says("local-lvm:vm-101-disk-9");
     assert!(!warnings.mention("VM 102"), "{warnings}");
     let volumes = Vec::from_iter(pve.volumes().into_iter().map(|volume| volume.volid));
     assert_eq!(volumes, ["local-lvm:vm-102-disk-9"]);

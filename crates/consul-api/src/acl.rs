@@ -179,6 +179,16 @@ pub struct LinkList {
     pub field: &'static str,
 }
 
+impl LinkList {
+    pub const ROLE_POLICIES: Self = Self::of("role", "Policies");
+    pub const TOKEN_POLICIES: Self = Self::of("token", "Policies");
+    pub const TOKEN_ROLES: Self = Self::of("token", "Roles");
+
+    const fn of(owner: &'static str, field: &'static str) -> Self {
+        Self { owner, field }
+    }
+}
+
 pub fn is_uuid(text: &str) -> bool {
     text.len() == 36 && uuid::Uuid::try_parse(text).is_ok()
 }
@@ -239,6 +249,22 @@ impl Client {
     pub async fn read_links(&self, list: LinkList, id: &str) -> Result<Option<Vec<Link>>> {
         let owner: Option<Map<String, Json>> = self.acl_lookup(by_id(list.owner, id)?).await?;
         owner.map(|owner| links_of(&owner, list)).transpose()
+    }
+
+    /// The ids of the roles or tokens whose `list` links to the `T` with this id.
+    pub async fn owners_of_link<T: AclObject>(
+        &self,
+        list: LinkList,
+        id: &str,
+    ) -> Result<Vec<String>> {
+        let request = Request::get(format!("acl/{}s", list.owner)).query(T::KIND, id);
+        let reply = self.send(request).await?;
+        let owners: Option<Vec<Json>> = reply.success(Some(Need::acl("read")))?;
+        let ids = owners.iter().flatten().filter_map(|owner| {
+            let id = owner.get("AccessorID").or(owner.get("ID"))?;
+            id.as_str().map(str::to_owned)
+        });
+        Ok(ids.collect())
     }
 
     /// Rewrites one list and sends every other field back as it came, known to this client or not.

@@ -1,6 +1,7 @@
 //! Nodes, services and checks in the catalog.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use reqwest::Method;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -85,6 +86,30 @@ pub struct CheckDefinition {
     pub interval: String,
     pub timeout: String,
     pub deregister_critical_service_after: String,
+}
+
+/// A service with its checks, or a check of the node itself, with every field that Consul showed.
+pub struct Registration {
+    service: Json,
+    checks: Vec<Json>,
+    /// Whether the service had its node's address.
+    follows_node: bool,
+}
+
+impl Registration {
+    /// Empty for a check of the node.
+    pub fn service_id(&self) -> &str {
+        self.service["ID"].as_str().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.service_id(), self.checks.first()) {
+            ("", Some(check)) => write!(f, "the check {}", check["CheckID"]),
+            (id, _) => write!(f, "the service {id:?}"),
+        }
+    }
 }
 
 /// A transaction wraps each result in an object with one field, named for its kind.
@@ -194,6 +219,51 @@ impl Client {
             Need::named("write", "service", &service.name),
         )
         .await
+    }
+
+    /// What [`Self::deregister_node`] would take along, as far as the token may see it.
+    pub async fn registrations_on(&self, node: &str) -> Result<Vec<Registration>> {
+        let need = || Some(Need::named("read", "node", node));
+        let listing = Request::get(format!("catalog/node/{node}"));
+        let listed: Json = self.send(listing).await?.success(need())?;
+        let health = Request::get(format!("health/node/{node}"));
+        let checks: Vec<Json> = self.send(health).await?.success(need())?;
+        let services = listed["Services"].as_object().into_iter().flatten();
+        let services = services.map(|(_, service)| Registration {
+            service: service.clone(),
+            checks: Vec::from_iter(
+                checks
+                    .iter()
+                    .filter(|it| it["ServiceID"] == service["ID"])
+                    .cloned(),
+            ),
+            follows_node: service["Address"] == listed["Node"]["Address"],
+        });
+        // The servers keep `serfHealth` for a node that runs an agent.
+        let own =
+            (checks.iter()).filter(|it| it["ServiceID"] == "" && it["CheckID"] != "serfHealth");
+        let own = own.map(|check| Registration {
+            service: Json::Null,
+            checks: vec![check.clone()],
+            follows_node: false,
+        });
+        Ok(services.chain(own).collect())
+    }
+
+    pub async fn register_again(&self, node: &str, host: &Node, what: &Registration) -> Result<()> {
+        let mut service = what.service.clone();
+        if let (true, Some(fields)) = (what.follows_node, service.as_object_mut()) {
+            fields.insert("Address".into(), json!(host.address));
+        }
+        let need = match service["Service"].as_str() {
+            Some(name) => Need::named("write", "service", name),
+            None => Need::named("write", "node", node),
+        };
+        let body = json!({
+            "Node": node, "Address": host.address, "SkipNodeUpdate": true, "Service": service, "Checks": what.checks,
+        });
+        self.catalog_put("register", self.partitioned(body), need)
+            .await
     }
 
     /// Takes the node's services and checks with it.

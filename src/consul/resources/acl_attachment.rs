@@ -4,8 +4,9 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use consul_api::Client;
 use consul_api::acl::{Link, LinkList};
-use tfplugin::{Apply, Attr, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
+use super::succession::Note;
 use super::{must_store, scope};
 
 pub struct Attachment {
@@ -20,10 +21,7 @@ pub struct Attachment {
 
 pub const TOKEN_POLICY: Attachment = Attachment {
     doc: "Gives a policy to a token whose other policies are managed elsewhere.",
-    list: LinkList {
-        owner: "token",
-        field: "Policies",
-    },
+    list: LinkList::TOKEN_POLICIES,
     owner: "token_id",
     target: "policy",
     import_id: "`token_id:policy`",
@@ -31,10 +29,7 @@ pub const TOKEN_POLICY: Attachment = Attachment {
 
 pub const TOKEN_ROLE: Attachment = Attachment {
     doc: "Gives a role to a token whose other roles are managed elsewhere.",
-    list: LinkList {
-        owner: "token",
-        field: "Roles",
-    },
+    list: LinkList::TOKEN_ROLES,
     owner: "token_id",
     target: "role",
     import_id: "`token_id:role`",
@@ -42,10 +37,7 @@ pub const TOKEN_ROLE: Attachment = Attachment {
 
 pub const ROLE_POLICY: Attachment = Attachment {
     doc: "Gives a policy to a role whose other policies are managed elsewhere.",
-    list: LinkList {
-        owner: "role",
-        field: "Policies",
-    },
+    list: LinkList::ROLE_POLICIES,
     owner: "role_id",
     target: "policy",
     import_id: "`role_id:policy`",
@@ -75,6 +67,15 @@ impl Resource<Client> for Attachment {
         Schema::new(self.doc, attributes)
             .legacy()
             .import_id(self.import_id)
+    }
+
+    /// A token that is replaced under the same accessor id has lost the link.
+    async fn plan(&self, _: Option<&Client>, plan: &mut Plan) -> Result<()> {
+        let stays = !plan.destroys() && (plan.planned == plan.prior || !plan.config.is_known());
+        if stays && Note::MadeAnew(plan.planned[self.owner].text()).is_left() {
+            plan.planned.set("id", Value::Unknown);
+        }
+        Ok(())
     }
 
     async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
@@ -121,12 +122,24 @@ impl Resource<Client> for Attachment {
             .then(|| refresh.prior.clone()))
     }
 
-    async fn update(&self, _: &Client, _: &mut Apply) -> Result<()> {
-        bail!("an attachment can only be replaced")
+    /// Any edit replaces it, so this is for a new token.
+    async fn update(&self, client: &Client, apply: &mut Apply) -> Result<()> {
+        let (owner, name) = self.ends(&apply.planned);
+        let attach = |links: &mut Vec<Link>| {
+            let is_missing = !links.iter().any(|link| link.is(name));
+            links.push(Link::by_name(name));
+            is_missing
+        };
+        let client = scope::client_for(client, &Value::Null).await?;
+        let outcome = client.edit_links(self.list, owner, attach).await?;
+        outcome.context("its token is not there any more; plan again")?;
+        apply.planned.set("id", &apply.prior["id"]);
+        Ok(())
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let (owner, name) = self.ends(&apply.prior);
+        Note::Parted(owner, name).leave();
         let detach = |links: &mut Vec<Link>| links.extract_if(.., |link| link.is(name)).count() > 0;
         scope::client_for(client, &Value::Null)
             .await?

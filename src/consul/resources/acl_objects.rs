@@ -2,13 +2,17 @@
 
 use anyhow::{Context, Result};
 use consul_api::Client;
-use consul_api::acl::{AclObject, Link, Policy, Role, is_uuid};
+use consul_api::acl::{AclObject, Link, LinkList, Policy, Role, is_uuid};
 use tfplugin::{Apply, Value};
 
+use super::succession::{self, Heirloom};
 use super::{must_store, scope};
 
 /// A policy or a role: it has a unique name, and Consul chooses its id.
 pub trait Named: AclObject {
+    /// The lists that may link to one.
+    const LINKED_FROM: &[LinkList];
+
     fn id(&self) -> &str;
 
     /// Whether it is what a create of `planned` would have made.
@@ -16,6 +20,8 @@ pub trait Named: AclObject {
 }
 
 impl Named for Policy {
+    const LINKED_FROM: &[LinkList] = &[LinkList::ROLE_POLICIES, LinkList::TOKEN_POLICIES];
+
     fn id(&self) -> &str {
         &self.id
     }
@@ -26,6 +32,8 @@ impl Named for Policy {
 }
 
 impl Named for Role {
+    const LINKED_FROM: &[LinkList] = &[LinkList::TOKEN_ROLES];
+
     fn id(&self) -> &str {
         &self.id
     }
@@ -47,6 +55,7 @@ pub async fn create_named<T: Named>(client: &Client, object: &T, apply: &mut App
             .clone()
             .with("id", outcome.as_ref().map_or("", Named::id));
     }
+    succession::inherit(client, T::KIND, apply).await;
     Ok(outcome.map(drop)?)
 }
 
@@ -59,7 +68,31 @@ pub async fn read_named<T: Named>(client: &Client, state: &Value) -> Result<Opti
     Ok(found.filter(|object| object.came_from(state)))
 }
 
-pub async fn delete_named<T: Named>(client: &Client, state: &Value) -> Result<()> {
+pub async fn delete_named<T: Named>(client: &Client, apply: &Apply) -> Result<()> {
+    let (state, id) = (&apply.prior, apply.prior["id"].text());
+    let Some(heir) = succession::heir_of(apply).filter(|_| !id.is_empty()) else {
+        return remove_named::<T>(client, state).await;
+    };
+    let (scoped, name) = (
+        scope::client_for(client, state).await?,
+        state["name"].text(),
+    );
+    let mut heirlooms = Vec::new();
+    for list in T::LINKED_FROM.iter().copied() {
+        for owner in scoped.owners_of_link::<T>(list, id).await? {
+            let link = Link {
+                id: id.into(),
+                name: name.into(),
+            };
+            heirlooms.push(Heirloom::Link { list, owner, link });
+        }
+    }
+    remove_named::<T>(client, state).await?;
+    succession::bequeath(T::KIND, name, heir, heirlooms);
+    Ok(())
+}
+
+async fn remove_named<T: Named>(client: &Client, state: &Value) -> Result<()> {
     if !state["id"].is_empty() {
         return delete_stored::<T>(client, state).await;
     }

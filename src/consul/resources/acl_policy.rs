@@ -4,10 +4,10 @@ use anyhow::Result;
 use async_trait::async_trait;
 use consul_api::Client;
 use consul_api::acl::Policy;
-use tfplugin::{Apply, Attr, DataSource, Query, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Attr, DataSource, Plan, Query, Refresh, Resource, Schema, Value};
 
 use super::acl_objects::{create_named, delete_named, import_by_id_or_name, named, read_named};
-use super::{scope, string_list};
+use super::{scope, string_list, succession};
 
 pub struct AclPolicy;
 
@@ -37,6 +37,11 @@ impl Resource<Client> for AclPolicy {
             .import_id("the policy's UUID or name")
     }
 
+    async fn plan(&self, _: Option<&Client>, plan: &mut Plan) -> Result<()> {
+        succession::plan(plan);
+        Ok(())
+    }
+
     async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let client = scope::client_for(client, &apply.planned).await?;
         let policy = policy(&apply.planned);
@@ -59,7 +64,7 @@ impl Resource<Client> for AclPolicy {
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        delete_named::<Policy>(client, &apply.prior).await
+        delete_named::<Policy>(client, apply).await
     }
 
     async fn import(&self, client: &Client, id: &str) -> Result<Value> {

@@ -7,7 +7,7 @@ use consul_api::acl::{Link, Policy, Role, is_uuid};
 use tfplugin::{Apply, Attr, DataSource, Nesting, Plan, Query, Refresh, Resource, Schema, Value};
 
 use super::acl_objects::{create_named, delete_named, import_by_id_or_name, named, read_named};
-use super::{acl_grants, scope};
+use super::{acl_grants, scope, succession};
 
 pub struct AclRole;
 
@@ -38,6 +38,7 @@ impl Resource<Client> for AclRole {
 
     /// An import stores UUIDs. A configuration that names the same policies is no change.
     async fn plan(&self, client: Option<&Client>, plan: &mut Plan) -> Result<()> {
+        succession::plan(plan);
         let (wanted, stored) = (&plan.planned["policies"], &plan.prior["policies"]);
         let may_be_respelt = wanted != stored
             && wanted.is_known()
@@ -78,6 +79,7 @@ impl Resource<Client> for AclRole {
     }
 
     async fn update(&self, client: &Client, apply: &mut Apply) -> Result<()> {
+        succession::note_partings(apply, &["policies"]);
         let client = scope::client_for(client, &apply.planned).await?;
         let role = role(&client, &apply.planned).await?;
         client.update_acl(&role.id, &role).await?;
@@ -85,7 +87,7 @@ impl Resource<Client> for AclRole {
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        delete_named::<Role>(client, &apply.prior).await
+        delete_named::<Role>(client, apply).await
     }
 
     async fn import(&self, client: &Client, id: &str) -> Result<Value> {

@@ -5,9 +5,10 @@ use async_trait::async_trait;
 use chrono::{DateTime, SecondsFormat};
 use consul_api::Client;
 use consul_api::acl::{Grants, Link, Token, is_uuid};
-use tfplugin::{Apply, Attr, DataSource, Nesting, Query, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Attr, DataSource, Nesting, Plan, Query, Refresh, Resource, Schema, Value};
 
 use super::acl_objects::{delete_stored, read_stored};
+use super::succession::{self, Note};
 use super::{acl_grants, must_store, owned, scope};
 
 pub struct AclToken;
@@ -51,6 +52,16 @@ impl Resource<Client> for AclToken {
         .import_id("the token's accessor id")
     }
 
+    async fn plan(&self, _: Option<&Client>, plan: &mut Plan) -> Result<()> {
+        if let Some(id) = plan.planned["accessor_id"]
+            .filled()
+            .filter(|_| plan.creates())
+        {
+            Note::MadeAnew(id).leave();
+        }
+        Ok(())
+    }
+
     async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let client = scope::client_for(client, &apply.planned).await?;
         // Chosen here, so that a lost reply cannot leave a live token that nobody knows of.
@@ -90,6 +101,7 @@ impl Resource<Client> for AclToken {
     }
 
     async fn update(&self, client: &Client, apply: &mut Apply) -> Result<()> {
+        succession::note_partings(apply, &["policies", "roles"]);
         let client = scope::client_for(client, &apply.planned).await?;
         // Consul refuses an update that differs in these, down to the nanosecond.
         let Token {

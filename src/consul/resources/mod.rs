@@ -17,6 +17,7 @@ pub mod secret_key;
 pub mod service;
 mod service_check;
 mod stored_keys;
+mod succession;
 
 use std::collections::BTreeMap;
 

@@ -4,8 +4,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use consul_api::Client;
 use consul_api::catalog::Node;
-use tfplugin::{Apply, Attr, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
+use super::succession::{self, Heirloom, Note};
 use super::{map_value, must_store, scope, string_map, without_nulls};
 
 pub struct CatalogNode;
@@ -31,8 +32,19 @@ impl Resource<Client> for CatalogNode {
             .import_id("the node's name")
     }
 
+    async fn plan(&self, _: Option<&Client>, plan: &mut Plan) -> Result<()> {
+        succession::plan(plan);
+        if let Some(name) = plan.planned["name"].filled().filter(|_| plan.creates()) {
+            Note::MadeAnew(name).leave();
+        }
+        Ok(())
+    }
+
     async fn create(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        self.update(client, apply).await
+        let outcome = self.update(client, apply).await;
+        let client = scope::client_for(client, &apply.planned).await?;
+        succession::inherit(&client, "node", apply).await;
+        outcome
     }
 
     async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {
@@ -65,10 +77,18 @@ impl Resource<Client> for CatalogNode {
     }
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
-        Ok(scope::client_for(client, &apply.prior)
-            .await?
-            .deregister_node(apply.prior["name"].text())
-            .await?)
+        let client = scope::client_for(client, &apply.prior).await?;
+        let name = apply.prior["name"].text();
+        let Some(heir) = succession::heir_of(apply) else {
+            return Ok(client.deregister_node(name).await?);
+        };
+        let registrations = client.registrations_on(name).await?.into_iter();
+        let heirlooms = registrations.map(Heirloom::Service).collect();
+        client.deregister_node(name).await?;
+        // A node of another name is another machine.
+        let heir = Some(heir).filter(|it| it.eq_ignore_ascii_case(name));
+        succession::bequeath("node", name, heir.unwrap_or_default(), heirlooms);
+        Ok(())
     }
 
     async fn import(&self, _: &Client, id: &str) -> Result<Value> {

@@ -6,6 +6,7 @@ use consul_api::Client;
 use consul_api::catalog::{Service, Weights};
 use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Type, Value};
 
+use super::succession::Note;
 use super::{
     map_value, must_store, owned, scope, service_check, string_list, string_map, without_nulls,
 };
@@ -77,6 +78,13 @@ impl Resource<Client> for CatalogService {
     }
 
     async fn plan(&self, _: Option<&Client>, plan: &mut Plan) -> Result<()> {
+        // A node that is replaced under the same name takes the service along, and may have another address.
+        if !plan.creates() && Note::MadeAnew(plan.planned["node"].text()).is_left() {
+            plan.planned.set("id", Value::Unknown);
+            if plan.config["address"].is_empty() {
+                plan.planned.set("address", Value::Unknown);
+            }
+        }
         if plan.writes() {
             let checks = service_check::with_statuses(
                 &plan.planned["check"],
@@ -180,6 +188,7 @@ impl Resource<Client> for CatalogService {
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let client = scope::client_for(client, &apply.prior).await?;
         let (node, service) = (apply.prior["node"].text(), service(&apply.prior));
+        Note::Parted(node, &service.id).leave();
         // With ACLs on, Consul refuses to deregister what is already gone.
         if client
             .read_service(node, &service.id, &service.name)

@@ -6,14 +6,21 @@ use tfplugin::{Apply, Value};
 use super::claim::own;
 use super::cloning::Source;
 use super::job::{Goal, Job};
+use super::recorded::guest_in;
 use super::settings::Record;
+use super::succession::Inheritance;
 use super::twins::{self, Likeness};
 use super::{Claim, Driver, Marker, Moment, Wait, route};
 use crate::proxmox::Proxmox;
 
 pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     let mut marker = None;
-    let outcome = make::<D>(pve, apply, &mut marker).await;
+    let mut inheritance = Inheritance::claim::<D>(pve, &apply.planned, &mut apply.private).await;
+    let outcome = make::<D>(pve, apply, &mut marker, &mut inheritance).await;
+    let made = guest_in(D::KIND, &apply.state).ok();
+    let runs = outcome.is_ok() && apply.state["started"].is_true();
+    let made = made.as_ref().map(|guest| (guest, runs));
+    inheritance.conclude(pve, made, &apply.planned).await;
     if let Some(marker) = &marker {
         twins::note_end(pve, marker);
     }
@@ -25,6 +32,7 @@ async fn make<D: Driver>(
     pve: &Proxmox,
     apply: &mut Apply,
     marker: &mut Option<Marker>,
+    inheritance: &mut Inheritance,
 ) -> Result<()> {
     let mut record = Record::default();
     record.declare(D::attributes(), &apply.config);
@@ -58,7 +66,7 @@ async fn make<D: Driver>(
     let goal = Goal::plain(apply.planned.clone());
     let mut job = Job::<D>::new(pve, found, record, Value::Null, goal);
     job.route = route;
-    let outcome = complete(&mut job, apply, source.as_ref()).await;
+    let outcome = complete(&mut job, apply, source.as_ref(), inheritance).await;
     job.store(apply, outcome).await
 }
 
@@ -66,10 +74,12 @@ async fn complete<D: Driver>(
     job: &mut Job<'_, D>,
     apply: &mut Apply,
     source: Option<&Source>,
+    inheritance: &mut Inheritance,
 ) -> Result<Moment> {
     D::take_over(job, apply, source).await?;
     job.begin()?;
     job.run_while(|_| true).await?;
+    (inheritance.begin(job.pve, &job.found.guest, &job.wanted)).await;
     if !job.wanted["started"].is_true() || job.wanted["template"].is_true() {
         return Ok(Moment::Stopped);
     }

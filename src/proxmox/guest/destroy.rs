@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use pve::api::Request;
-use pve::guest::{Found, Stop};
+use pve::api::{self, Phrase, Request};
+use pve::guest::{Guest, Stop};
+use tfplugin::Diagnostic;
 
+use super::succession::Bequest;
 use crate::proxmox::Proxmox;
 
 pub struct Teardown {
@@ -17,19 +19,56 @@ pub struct Teardown {
     pub timeout: Duration,
 }
 
-impl Proxmox {
-    pub async fn destroy_guest(&self, found: &Found, teardown: &Teardown) -> Result<()> {
-        let guest = &found.guest;
-        self.cluster.stop(guest, teardown.stop).await?;
+impl Teardown {
+    /// With a `bequest` it is half of a replacement, which purges only where Proxmox insists.
+    pub(super) async fn carry_out(
+        &self,
+        pve: &Proxmox,
+        guest: &Guest,
+        bequest: Option<&mut Bequest>,
+    ) -> Result<()> {
+        let Some(bequest) = bequest else {
+            if !self.purge {
+                refuse_if_held(pve, guest).await?;
+            }
+            let guest = pve.cluster.stop(guest, self.stop).await?;
+            return Ok(self.delete(pve, &guest, self.purge).await?);
+        };
+        bequest.list(pve, guest).await?;
+        let guest = pve.cluster.stop(guest, self.stop).await?;
+        bequest.unhook(pve, &guest).await;
+        match self.delete(pve, &guest, false).await {
+            Err(error) if error.is(Phrase::NeedsPurge) => {
+                bequest.note_purge(pve).await;
+                Ok(self.delete(pve, &guest, true).await?)
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    async fn delete(&self, pve: &Proxmox, guest: &Guest, purge: bool) -> api::Result<()> {
         tracing::info!("destroying {guest}");
         let request = Request::delete(guest.path(&[]))
-            .flag("purge", teardown.purge)
-            .flag("destroy-unreferenced-disks", teardown.unreferenced_disks)
+            .flag("purge", purge)
+            .flag("destroy-unreferenced-disks", self.unreferenced_disks)
             .starts_task();
-        let outcome = self.api.run(request, teardown.timeout).await;
-        self.cluster.forget_guests();
-        self.cluster.forget_pools();
-        self.note_write_to(guest);
-        Ok(outcome?)
+        let outcome = pve.api.run(request, self.timeout).await;
+        pve.cluster.forget_guests();
+        pve.cluster.forget_pools();
+        pve.note_write_to(guest);
+        outcome
     }
+}
+
+/// Proxmox would refuse too, but only after the guest had been stopped.
+async fn refuse_if_held(pve: &Proxmox, guest: &Guest) -> Result<()> {
+    let Some(hold) = pve.holds_on(guest).await?.pop() else {
+        return Ok(());
+    };
+    let detail = format!(
+        "With `purge_on_destroy = false`, Proxmox keeps a guest for {}. Remove that, or apply `purge_on_destroy = true` first.\n\n{} was not destroyed.",
+        hold.link,
+        guest.title()
+    );
+    Err(Diagnostic::error(format!("{} needs a purge", guest.title()), detail).into())
 }

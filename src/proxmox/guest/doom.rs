@@ -23,7 +23,6 @@ pub struct Doom {
     pub is_running: bool,
     /// `None` if the plan could not show them.
     pub named: Option<Belongings>,
-    pub is_replaced: bool,
     /// What the new guest needs, and was there at plan.
     pub prerequisites: Vec<Prerequisite>,
 }

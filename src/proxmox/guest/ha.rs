@@ -10,8 +10,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tfplugin::{Plan, Private};
 
-use super::{Driver, Stored, is_guest_made_anew};
+use super::{Driver, Stored};
 use crate::proxmox::Proxmox;
+use crate::proxmox::object::succession::{Link, vmid_in};
 
 const KEY: &str = "power";
 
@@ -107,7 +108,7 @@ pub(super) async fn plan_power<D: Driver>(
 /// Keeps the plan of an HA entry from undoing what an edit of its guest's `started` did.
 pub fn plan_entry_state(pve: &Proxmox, plan: &mut Plan) {
     let id = plan.planned["resource_id"].text().to_owned();
-    let vmid = id.rsplit(':').next().and_then(|vmid| vmid.parse().ok());
+    let vmid = vmid_in(&id);
     let standing = vmid.and_then(|vmid| pve.shared::<Standing>().guests().get(&vmid).copied());
     let runs = |state: &str| match state {
         "started" | "enabled" => Some(true),
@@ -122,7 +123,7 @@ pub fn plan_entry_state(pve: &Proxmox, plan: &mut Plan) {
     if runs(plan.prior["state"].text()) != Some(started)
         || runs(plan.planned["state"].text()) != Some(!started)
         || held != plan.prior
-        || is_guest_made_anew(pve, &plan.planned)
+        || vmid.is_some_and(|vmid| Link::HaEntry(vmid).is_orphaned())
     {
         return;
     }

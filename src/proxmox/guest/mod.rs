@@ -18,7 +18,6 @@ pub mod job;
 mod loss;
 mod migration;
 pub mod needs;
-mod of_guest;
 mod placement;
 mod plan;
 mod recorded;
@@ -31,6 +30,7 @@ pub mod route;
 pub mod settings;
 mod sighting;
 mod stranded;
+mod succession;
 #[cfg(test)]
 pub mod trial;
 mod twins;
@@ -47,12 +47,11 @@ pub use claim::{Claim, Marker, Remains};
 pub use destroy::Teardown;
 pub use driver::{Driver, Wait};
 pub use ha::plan_entry_state;
-pub use of_guest::{is_guest_made_anew, of_guest};
 pub use plan::names_another;
 pub use recorded::{Stored, find};
 pub use resource::GuestResource;
 pub use sighting::{Moment, is_routable};
-pub use vmid::Reservations;
+use vmid::Reservations;
 
 /// A `timeout_*` attribute; `fallback` seconds where a state has none.
 pub fn timeout(object: &Value, name: &str, fallback: u64) -> Duration {

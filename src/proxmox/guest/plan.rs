@@ -19,7 +19,8 @@ use super::settings::{Origin, Record, merge};
 use super::vmid::announce_id;
 use super::work::{Situation, Work};
 use super::{
-    Driver, Stored, consent, ha, id_checks, loss, needs, replacement, route, twins, unrestarted,
+    Driver, Stored, consent, ha, id_checks, loss, needs, replacement, route, succession, twins,
+    unrestarted,
 };
 use crate::proxmox::Proxmox;
 
@@ -56,6 +57,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         }
     } else {
         predecessor = replacement::predecessor::<D>(pve, plan).await;
+        succession::plan::<D>(plan, predecessor.as_ref().map(|old| old.vmid));
     }
     let must_pass = only_undoes_drift::<D>(plan, stored.as_ref(), &findings);
 

@@ -10,6 +10,7 @@ use super::recorded::{find, guest_in};
 use super::relations::Purpose;
 use super::roll::{Fate, Turn, roll};
 use super::settings::Record;
+use super::succession::Bequest;
 use super::{Driver, loss, replacement};
 use crate::proxmox::Proxmox;
 
@@ -26,15 +27,29 @@ pub(super) async fn remove<D: Driver>(pve: &Proxmox, apply: &Apply) -> Result<()
     let is_doubtful = |error: &api::Error| {
         error.is_uncertain() || error.is(Phrase::NoSuchGuest) || error.is(Phrase::GuestLeftNode)
     };
-    let mut tries = 0;
-    while let Some(found) = find::<D>(pve, state, record.as_ref()).await? {
-        tries += 1;
-        match destroy::<D>(pve, &found, state, &doom).await {
-            Err(error) if tries < MOST_TRIES && error.downcast_ref().is_some_and(is_doubtful) => {}
-            Err(error) => return Err(error),
-            Ok(()) => break,
+    let mut bequest = Bequest::of::<D>(pve, vmid, state, &apply.private);
+    let trying = async {
+        let mut tries = 0;
+        while let Some(found) = find::<D>(pve, state, record.as_ref()).await? {
+            tries += 1;
+            match destroy::<D>(pve, &found, state, &doom, bequest.as_mut()).await {
+                Err(it) if tries < MOST_TRIES && it.downcast_ref().is_some_and(is_doubtful) => {}
+                outcome => return outcome,
+            }
         }
+        Ok(())
+    };
+    let outcome = trying.await;
+    match bequest {
+        Some(bequest) if outcome.is_ok() => bequest.conclude(pve).await,
+        Some(bequest) => {
+            let survivor = find::<D>(pve, state, record.as_ref()).await.ok().flatten();
+            let survivor = survivor.map(|found| found.guest);
+            bequest.revoke(pve, survivor.as_ref()).await;
+        }
+        None => {}
     }
+    outcome?;
     pve.survey_anew(vmid, None);
     Ok(())
 }
@@ -44,6 +59,7 @@ async fn destroy<D: Driver>(
     found: &Found,
     state: &Value,
     doom: &Doom,
+    bequest: Option<&mut Bequest>,
 ) -> Result<()> {
     let guest = &found.guest;
     // Proxmox would refuse too, but only after the guest had been stopped.
@@ -77,7 +93,7 @@ async fn destroy<D: Driver>(
     let may_have_strays =
         teardown.unreferenced_disks && named.is_none_or(|it| !it.strays.is_empty());
     teardown.unreferenced_disks &= may_take_strays(pve, found, &volumes, named).await?;
-    pve.destroy_guest(found, &teardown).await?;
+    teardown.carry_out(pve, guest, bequest).await?;
 
     if named.is_none() && !snapshots.is_empty() {
         notify(Diagnostic::warning(

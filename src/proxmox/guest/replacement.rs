@@ -23,10 +23,7 @@ pub(super) async fn predecessor<D: Driver>(pve: Option<&Proxmox>, plan: &mut Pla
         None => tainted::<D>(pve.filter(|_| !run::is_destroy())?, plan).await?,
     };
     Fate::Goes(doom.vmid).note();
-    Some(Doom {
-        is_replaced: true,
-        ..doom
-    })
+    Some(doom)
 }
 
 /// A tainted guest's resource is planned as if it were new, after Terraform has shown its state.

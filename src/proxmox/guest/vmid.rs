@@ -17,7 +17,6 @@ const MOST_CANDIDATES: usize = 2000;
 pub struct Reservations {
     /// The ids that this process has handed out, found taken, or seen in a plan.
     taken: Mutex<HashSet<u32>>,
-    announced: Mutex<HashSet<u32>>,
     /// The containers that a clone of ours left locked, so that no other clone waits for them.
     stranded: Mutex<HashMap<u32, Diagnostic>>,
 }
@@ -40,21 +39,6 @@ impl Reservations {
         let stranded = self.stranded.lock().unwrap_or_else(PoisonError::into_inner);
         stranded.get(&source.vmid).cloned()
     }
-
-    fn announce(&self, vmid: u32) {
-        self.take(vmid);
-        self.announced
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .insert(vmid);
-    }
-
-    pub fn is_announced(&self, vmid: u32) -> bool {
-        self.announced
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .contains(&vmid)
-    }
 }
 
 pub(super) fn fixed_id(object: &Value) -> Option<u32> {
@@ -72,7 +56,7 @@ pub(super) fn id_taken(vmid: u32) -> Diagnostic {
 /// Notes that the plan makes a guest with its `vm_id`, be it in place of another.
 pub fn announce_id(pve: Option<&Proxmox>, planned: &Value) {
     if let (Some(pve), Some(vmid)) = (pve, fixed_id(planned)) {
-        pve.shared::<Reservations>().announce(vmid);
+        pve.shared::<Reservations>().take(vmid);
         pve.supplies(Supply::Guest(vmid));
     }
 }

@@ -5,7 +5,8 @@ use pve::api::{Options, Phrase};
 use serde_json::Value as Json;
 use tfplugin::{Attr, Diagnostic, Diagnostics, Value};
 
-use super::{Hooks, IsMadeAnew};
+use super::Hooks;
+use super::succession::{Link, Parent};
 use crate::proxmox::checks::{Needs, Supply};
 
 /// A type's names, without their prefixes.
@@ -121,8 +122,12 @@ pub struct Object {
     /// Whether every attribute is [`partial`](super::binding::Bind::partial).
     pub partial: bool,
     pub outdates: Outdates,
-    /// For an object that Proxmox deletes along with its parent.
-    pub parent: Option<IsMadeAnew>,
+    /// What it stands for that Proxmox deletes along with a parent.
+    pub links: fn(&Value) -> Vec<Link>,
+    /// The attributes that become unknown when such a parent is replaced, so that it is written again.
+    pub renewed: &'static [&'static str],
+    /// For an object that takes others along when it is deleted, given its import id.
+    pub as_parent: fn(String) -> Option<Parent>,
 
     pub read_with: Option<Privilege>,
     /// Whether Proxmox answers a read in part without `read_with`, and does not say so.
@@ -186,7 +191,9 @@ impl Object {
             arrays: &[],
             partial: false,
             outdates: Outdates::Nothing,
-            parent: None,
+            links: |_| Vec::new(),
+            renewed: &[],
+            as_parent: |_| None,
             read_with: None,
             is_silently_cut: false,
             write_with: None,

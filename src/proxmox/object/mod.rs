@@ -5,7 +5,6 @@
 
 pub mod binding;
 mod declaration;
-mod dependent;
 mod hooks;
 mod listing;
 mod managed;
@@ -14,6 +13,7 @@ mod requests;
 mod resource;
 pub mod section;
 mod sources;
+pub mod succession;
 mod template;
 pub mod text;
 
@@ -23,7 +23,6 @@ use tfplugin::Provider;
 
 use super::Proxmox;
 pub use declaration::{Create, Destroy, Names, Object, Outdates, Plural, Release, Update};
-pub use dependent::{Dependent, IsMadeAnew};
 pub use hooks::Hooks;
 pub use managed::Managed;
 pub use template::{fill, parse, segments};
@@ -40,8 +39,10 @@ pub fn register(mut provider: Provider<Proxmox>, object: Object) -> Provider<Pro
     if !object.identity().is_empty() {
         provider = provider.list(&names, listing::Listing(object.clone()));
     }
-    match object.parent {
-        Some(parent) => provider.resource(&names, Dependent(resource::Lifecycle(object), parent)),
-        None => provider.resource(&names, resource::Lifecycle(object)),
-    }
+    let dependent = succession::Dependent {
+        links: object.links,
+        renewed: object.renewed,
+        resource: resource::Lifecycle(object),
+    };
+    provider.resource(&names, dependent)
 }

@@ -10,6 +10,7 @@ use serde_json::Value as Json;
 use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::options::has;
+use super::succession::{HEIR, Parent};
 use super::{Create, Destroy, Managed, Update, fill};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, SWITCH};
@@ -48,6 +49,34 @@ impl Managed {
             (self.needs)(planned, &mut needs);
         }
         needs
+    }
+
+    fn parent_in(&self, object: &Value) -> Option<Parent> {
+        let is_known = self.identity().iter().all(|name| object[*name].is_known());
+        (self.as_parent)(self.import_id_of(object)).filter(|_| is_known)
+    }
+
+    /// `heir` is what replaces it, or `None` if the plan did not know its name.
+    async fn remove_for(&self, pve: &Proxmox, prior: &Value, heir: Option<Parent>) -> Result<()> {
+        let Some(parent) = self.parent_in(prior) else {
+            return self.remove(pve, prior).await;
+        };
+        // A list that fails is no reason to stop once the object itself has gone.
+        let mut heirlooms = match pve.heirlooms_of(&parent).await {
+            Err(_) if self.fetch(pve, prior).await?.is_none() => return Ok(()),
+            heirlooms => heirlooms?,
+        };
+        let own = (self.links)(prior);
+        heirlooms.retain(|it| !own.contains(&it.link));
+        pve.bequeath(std::slice::from_ref(&parent), heirlooms).await;
+        let outcome = self.remove(pve, prior).await;
+        if outcome.is_err() {
+            pve.inherit(&parent).await;
+        } else if heir.as_ref() != Some(&parent) {
+            let why = "What replaces it has another name, or one that the plan did not know.";
+            pve.forfeit(&parent, why).await;
+        }
+        outcome
     }
 
     fn note_mirrored(&self, apply: &mut Apply) {
@@ -154,6 +183,11 @@ impl Resource<Proxmox> for Lifecycle {
                 plan.replace.push(name.into());
             }
         }
+        if plan.creates() {
+            let heir = object.parent_in(&plan.planned);
+            heir.iter().for_each(Parent::note_made_anew);
+            plan.private.set(HEIR, heir);
+        }
         let Some(pve) = pve else {
             return Ok(());
         };
@@ -175,10 +209,19 @@ impl Resource<Proxmox> for Lifecycle {
 
     async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         self.0.note_mirrored(apply);
-        match self.0.create {
+        apply.private.remove(HEIR);
+        let outcome = match self.0.create {
             Create::Singleton => self.0.adopt(pve, apply).await,
             _ => self.0.make(pve, apply).await,
+        };
+        match self.0.parent_in(&apply.planned) {
+            Some(parent) if outcome.is_ok() || apply.state != apply.prior => {
+                pve.inherit(&parent).await
+            }
+            Some(parent) => pve.forfeit(&parent, "It was not made again.").await,
+            None => {}
         }
+        outcome
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
@@ -215,7 +258,10 @@ impl Resource<Proxmox> for Lifecycle {
         let (object, prior) = (&self.0, &apply.prior);
         match object.destroy {
             Destroy::Keep => Ok(()),
-            Destroy::Delete => object.remove(pve, prior).await,
+            Destroy::Delete => match apply.private.get(HEIR) {
+                Some(heir) => object.remove_for(pve, prior, heir).await,
+                None => object.remove(pve, prior).await,
+            },
             Destroy::Reset => {
                 let mirrored: Vec<String> = apply.private.get(MIRRORED).unwrap_or_default();
                 let reset = |put, reply: &Json| object.reset(put, reply, prior, &mirrored);

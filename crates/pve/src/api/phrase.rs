@@ -26,6 +26,8 @@ pub enum Phrase<'a> {
     AlreadyRunning,
     NotRunning,
     HotplugFailed,
+    /// The guest has an HA entry or a replication job.
+    NeedsPurge,
     /// A clone cannot be made on the other node.
     StorageNotOnTarget,
 
@@ -125,6 +127,11 @@ impl Phrase<'_> {
             Self::NotRunning => (ANY, &["not running"]),
             // QemuServer.pm
             Self::HotplugFailed => (ANY, &["hotplug problem"]),
+            // API2/Qemu.pm, API2/LXC.pm, ReplicationConfig.pm
+            Self::NeedsPurge => (
+                ANY,
+                &["purge parameter not set", "There is a replication job"],
+            ),
             // API2/Qemu.pm, API2/LXC.pm, Storage.pm
             Self::StorageNotOnTarget => (
                 ANY,

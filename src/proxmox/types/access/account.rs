@@ -12,6 +12,7 @@ use super::{password, supply};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
 use crate::proxmox::object::binding::Bind;
+use crate::proxmox::object::succession::{Link, Parent};
 use crate::proxmox::object::text::email_address;
 use crate::proxmox::object::{Hooks, Managed, Names, Object, Outdates, Update};
 
@@ -117,6 +118,8 @@ pub fn user() -> Object {
             }
             options
         },
+        as_parent: |id| Some(Parent::User(id)),
+        links: |user| Account { kind: "user" }.links(user),
         hooks: &Account { kind: "user" },
         ..Object::new(
             Names::Long("user"),
@@ -152,6 +155,8 @@ pub fn group() -> Object {
         gone: Some(Phrase::NoSuchGroupOrRole),
         outdates: Outdates::Lists,
         write_with: Some(("/access/groups", "Group.Allocate")),
+        as_parent: |id| Some(Parent::Group(id)),
+        links: |group| Account { kind: "group" }.links(group),
         hooks: &Account { kind: "group" },
         ..Object::new(
             Names::Long("group"),
@@ -168,6 +173,16 @@ impl Account {
             kind: self.kind,
             id: account[format!("{}_id", self.kind).as_str()].text(),
         }
+    }
+
+    fn links(&self, account: &Value) -> Vec<Link> {
+        let subject = self.subject(account);
+        let grants = (account["acl"].items().iter()).map(|it| Grant::new(subject, it).link());
+        let places = account.get("groups").strings().map(|group| Link::InGroup {
+            group: group.into(),
+            user: subject.id.into(),
+        });
+        grants.chain(places).collect()
     }
 
     /// Gives before it revokes: the provider itself may live on these grants.

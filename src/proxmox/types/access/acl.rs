@@ -8,6 +8,7 @@ use super::fields::{plain_name, user_id};
 use super::grant::{Grant, Subject, path_attribute, role_attribute};
 use super::supply;
 use crate::proxmox::Proxmox;
+use crate::proxmox::object::succession::Link;
 use crate::proxmox::object::{fill, parse};
 
 const HOLDERS: [(&str, &str); 3] = [
@@ -28,6 +29,10 @@ fn grant(acl: &Value) -> Grant<'_> {
     let (kind, name) = holder(acl);
     let id = acl[name].text();
     Grant::new(Subject { kind, id }, acl)
+}
+
+pub fn links(acl: &Value) -> Vec<Link> {
+    vec![grant(acl).link()]
 }
 
 fn with_id(acl: &Value) -> Value {

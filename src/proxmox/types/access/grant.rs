@@ -7,6 +7,7 @@ use tfplugin::{Attr, Diagnostic, Plan, Refresh, Value};
 use super::fields::plain_name;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Finding, Need, Needs};
+use crate::proxmox::object::succession::{Link, Parent};
 
 const ROOTS: &[&str] = &[
     "", "access", "mapping", "nodes", "pool", "sdn", "storage", "vms",
@@ -51,6 +52,14 @@ impl<'a> Grant<'a> {
             path: normal_path(object["path"].text()),
             role: object["role_id"].text(),
             propagate: object["propagate"].is_true(),
+        }
+    }
+
+    pub fn link(&self) -> Link {
+        Link::Grant {
+            path: self.path.clone(),
+            holder: Parent::holder(self.subject.kind, self.subject.id),
+            role: self.role.into(),
         }
     }
 

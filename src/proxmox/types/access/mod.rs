@@ -14,6 +14,7 @@ mod token;
 use tfplugin::Provider;
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::object::succession::Dependent;
 use crate::proxmox::object::{Names, Object};
 
 pub fn objects() -> Vec<Object> {
@@ -27,7 +28,10 @@ pub fn objects() -> Vec<Object> {
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     let provider = provider
-        .resource(&Names::Both("acl").all(), acl::Acl)
+        .resource(
+            &Names::Both("acl").all(),
+            Dependent::new(acl::Acl, acl::links),
+        )
         .ephemeral(&token::token().names.all(), ephemeral_token::EphemeralToken);
     sources::register(provider)
 }

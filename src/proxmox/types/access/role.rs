@@ -12,6 +12,7 @@ use super::supply;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Finding;
 use crate::proxmox::object::binding::Bind;
+use crate::proxmox::object::succession::Parent;
 use crate::proxmox::object::{Hooks, Names, Object, Outdates, Update};
 
 fn attributes() -> Vec<Attr> {
@@ -48,6 +49,7 @@ pub fn role() -> Object {
             Options::from_iter([("privs", names.join(","))])
         },
         is_listed: |row| !row.flag("special"),
+        as_parent: |id| Some(Parent::Role(id)),
         hooks: &Role,
         ..Object::new(
             Names::Long("role"),

@@ -11,6 +11,7 @@ use super::supply;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
 use crate::proxmox::object::binding::Bind;
+use crate::proxmox::object::succession::{Link, Parent};
 use crate::proxmox::object::{Create, Hooks, Names, Object, Outdates, Update, fill};
 
 pub const PATH: &str = "access/users/{user_id=userid}/token/{token_name=tokenid}";
@@ -59,6 +60,9 @@ pub fn token() -> Object {
         update: Update::Blanks,
         gone: Some(Phrase::NoSuchToken),
         outdates: Outdates::Lists,
+        as_parent: |id| Some(Parent::Token(id)),
+        links: |token| vec![Link::Token(fill(ID, token))],
+        renewed: &["value"],
         hooks: &Token,
         ..Object::new(Names::Both("user_token"), PATH, doc, attributes)
     }

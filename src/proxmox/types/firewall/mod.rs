@@ -18,9 +18,9 @@ use pve::api;
 use tfplugin::{Apply, Attr, Diagnostic, Plan, Provider, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::of_guest;
 use crate::proxmox::object::Object;
 use crate::proxmox::object::binding::trimmed_text;
+use crate::proxmox::object::succession::{Dependent, Link};
 use crate::proxmox::object::text::{not_ending_in, not_zero, one_line};
 
 /// All of the cluster's firewall is one file, so parallel resources queue for its lock.
@@ -42,20 +42,29 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         )
         .resource(
             &["proxmox_virtual_environment_firewall_alias"],
-            of_guest(alias::Alias),
+            Dependent::new(alias::Alias, |it| part_of_guest(it, "aliases/")),
         )
         .resource(
             &["proxmox_virtual_environment_firewall_ipset"],
-            of_guest(ipset::IpSet),
+            Dependent::new(ipset::IpSet, |it| part_of_guest(it, "ipset/")),
         )
         .resource(
             &["proxmox_virtual_environment_firewall_options"],
-            of_guest(options::GuestOptions),
+            Dependent::new(options::GuestOptions, |it| part_of_guest(it, "options")),
         )
         .resource(
             &["proxmox_virtual_environment_firewall_rules"],
-            of_guest(rules::Rules),
+            Dependent::new(rules::Rules, |it| part_of_guest(it, "rules")),
         )
+}
+
+/// Proxmox deletes a guest's firewall along with it. The object's name, if it has one, completes `part`.
+fn part_of_guest(object: &Value, part: &str) -> Vec<Link> {
+    let scope::Scope::Guest { id: vmid, .. } = scope::Scope::of(object) else {
+        return Vec::new();
+    };
+    let part = format!("{part}{}", lower_case(object.get("name")));
+    vec![Link::Firewall { vmid, part }]
 }
 
 fn lower_case(value: &Value) -> Value {

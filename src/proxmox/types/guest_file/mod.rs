@@ -13,7 +13,7 @@ use tfplugin::{
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
-use crate::proxmox::guest::Reservations;
+use crate::proxmox::object::succession::Parent;
 use agent::{Agent, Exit, MAX_CONTENT_BYTES};
 
 const REFRESH_PATIENCE: Duration = Duration::from_secs(5);
@@ -280,7 +280,7 @@ impl Resource<Proxmox> for GuestFile {
         ) else {
             return Ok(());
         };
-        if pve.shared::<Reservations>().is_announced(vmid) {
+        if Parent::Guest(vmid).is_made_anew() {
             // The VM is made anew in this run. Its privileges may come with its pool, so they wait.
             plan.planned.set("smbios_uuid", Value::Unknown);
         } else if plan.writes() {

@@ -7,9 +7,9 @@ use pve::ids::split_list;
 use serde_json::Value as Json;
 use tfplugin::{Attr, Diagnostic, Diagnostics, Type, Value};
 
-use crate::proxmox::guest::is_guest_made_anew;
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::section::{keep_bare_comment, section_comment, section_name};
+use crate::proxmox::object::succession::{Link, Parent, vmid_in};
 use crate::proxmox::object::{Names, Object, Plural, text};
 
 pub fn objects() -> Vec<Object> {
@@ -155,7 +155,9 @@ fn resource() -> Object {
     Object {
         import_id: Some("`vm:<vm_id>` or `ct:<vm_id>`"),
         gone: Some(Phrase::NoSuchHaResource),
-        parent: Some(is_guest_made_anew),
+        links: |entry| Vec::from_iter(vmid_in(entry["resource_id"].text()).map(Link::HaEntry)),
+        renewed: &["id"],
+        as_parent: |sid| vmid_in(&sid).map(Parent::HaEntry),
         hooks: &state::Entry,
         data_source: true,
         plural: Some(Plural {
@@ -317,6 +319,12 @@ fn rule() -> Object {
         options: rule_options,
         gone: Some(Phrase::NoSuchHaRule),
         validate: validate_rule,
+        links: |object| {
+            let members = object["resources"].strings().filter_map(vmid_in);
+            let rule = || object["rule"].text().to_owned();
+            Vec::from_iter(members.map(|vmid| Link::InRule { rule: rule(), vmid }))
+        },
+        renewed: &["id"],
         unavailable: Some(|_, (major, _)| {
             let problem = Diagnostic::error(
                 "HA rules need Proxmox VE 9",

@@ -8,6 +8,7 @@ use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value}
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, joins_pool};
 use crate::proxmox::guest::common::pool_id;
+use crate::proxmox::object::succession::{Link, Parent};
 
 pub struct PoolMembership;
 
@@ -36,6 +37,15 @@ fn member(membership: &Value) -> Member {
             id: membership["vm_id"].to_string(),
         },
     }
+}
+
+pub fn links(membership: &Value) -> Vec<Link> {
+    let member = match member(membership) {
+        Member { kind: "vm", id, .. } => id.parse().ok().map(Parent::Guest),
+        Member { id, .. } => Some(Parent::Storage(id)),
+    };
+    let pool = membership["pool_id"].text().to_owned();
+    Vec::from_iter(member.map(|member| Link::InPool { pool, member }))
 }
 
 fn identified(membership: &Value) -> Value {
@@ -150,7 +160,7 @@ impl Resource<Proxmox> for PoolMembership {
             .then(|| identified(&refresh.prior)))
     }
 
-    /// Any edit replaces it, so this is a new guest that was made in the pool.
+    /// Any edit replaces it, so this is a new member that is in the pool already.
     async fn update(&self, _: &Proxmox, _: &mut Apply) -> Result<()> {
         Ok(())
     }

@@ -7,8 +7,8 @@ mod sources;
 use tfplugin::Provider;
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::of_guest;
 use crate::proxmox::object::Object;
+use crate::proxmox::object::succession::Dependent;
 
 pub fn objects() -> Vec<Object> {
     vec![resource::pool()]
@@ -21,7 +21,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
                 "proxmox_virtual_environment_pool_membership",
                 "proxmox_pool_membership",
             ],
-            of_guest(membership::PoolMembership),
+            Dependent::new(membership::PoolMembership, membership::links),
         )
         .data_source(&["proxmox_virtual_environment_pool"], sources::Pool)
         .data_source(&["proxmox_virtual_environment_pools"], sources::Pools)

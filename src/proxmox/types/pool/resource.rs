@@ -10,6 +10,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Supply;
 use crate::proxmox::guest::common::pool_id;
 use crate::proxmox::object::binding::{Bind, trimmed_text};
+use crate::proxmox::object::succession::Parent;
 use crate::proxmox::object::text::not_zero;
 use crate::proxmox::object::{Hooks, Managed, Names, Object, Outdates, Update};
 
@@ -88,6 +89,7 @@ pub fn pool() -> Object {
         outdates: Outdates::Pools,
         write_with: Some(("/pool/{pool_id}", "Pool.Allocate")),
         supplies: Some(|name| Supply::Pool(name)),
+        as_parent: |id| Some(Parent::Pool(id)),
         hooks: &Pool,
         ..Object::new(
             Names::Long("pool"),

@@ -10,6 +10,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::checks::PlannedStorage;
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::section::node_names;
+use crate::proxmox::object::succession::Parent;
 use crate::proxmox::object::{Hooks, Names, Object, Outdates};
 
 /// What a storage that holds files can take.
@@ -28,6 +29,7 @@ pub fn definition(
         gone: Some(Phrase::NoSuchStorageDefinition),
         takes_digest: true,
         outdates: Outdates::Lists,
+        as_parent: |id| Some(Parent::Storage(id)),
         hooks: &Definition,
         write_with: Some(("/storage", "Datastore.Allocate")),
         validate: |storage, diagnostics| {
