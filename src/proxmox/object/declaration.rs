@@ -106,6 +106,8 @@ pub struct Object {
     pub create: Create,
     pub update: Update,
     pub destroy: Destroy,
+    /// Given the state.
+    pub warn_at_destroy: fn(&Value) -> Option<Diagnostic>,
     /// The error that proves the object absent. Nothing else does.
     pub gone: Option<Phrase<'static>>,
     /// Whether the last segment of the path goes as a parameter instead.
@@ -191,6 +193,7 @@ impl Object {
             arrays: &[],
             partial: false,
             outdates: Outdates::Nothing,
+            warn_at_destroy: |_| None,
             links: |_| Vec::new(),
             renewed: &[],
             as_parent: |_| None,

@@ -169,6 +169,10 @@ impl Resource<Proxmox> for Lifecycle {
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         let object = &self.0;
+        if plan.destroys() {
+            plan.diagnostics
+                .extend((object.warn_at_destroy)(&plan.prior));
+        }
         if !plan.writes() {
             return Ok(());
         }

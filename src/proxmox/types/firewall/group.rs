@@ -127,6 +127,9 @@ impl Resource<Proxmox> for SecurityGroup {
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let (prior, planned) = (&apply.prior, &apply.planned);
+        if let Some(list) = rules(pve, prior).await? {
+            list.check_unchanged(&format!("Security group {}", prior["name"]), apply)?;
+        }
         if prior["name"] != planned["name"] || prior["comment"] != planned["comment"] {
             create_or_rename(pve, planned, Some(&prior["name"])).await?;
             apply.state = planned.clone().with("rule", &prior["rule"]);
@@ -136,6 +139,7 @@ impl Resource<Proxmox> for SecurityGroup {
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         if let Some(mut list) = rules(pve, &apply.prior).await? {
+            list.check_unchanged(&format!("Security group {}", apply.prior["name"]), apply)?;
             list.turn_into(pve, &[]).await?;
             pve.api
                 .run(Request::delete(path(&apply.prior)), LOCK_PATIENCE)

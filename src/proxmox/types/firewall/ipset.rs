@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use pve::api::{self, Fields, Phrase, Request};
-use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::alias::network;
 use super::scope::{self, Indexes, Scope};
 use super::{
     LOCK_PATIENCE, Origin, comment_attribute, conclude_create, in_the_way, lower_case,
-    may_have_happened, name_attribute, names, plan_id_from_name,
+    may_have_happened, name_attribute, names, plan_id_from_name, refuse_unplanned,
 };
 use crate::proxmox::Proxmox;
 use crate::proxmox::object::binding::trimmed_text;
@@ -139,6 +139,14 @@ async fn write_entries(pve: &Proxmox, current: &Value, wanted: &Value) -> Result
     Ok(())
 }
 
+fn check_unchanged(current: &Value, apply: &Apply) -> Result<(), Diagnostic> {
+    let (seen, wanted) = (by_key(&apply.prior), by_key(&apply.planned));
+    let mut others = by_key(current);
+    others.retain(|key, _| !seen.contains_key(key) && !wanted.contains_key(key));
+    let owner = format!("IP set {}", apply.prior["name"]);
+    refuse_unplanned(&owner, "entry or entries", others.len())
+}
+
 fn refuse_bad_entries(plan: &mut Plan) {
     let mut seen = HashSet::new();
     for (index, entry) in plan.config["cidr"].items().iter().enumerate() {
@@ -224,18 +232,19 @@ impl Resource<Proxmox> for IpSet {
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         let (prior, planned) = (&apply.prior, &apply.planned);
+        let current = fetch(pve, prior).await?;
+        let current = current.context("it is not there any more; plan again")?;
+        check_unchanged(&current, apply)?;
         if prior["name"] != planned["name"] || prior["comment"] != planned["comment"] {
             create_or_rename(pve, planned, Some(&prior["name"])).await?;
             apply.state = planned.clone().with("cidr", &prior["cidr"]);
         }
-        let current = fetch(pve, planned)
-            .await?
-            .context("it is not there any more; plan again")?;
         write_entries(pve, &current, planned).await
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        if fetch(pve, &apply.prior).await?.is_some() {
+        if let Some(current) = fetch(pve, &apply.prior).await? {
+            check_unchanged(&current, apply)?;
             let request = Request::delete(path(&apply.prior)).flag("force", true);
             pve.api.run(request, LOCK_PATIENCE).await?;
         }

@@ -4,6 +4,7 @@ mod alias;
 mod edits;
 mod group;
 mod ipset;
+mod lockout;
 mod names;
 mod options;
 mod rule;
@@ -138,6 +139,15 @@ fn plan_id_from_name(plan: &mut Plan) {
     if !plan.destroys() && plan.planned["name"] != plan.prior["name"] {
         plan.planned.set("id", plan.planned["name"].clone());
     }
+}
+
+/// Stops a write that would delete `count` of `what`, which came after the plan was made.
+fn refuse_unplanned(owner: &str, what: &str, count: usize) -> Result<(), Diagnostic> {
+    let detail = format!(
+        "It has {count} {what} that the plan did not see, and this change would delete. Nothing was changed. Plan again, with a refresh."
+    );
+    let refusal = Diagnostic::error(format!("{owner} has changed since the plan"), detail);
+    if count > 0 { Err(refusal) } else { Ok(()) }
 }
 
 /// `what` is a sentence on what a create would overwrite.

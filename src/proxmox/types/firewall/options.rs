@@ -9,7 +9,7 @@ use pve::api::{self, Options, Request};
 use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::scope::{self, Scope};
-use super::{LOG_LEVELS, POLICIES};
+use super::{LOG_LEVELS, POLICIES, lockout};
 use crate::proxmox::Proxmox;
 use crate::proxmox::object::binding::{self, Bind};
 use crate::proxmox::object::{Destroy, Names, Object};
@@ -138,6 +138,7 @@ pub fn cluster() -> Object {
         legacy: true,
         id: Some("cluster-firewall"),
         destroy: Destroy::Keep,
+        warn_at_destroy: lockout::warn_of_kept_policy,
         takes_digest: true,
         read_with: Some(("/", "Sys.Audit")),
         write_with: Some(("/", "Sys.Modify")),

@@ -10,11 +10,11 @@ use anyhow::{Result, ensure};
 use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 use pve::api::{self, Fields, Options, Phrase, Request};
 use serde_json::Value as Json;
-use tfplugin::Value;
+use tfplugin::{Apply, Diagnostic, Value};
 
 use super::edits::{Edit, edits};
 use super::rule::{Rule, block_from, rules_in};
-use super::{LOCK_PATIENCE, may_have_happened, names};
+use super::{LOCK_PATIENCE, may_have_happened, names, refuse_unplanned};
 use crate::proxmox::Proxmox;
 
 pub struct RuleList {
@@ -93,6 +93,13 @@ impl RuleList {
             .rules()
             .filter(|rule| !known.iter().any(|known| known.acts_like(rule)));
         others.cloned().collect()
+    }
+
+    /// For an update or a destroy of the list of `owner`.
+    pub fn check_unchanged(&self, owner: &str, apply: &Apply) -> Result<(), Diagnostic> {
+        let known = [&apply.prior, &apply.planned].map(|it| it.get("rule").items());
+        let others = self.besides(&Value::list(known.into_iter().flatten()));
+        refuse_unplanned(owner, "rule(s)", others.len())
     }
 
     pub async fn turn_into(&mut self, pve: &Proxmox, wanted: &[Rule]) -> Result<()> {

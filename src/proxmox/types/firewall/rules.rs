@@ -7,7 +7,7 @@ use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Resource, Sc
 use super::rule::{self, Owner, blocks_from, rules_in};
 use super::rule_list::RuleList;
 use super::scope::{self, Scope};
-use super::{Origin, conclude_create, in_the_way};
+use super::{Origin, conclude_create, in_the_way, lockout};
 use crate::proxmox::Proxmox;
 
 pub struct Rules;
@@ -36,6 +36,9 @@ impl Resource<Proxmox> for Rules {
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         let of_guest = matches!(Scope::of(&plan.planned), Scope::Guest { .. });
         rule::plan(plan, if of_guest { Owner::Guest } else { Owner::Host });
+        if let Some(pve) = pve {
+            lockout::warn_of_lost_rules(pve, plan).await;
+        }
         if let (Some(scope), Some(pve)) = (scope::plan(pve, plan).await, pve)
             && plan.creates()
             && plan.planned["rule"].is_known()
@@ -72,6 +75,7 @@ impl Resource<Proxmox> for Rules {
         let scope = Scope::of(&apply.planned);
         scope.ensure_exists(pve).await?;
         let mut list = RuleList::fetch(pve, scope.path(&["rules"])).await?;
+        list.check_unchanged(&format!("The firewall of {scope}"), apply)?;
         list.turn_into(pve, &rules_in(&apply.planned["rule"])).await
     }
 
