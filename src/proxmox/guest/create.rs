@@ -78,7 +78,7 @@ async fn complete<D: Driver>(
 ) -> Result<Moment> {
     D::take_over(job, apply, source).await?;
     job.begin()?;
-    job.run_while(|_| true).await?;
+    job.finish().await?;
     (inheritance.begin(job.pve, &job.found.guest, &job.wanted)).await;
     if !job.wanted["started"].is_true() || job.wanted["template"].is_true() {
         return Ok(Moment::Stopped);

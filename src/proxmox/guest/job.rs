@@ -12,6 +12,7 @@ use pve::api::{self, Request};
 use pve::guest::{Found, Stop};
 use tfplugin::{Apply, Value};
 
+use super::announce::owns;
 use super::doom::DOOMED;
 use super::route::Route;
 use super::settings::Record;
@@ -49,6 +50,8 @@ pub struct Job<'p, D> {
     pub done: BTreeSet<StepId>,
     /// What the first decision takes out of the guest. No later one may add to it.
     detachable: Option<Vec<String>>,
+    /// The volumes of other guests among those.
+    pub(super) returned: Vec<String>,
     pub(super) route: Route,
     driver: PhantomData<D>,
 }
@@ -70,6 +73,7 @@ impl<'p, D: Driver> Job<'p, D> {
             outline,
             done: BTreeSet::new(),
             detachable: None,
+            returned: Vec::new(),
             route: Route::default(),
             driver: PhantomData,
         }
@@ -83,6 +87,8 @@ impl<'p, D: Driver> Job<'p, D> {
     pub(super) fn begin(&mut self) -> Result<Work> {
         let work = self.decide()?;
         self.detachable = Some(work.vacated().cloned().collect());
+        let detached = work.detached.iter().map(|it| it.volume.clone());
+        self.returned = Vec::from_iter(detached.filter(|it| !owns(&self.found.guest, it)));
         Ok(work)
     }
 
@@ -118,6 +124,12 @@ impl<'p, D: Driver> Job<'p, D> {
     ) -> Result<()> {
         let next = |job: &Self| Ok(job.decide()?.steps.into_iter().next().filter(&go_on));
         self.run_each(next).await
+    }
+
+    /// Runs all the steps that remain.
+    pub(super) async fn finish(&mut self) -> Result<()> {
+        self.run_while(|_| true).await?;
+        self.forget_returned().await
     }
 
     /// Runs steps that are not among the decided ones, and so do not count as those.

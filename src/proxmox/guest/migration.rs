@@ -123,9 +123,9 @@ impl<D: Driver> Job<'_, D> {
 
     /// A container keeps even another guest's volume as `unusedN`, which holds it just as much.
     /// Deleting that option destroys only a volume of its own.
-    async fn forget_returned(&mut self) -> Result<()> {
+    pub(super) async fn forget_returned(&mut self) -> Result<()> {
         let unused = self.found.options.iter().filter(|(key, value)| {
-            key.starts_with("unused") && self.route.returned.contains(&subject(value))
+            key.starts_with("unused") && self.returned.contains(&subject(value))
         });
         let settings = Vec::from_iter(unused.map(|(key, _)| (key.to_owned(), None)));
         self.set_options(settings).await

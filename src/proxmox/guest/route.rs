@@ -89,8 +89,6 @@ pub(super) struct Detour {
 #[derive(Default)]
 pub struct Route {
     pub(super) detours: Vec<Detour>,
-    /// The other guests' volumes that the guest gives up.
-    pub(super) returned: Vec<String>,
     /// The options that keep a running VM from moving live.
     pub(super) grounded_by: Vec<String>,
     pub(super) under_ha: bool,
@@ -255,7 +253,6 @@ impl Journey<'_> {
                 }
                 self.announce_carrying(tie, name, &held, work);
             }
-            Bond::Borrowed => route.returned.push(held),
             _ => {}
         }
         if !tie.unplugs {

@@ -90,13 +90,13 @@ async fn change<D: Driver>(
         // HA starts it again whether or not it moves, and does not rebalance it as at other starts.
         if power.ha_managed && !stops_to_change && job.route.detours.is_empty() {
             job.relocate().await?;
-            job.run_while(|_| true).await?;
+            job.finish().await?;
         } else {
             restart_around(job, &work, switching, &mut apply.diagnostics).await?;
         }
         return Ok(Moment::JustStarted);
     }
-    let outcome = job.run_while(|_| true).await;
+    let outcome = job.finish().await;
     // Proxmox leaves what it failed to plug in pending, and the next plan would not see that.
     job.record.restart_owed |= outcome.as_ref().is_err_and(|error| {
         error
@@ -166,7 +166,7 @@ async fn restart_around<D: Driver>(
         if job.must_migrate() {
             job.migrate(false, None).await?;
         }
-        job.run_while(|_| true).await
+        job.finish().await
     };
     let outcome = while_off.await;
     // A guest that was running is started again whether or not its change went through.
