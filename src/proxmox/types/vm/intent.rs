@@ -5,7 +5,7 @@ use tfplugin::{Apply, Diagnostic, Plan, Value};
 
 use super::blocks::ATTRIBUTES;
 use super::volumes::{DEFAULT_GIBIBYTES, disk_at};
-use super::{drift, ip_configs, machine, password};
+use super::{boot_order, drift, ip_configs, machine, password};
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::settings::{Origin, merge};
 use crate::proxmox::guest::{Stored, names_another};
@@ -31,6 +31,7 @@ pub fn intend(plan: &mut Plan, stored: Option<&Stored>) -> Vec<Diagnostic> {
     .with("mac_addresses", &plan.prior["mac_addresses"]);
     password::plan(&mut plan.planned, &plan.prior, &plan.config);
     ip_configs::plan(plan);
+    boot_order::plan(plan);
     machine::plan(&mut plan.planned, &plan.prior, &record.options);
     drift::hold(plan, record, guest)
 }
@@ -57,7 +58,7 @@ pub fn other_images(planned: &Value, prior: &Value) -> Vec<String> {
 pub fn operands(plan: &Plan) -> (Value, Value) {
     let mut wanted = password::with_secret(&plan.planned, &plan.prior, &plan.config);
     let mut prior = plan.prior.clone();
-    if plan.config["boot_order"].is_null() {
+    if plan.config["boot_order"].is_null() && wanted["boot_order"] == prior["boot_order"] {
         wanted.set("boot_order", Value::Null);
         prior.set("boot_order", Value::Null);
     }

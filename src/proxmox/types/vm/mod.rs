@@ -4,6 +4,7 @@
 
 mod addresses;
 mod blocks;
+mod boot_order;
 mod clone;
 mod create;
 mod demands;

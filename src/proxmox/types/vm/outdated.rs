@@ -44,6 +44,7 @@ pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, renamed: &Renamed) {
     };
     let keeps_devices = plan.prior["boot_order"].strings().any(renewed);
     if plan.config["boot_order"].is_null()
+        && !changed("boot_order")
         && (cdrom_moves
             || (boot_device_goes && !keeps_devices)
             || (undecided && (drives || changed("network_device"))))
