@@ -145,7 +145,14 @@ pub(super) fn restart<D: Driver>(
         causes => causes,
     };
     let converts = plan.planned["template"].is_true();
-    if record.running && converts {
+    let forbidding = D::RESTART_SWITCH
+        .filter(|it| plan.planned[*it].is_empty() && plan.config["started"] != false.into());
+    if let Some(switch) = forbidding.filter(|_| record.running && converts) {
+        let detail = format!(
+            "Only a stopped {noun} becomes a template, and `{switch} = false` forbids a shutdown that was not asked for. Set `started = false` too."
+        );
+        refusals.push(Diagnostic::error(format!("{title} is running"), detail).at("template"));
+    } else if record.running && converts {
         let detail = format!("Only a stopped {noun} becomes a template.");
         plan.diagnostics
             .warn("template", format!("{title} will be shut down"), detail);
