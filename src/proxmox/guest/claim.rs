@@ -292,7 +292,7 @@ impl Proxmox {
         self.reserve_vmid(&guest.node).await
     }
 
-    async fn id_in_use(&self, guest: &Guest) -> Diagnostic {
+    pub(super) async fn id_in_use(&self, guest: &Guest) -> Diagnostic {
         let vmid = guest.vmid;
         let found = self.cluster.read_guest(guest).await.ok();
         (found.as_ref().and_then(stranded::suspect)).unwrap_or_else(|| id_taken(vmid))

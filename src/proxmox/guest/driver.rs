@@ -103,6 +103,11 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// The attributes whose change calls for another guest, beside its id and its template's.
     fn replacements(plan: &Plan, record: &Record) -> Vec<String>;
 
+    /// How to make the change at `path` without that, where there is a way.
+    fn alternative(_path: &str) -> Option<&'static str> {
+        None
+    }
+
     /// What making the guest takes, as far as is known. `source` is its template, if that is there.
     fn foresee(config: &Value, planned: &Value, source: Option<&Source>) -> Result<Work>;
 

@@ -3,12 +3,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use pve::guest::Kind;
+use pve::guest::{Guest, Kind};
 use tfplugin::{Diagnostic, Plan, Value};
 
 use super::doom::{Doom, Prerequisite};
 use super::roll::{Answer, Fate, Turn, roll};
-use super::vmid::{fixed_id, id_taken};
+use super::vmid::fixed_id;
 use super::{Driver, replacement};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::SWITCH;
@@ -58,7 +58,12 @@ pub(super) async fn of_new<D: Driver>(
         return warn_of_strays::<D>(pve, plan, vmid).await;
     }
     let answer = pve.will_happen(|| Fate::Goes(vmid).is_noted()).await;
-    let mut finding = id_taken(vmid);
+    let wanted = Guest {
+        kind: D::KIND,
+        vmid,
+        node: plan.planned["node_name"].text().to_owned(),
+    };
+    let mut finding = pve.id_in_use(&wanted).await;
     // One that no plan has named may be tainted.
     let is_sure = answer == Answer::No && !roll().unplanned.contains_key(&vmid);
     match predecessor {

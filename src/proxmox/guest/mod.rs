@@ -20,6 +20,7 @@ mod migration;
 pub mod needs;
 mod placement;
 mod plan;
+mod public_keys;
 mod recorded;
 pub mod relations;
 mod removal;

@@ -2,7 +2,7 @@
 
 use pve::guest::Guest;
 use pve::ids::VolumeId;
-use tfplugin::{Diagnostic, Diagnostics, Plan};
+use tfplugin::{Diagnostics, Plan};
 
 use super::announce::names;
 use super::cloning::Source;
@@ -10,7 +10,7 @@ use super::doom::{Doom, Prerequisite};
 use super::driver::may_restart;
 use super::vmid::fixed_id;
 use super::work::{Allocation, Step, Work};
-use super::{Driver, replacement};
+use super::{Driver, public_keys, replacement};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, Supply, is_supplied, joins_pool};
 
@@ -34,8 +34,6 @@ pub struct Demands {
     pub files: Vec<String>,
     /// Each command that will run over SSH, after the attribute that calls for it.
     pub commands: Vec<(String, Vec<String>)>,
-    /// For values that Proxmox would reject.
-    pub refusals: Vec<Diagnostic>,
 }
 
 pub(super) async fn check<D: Driver>(
@@ -50,10 +48,9 @@ pub(super) async fn check<D: Driver>(
         mut rights,
         files,
         commands,
-        refusals,
     } = D::demands(pve, plan, work, source).await;
     let mut findings = Diagnostics::default();
-    findings.extend(refusals);
+    findings.extend(public_keys::check(plan));
 
     // A template that is not there yet may get its rights from the pool that it will be in.
     if let Some(source) = source {
@@ -193,12 +190,14 @@ fn infrastructure<D: Driver>(
         at: "clone.0.datastore_id".into(),
         storage: planned.at("clone.0.datastore_id").text().into(),
         needs_privilege: true,
+        is_growth: false,
     });
     let allocations = work.allocations.iter().chain(&cloned_to);
     for Allocation {
         at,
         storage,
         needs_privilege,
+        ..
     } in allocations.filter(|it| !it.storage.is_empty())
     {
         needs.storage(at, node, storage, D::CONTENT);

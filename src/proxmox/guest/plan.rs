@@ -55,6 +55,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
             plan.diagnostics.extend(findings);
             return Ok(());
         }
+        Fate::Changes(guest.vmid).note();
     } else {
         predecessor = replacement::predecessor::<D>(pve, plan).await;
         succession::plan::<D>(plan, predecessor.as_ref().map(|old| old.vmid));
@@ -66,6 +67,9 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     if let Some(old) = &predecessor {
         findings.extend(replacement::refuse_doomed_volumes::<D>(plan, old));
         findings.extend(loss::check(pve, D::KIND, old).await);
+        if let Some(pve) = checker {
+            findings.extend(replacement::refuse_missing_volumes::<D>(pve, plan, old).await);
+        }
     }
     if let Some(pve) = checker.filter(|_| plan.creates()) {
         findings.extend(id_checks::of_new::<D>(pve, plan, predecessor.as_mut()).await);
@@ -140,7 +144,11 @@ async fn announce_loss<D: Driver>(
     Fate::Goes(guest.vmid).note();
     roll().unplanned.remove(&guest.vmid);
     let mut doom = Doom::of::<D>(&guest, &plan.prior);
-    let warnings = loss::announce::<D>(pve, &plan.prior, &mut doom, fate).await;
+    let mut warnings = loss::announce::<D>(pve, &plan.prior, &mut doom, fate).await;
+    if let (Some(loss), [cause]) = (warnings.first_mut(), &plan.replace[..]) {
+        loss.detail
+            .extend(D::alternative(cause).map(|it| format!("\n\n{it}")));
+    }
     plan.diagnostics.extend(warnings);
     doom.store(&mut plan.private);
     Ok(doom)

@@ -1,14 +1,17 @@
 //! A replacement destroys the old guest first, so it never starts unless it can finish.
 
 use anyhow::Result;
+use pve::api::{Fields, Request};
+use pve::cluster::lists_storage;
 use pve::guest::{Guest, Kind};
+use pve::ids::VolumeId;
 use tfplugin::{Diagnostic, Plan, Value};
 
 use super::announce::noun;
 use super::cloning::Source;
 use super::doom::{Doom, Prerequisite};
 use super::recorded::find;
-use super::relations::obstacles_to_clone;
+use super::relations::{doubt_about_source, obstacles_to_clone};
 use super::roll::{Answer, Fate, roll};
 use super::vmid::{fixed_id, id_taken};
 use super::{Driver, loss};
@@ -90,6 +93,44 @@ pub(super) fn refuse_doomed_volumes<D: Driver>(plan: &Plan, old: &Doom) -> Vec<D
         .collect()
 }
 
+/// Refuses a volume that the new guest is to attach, and that will not be there.
+pub(super) async fn refuse_missing_volumes<D: Driver>(
+    pve: &Proxmox,
+    plan: &Plan,
+    old: &Doom,
+) -> Vec<Diagnostic> {
+    let (node, mut refusals) = (plan.planned["node_name"].text(), Vec::new());
+    for (at, volume) in D::named_volumes(&plan.planned) {
+        let id = VolumeId::parse(&volume);
+        let (Some(storage), Some(owner)) = (id.storage, id.owner()) else {
+            continue;
+        };
+        if node.is_empty() || old.volumes.contains(&volume) {
+            continue;
+        }
+        let request = Request::get(["nodes", node, "storage", storage, "content"]);
+        let is_missing = match pve.api.send(request.param("vmid", owner)).await {
+            Ok(list) => !list.rows().iter().any(|row| row.text("volid") == volume),
+            Err(_) => {
+                (pve.cluster.storages(node).await).is_ok_and(|it| !lists_storage(&it, storage))
+            }
+        };
+        let is_provided = || is_supplied(Supply::Guest(owner)) || Fate::Changes(owner).is_noted();
+        let detail = match is_missing {
+            true => format!("Node {node} does not list {volume}, or this login may not use it."),
+            false if Fate::Goes(owner).is_noted() => {
+                format!("This run destroys guest {owner}, and {volume} with it.")
+            }
+            false => continue,
+        };
+        if pve.will_happen(is_provided).await != Answer::Yes {
+            let doubt = Diagnostic::warning(format!("No such volume: {volume}"), detail).at(at);
+            refusals.push(refusal(doubt, &old.guest(D::KIND)));
+        }
+    }
+    refusals
+}
+
 /// What would be a doubt for a new guest is a refusal here.
 pub(super) fn refusal(mut doubt: Diagnostic, old: &Guest) -> Diagnostic {
     doubt.detail += &format!(
@@ -156,6 +197,15 @@ pub(super) async fn check_source(
             if let Some(source) = &source {
                 let obstacles = obstacles_to_clone(pve, source, planned).await;
                 findings.extend(obstacles.unwrap_or_default());
+                let doubt = doubt_about_source(pve, source, &planned["clone"][0]).await;
+                let doubt = doubt
+                    .ok()
+                    .flatten()
+                    .filter(|_| !Fate::Changes(vmid).is_noted());
+                findings.extend(doubt.map(|doubt| match &old {
+                    Some(old) => refusal(doubt, old),
+                    None => doubt,
+                }));
             }
         }
     }

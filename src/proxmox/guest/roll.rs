@@ -24,6 +24,10 @@ const PAUSE: Duration = Duration::from_millis(25);
 pub enum Fate<'a> {
     /// It is destroyed or replaced.
     Goes(u32),
+    /// It is changed in place.
+    Changes(u32),
+    /// Its owner grows the volume.
+    Grows(&'a str),
     /// It detaches the volume.
     Releases(u32, &'a str),
     /// Its update or its destroy has begun, or has ended.

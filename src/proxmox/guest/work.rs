@@ -138,6 +138,8 @@ pub struct Allocation {
     pub storage: String,
     /// Proxmox asks for none for a cloud-init drive.
     pub needs_privilege: bool,
+    /// It is for a volume that exists, and stays the same one.
+    pub is_growth: bool,
 }
 
 /// A volume with data on it that the guest stops using.

@@ -4,9 +4,9 @@ use anyhow::Result;
 use pve::guest::{Guest, Reference};
 use tfplugin::{Diagnostic, Plan};
 
-use super::Undertaking;
 use super::obstacles::refuse_borrowing_template;
 use super::sharing::warn_of_second_writer;
+use super::{Undertaking, growth};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::Driver;
 use crate::proxmox::guest::announce::noun;
@@ -30,6 +30,7 @@ pub async fn judge<D: Driver>(
     };
     if let Some(change) = change {
         findings.extend(or_doubt(change.check_at_plan(pve).await));
+        findings.extend(or_doubt(growth::check(pve, change).await));
     }
     let runs = planned["started"].is_true() && !planned["template"].is_true();
     if let Some(node) = planned["node_name"].filled().filter(|_| runs) {

@@ -3,7 +3,9 @@
 //! Proxmox records only the owner of a volume, in its name. Who uses it has to be found by reading
 //! every guest that could, so that is done only for a change that depends on the answer.
 
+mod cloneability;
 mod copying;
+mod growth;
 mod images;
 mod judgement;
 mod migration;
@@ -13,6 +15,7 @@ mod sharing;
 mod survey;
 mod users;
 
+pub use cloneability::doubt_about_source;
 pub use copying::obstacles_to_clone;
 pub use judgement::judge;
 pub use obstacles::Undertaking;

@@ -102,7 +102,7 @@ impl Undertaking<'_> {
         let is_destroyed = |it: &Reference| self.owns(it) && it.is_medium && !self.keeps(it);
         let is_adopted =
             |it: &Reference| self.owns(it) && !present.iter().any(|held| held.volume == it.volume);
-        !self.work.allocations.is_empty()
+        self.work.allocations.iter().any(|it| !it.is_growth)
             || self.work.steps.contains(&Step::MakeTemplate)
             || present.iter().any(is_destroyed)
             || Reference::all_in(&self.work.written())

@@ -48,7 +48,7 @@ impl User {
         let (title, slot) = (guest.title(), &self.reference.slot);
         let deed = match purpose {
             Purpose::Destroy => format!("Destroying {owner} would delete"),
-            Purpose::Move => "A move would delete".into(),
+            Purpose::Move => "A move has to delete".into(),
             Purpose::Migrate => format!("Migrating {owner} would take away"),
             Purpose::Convert => format!("Making {owner} a template would rename"),
         };

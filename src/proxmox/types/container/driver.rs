@@ -111,6 +111,13 @@ impl Driver for Container {
         intent::replacements(&plan.planned, &plan.prior, record)
     }
 
+    fn alternative(path: &str) -> Option<&'static str> {
+        path.starts_with("initialization").then_some(
+            "Proxmox sets the keys and the password of `user_account` only when it makes a container. To keep this one with its data, \
+             change them inside it, and add `lifecycle { ignore_changes = [initialization[0].user_account] }`.",
+        )
+    }
+
     fn foresee(config: &Value, _: &Value, source: Option<&Source>) -> Result<Work> {
         create::foresee(config, source)
     }

@@ -184,6 +184,7 @@ impl<'a> Mount<'a> {
             at: self.at(field),
             storage: storage.to_owned(),
             needs_privilege: true,
+            is_growth: field == "size",
         }
     }
 
@@ -306,8 +307,11 @@ impl<'a> Mount<'a> {
         };
         // `disk.size` reads rounded down to whole GiB.
         let tolerance = if self.slot == "rootfs" { 1024 } else { 1 };
-        if size > present.mebibytes {
-            self.check_owner("size", present, situation.vmid, work);
+        if size > present.mebibytes && !present.belongs_to(situation.vmid) {
+            // Its owner grows it.
+            work.changes.push(self.change("size", false, false));
+            self.note_size(Some(size), target)?;
+        } else if size > present.mebibytes {
             work.allocations.push(self.allocation("size", storage));
             work.changes.push(self.change("size", false, false));
             work.steps.push(Step::Grow {
@@ -332,10 +336,7 @@ impl<'a> Mount<'a> {
             work.refuse(
                 self.at(field),
                 "The volume belongs to another guest",
-                format!(
-                    "Move or grow {} through the guest that owns it.",
-                    present.id
-                ),
+                format!("Move {} through the guest that owns it.", present.id),
             );
         }
     }

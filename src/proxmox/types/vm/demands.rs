@@ -1,7 +1,7 @@
 //! What a planned change to a VM needs from the cluster, beyond what any guest's does.
 
 use pve::ssh::{PVESM, QM};
-use tfplugin::{Diagnostic, Plan, Value};
+use tfplugin::{Plan, Value};
 
 use super::drive::{self, Drive, Use};
 use crate::proxmox::Proxmox;
@@ -34,7 +34,6 @@ pub fn of(pve: &Proxmox, plan: &Plan, work: &Work, source: Option<&Source>) -> D
             true => Vec::new(),
             false => import_commands(plan, work).unwrap_or_default(),
         },
-        refusals: Vec::from_iter(invalid_keys(plan)),
     }
 }
 
@@ -105,23 +104,6 @@ fn inherited(planned: &Value, source: &Source, needs: &mut Needs) {
             );
         }
     }
-}
-
-/// Checked at plan and not at validation, where bpg lets a module's placeholder pass.
-fn invalid_keys(plan: &Plan) -> Option<Diagnostic> {
-    let path = "initialization.0.user_account.0.keys";
-    let keys = plan.planned.at(path);
-    let mut lines = keys
-        .strings()
-        .flat_map(str::lines)
-        .map(str::trim)
-        .filter(|line| !line.is_empty() && !line.starts_with('#'));
-    // The encoding of every kind of key starts with the length of its name.
-    let is_key = |line: &str| line.split_whitespace().any(|word| word.starts_with("AAAA"));
-    let detail =
-        "Each line must be a public key in OpenSSH's form, such as `ssh-ed25519 AAAA… comment`.";
-    (keys != plan.prior.at(path) && !lines.all(is_key))
-        .then(|| Diagnostic::error("Invalid keys", detail).at(path))
 }
 
 fn files(planned: &Value) -> Vec<String> {

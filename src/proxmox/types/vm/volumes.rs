@@ -131,6 +131,7 @@ impl Wanted<'_> {
             at: format!("{}.datastore_id", self.path),
             storage: storage.to_owned(),
             needs_privilege: self.kind != Use::CloudInit,
+            is_growth: false,
         }
     }
 
