@@ -1,0 +1,240 @@
+//! A guest that is replaced is afterwards where the old one was: in its jobs, rules, pool and grants.
+
+use acceptance_tests::on_both_clis;
+
+use crate::*;
+
+/// All that an operator may hang on a guest.
+fn surround(pve: &Sandbox, kind: &str, vmid: u32) {
+    let sid = format!("{}:{vmid}", if kind == "lxc" { "ct" } else { "vm" });
+    let firewall = format!("/nodes/pve1/{kind}/{vmid}/firewall");
+    let rule = |port: u16| json!({"type": "in", "action": "ACCEPT", "proto": "tcp", "dport": port, "source": "+office", "enable": 1});
+    for (line, params) in [
+        (
+            "POST /cluster/backup".into(),
+            json!({"id": format!("own{vmid}"), "vmid": vmid, "schedule": "02:00", "storage": "shared", "prune-backups": "keep-last=3"}),
+        ),
+        (
+            "POST /cluster/backup".into(),
+            json!({"id": format!("rest{vmid}"), "exclude": vmid, "schedule": "03:00", "storage": "shared"}),
+        ),
+        (
+            "POST /cluster/replication".into(),
+            json!({"id": format!("{vmid}-0"), "type": "local", "target": "pve2", "schedule": "*/5"}),
+        ),
+        (
+            "POST /cluster/ha/resources".into(),
+            json!({"sid": sid, "state": "started", "max_restart": 3}),
+        ),
+        (
+            "POST /cluster/ha/rules".into(),
+            json!({"rule": format!("home{vmid}"), "type": "node-affinity", "nodes": "pve1:2", "resources": sid, "comment": "100%25"}),
+        ),
+        (
+            "PUT /access/acl".into(),
+            json!({"path": format!("/vms/{vmid}"), "users": "dev@pve", "roles": "PVEVMUser"}),
+        ),
+        (
+            "POST /pools".into(),
+            json!({"poolid": format!("pool{vmid}")}),
+        ),
+        (
+            "PUT /pools".into(),
+            json!({"poolid": format!("pool{vmid}"), "vms": vmid}),
+        ),
+        (
+            format!("POST {firewall}/aliases"),
+            json!({"name": "boss", "cidr": "192.0.2.1"}),
+        ),
+        (format!("POST {firewall}/ipset"), json!({"name": "office"})),
+        (
+            format!("POST {firewall}/ipset/office"),
+            json!({"cidr": "192.0.2.0/24"}),
+        ),
+        (format!("POST {firewall}/rules"), rule(22)),
+        (format!("POST {firewall}/rules"), rule(443)),
+        (format!("PUT {firewall}/options"), json!({"enable": 1})),
+    ] {
+        call(pve, &line, params);
+    }
+}
+
+fn surroundings(pve: &Sandbox, guests: &[(&str, u32)]) -> Vec<String> {
+    let mut lists = vec![
+        rows(
+            pve,
+            "/cluster/backup",
+            "vmid exclude schedule prune-backups",
+        ),
+        rows(pve, "/cluster/replication", "guest target schedule"),
+        rows(pve, "/cluster/ha/resources", "sid state max_restart"),
+        rows(pve, "/cluster/ha/rules", "resources nodes comment"),
+        rows(pve, "/access/acl", "path ugid roleid"),
+    ];
+    let pooled = rows(pve, "/cluster/resources", "vmid pool").into_iter();
+    lists.push(pooled.filter(|it| !it.contains("null")).collect());
+    for (kind, vmid) in guests {
+        let firewall = format!("/nodes/pve1/{kind}/{vmid}/firewall");
+        for (part, fields) in [
+            ("aliases", "name cidr"),
+            ("ipset/office", "cidr"),
+            ("rules", "pos dport source enable"),
+        ] {
+            lists.push(rows(pve, &format!("{firewall}/{part}"), fields));
+        }
+        lists.push(vec![
+            call(pve, &format!("GET {firewall}/options"), Value::Null)["enable"].to_string(),
+        ]);
+    }
+    lists.concat()
+}
+
+fn app(body: &str) -> String {
+    vm(
+        "app",
+        &format!("{body}\n{}", disk("scsi0", "local-zfs", "")),
+    )
+}
+
+#[test]
+fn what_an_operator_set_up_comes_back_whatever_purge_on_destroy_says() {
+    on_both_clis(|tf| {
+        let pve = cluster();
+        let tf = tf.with_sandbox(&pve);
+        let guests = [("qemu", 101), ("lxc", 102)];
+        tf.config(
+            app("vm_id = 101\npurge_on_destroy = false") + &ct("box", "local-zfs", "vm_id = 102"),
+        )
+        .apply();
+        guests
+            .iter()
+            .for_each(|(kind, vmid)| surround(&pve, kind, *vmid));
+        let before = surroundings(&pve, &guests);
+        let data = pve.disk(101, "scsi0").unwrap().data;
+
+        tf.run(&["taint", &format!("{CT}.box")]).succeeds();
+        tf.run(&["plan", "-out=last.tfplan", &format!("-replace={VM}.app")])
+            .succeeds();
+        assert!(!tf.apply_saved_plan().warnings.mention("came back"));
+        tf.assert_settled();
+        assert_ne!(pve.disk(101, "scsi0").unwrap().data, data);
+        assert_eq!(surroundings(&pve, &guests), before);
+    });
+}
+
+#[test]
+fn they_follow_the_guest_to_another_id() {
+    let (pve, tf) = start();
+    tf.config(app("vm_id = 100")).apply();
+    surround(&pve, "qemu", 100);
+    let before = surroundings(&pve, &[("qemu", 100)]).join("\n");
+    let expect = |vmid: u32| {
+        let moved = before.replace("100", &vmid.to_string());
+        let moved = moved
+            .replace(&format!("pool{vmid}"), "pool100")
+            .replace(&format!("{vmid}%"), "100%");
+        assert_eq!(surroundings(&pve, &[("qemu", vmid)]).join("\n"), moved);
+    };
+    tf.edit("vm_id = 100", "vm_id = 200").apply();
+    expect(200);
+    tf.edit("vm_id = 200", "lifecycle { create_before_destroy = true }")
+        .apply();
+    replace(&tf, &[&format!("{VM}.app")]);
+    expect(100);
+}
+
+#[test]
+fn what_the_login_may_not_put_back_is_named() {
+    let (pve, tf) = start();
+    tf.config(app("vm_id = 101")).apply();
+    let job = json!({"id": "nightly", "vmid": 101, "schedule": "02:00", "storage": "shared"});
+    call(&pve, "POST /cluster/backup", job);
+    let token = pve
+        .account_without("plain", &["Sys.Modify", "Sys.Console"])
+        .token;
+    tf.env("PROXMOX_VE_API_TOKEN", token);
+    assert!(!replace(&tf, &[&format!("{VM}.app")]).mention("came back"));
+    assert_eq!(rows(&pve, "/cluster/backup", "vmid"), ["101"]);
+
+    // Only a purge removes an HA entry for such a login.
+    call(&pve, "POST /cluster/ha/resources", json!({"sid": "vm:101"}));
+    let warnings = replace(&tf, &[&format!("{VM}.app")]);
+    warnings.saying("backup job nightly").says("Sys.Modify");
+    warnings
+        .saying("the HA entry of guest 101: ")
+        .says("Sys.Console");
+}
+
+#[test]
+fn resources_of_another_alias_come_back_in_the_same_apply() {
+    let pve = cluster();
+    let privileges = [
+        "VM.Allocate",
+        "VM.Audit",
+        "VM.PowerMgmt",
+        "VM.Config.Options",
+        "VM.Config.CPU",
+        "VM.Config.Memory",
+        "VM.Config.HWType",
+        "VM.Config.Disk",
+    ];
+    let token = pve.account("builder", &privileges).token;
+    let tf = Scenario::new().with_sandbox(&pve);
+    let guests = ["a", "b"].into_iter().zip(155..).map(|(name, vmid)| {
+        vm(name, &format!("provider = proxmox.builder\nvm_id = {vmid}"))
+            + &format!("resource \"proxmox_haresource\" {name:?} {{\nresource_id = \"vm:${{{VM}.{name}.vm_id}}\"\n}}\n")
+    });
+    let rest = format!(
+        r#"provider "proxmox" {{
+          alias     = "builder"
+          api_token = {token:?}
+        }}
+        resource "proxmox_harule" "apart" {{
+          rule      = "apart"
+          type      = "resource-affinity"
+          affinity  = "negative"
+          resources = [proxmox_haresource.a.resource_id, proxmox_haresource.b.resource_id]
+        }}
+        resource "proxmox_acl" "dev" {{
+          path    = "/vms/${{{VM}.a.vm_id}}"
+          user_id = "dev@pve"
+          role_id = "PVEVMAdmin"
+        }}
+        resource "proxmox_virtual_environment_firewall_rules" "a" {{
+          node_name = "pve1"
+          vm_id     = {VM}.a.vm_id
+          rule {{
+            type   = "in"
+            action = "DROP"
+          }}
+        }}"#
+    );
+    tf.config(guests.collect::<String>() + &rest).apply();
+    let (a, b) = (format!("{VM}.a"), format!("{VM}.b"));
+    for replaced in [&[a.as_str()][..], &[&a, &b], &["proxmox_haresource.b"]] {
+        replace(&tf, replaced);
+        assert_eq!(
+            rows(&pve, "/cluster/ha/rules", "resources"),
+            ["vm:155,vm:156"]
+        );
+        assert_eq!(
+            rows(&pve, "/nodes/pve1/qemu/155/firewall/rules", "action"),
+            ["DROP"]
+        );
+        assert!(rows(&pve, "/access/acl", "path ugid").contains(&"/vms/155 dev@pve".into()));
+    }
+    tf.destroy();
+    assert_eq!(rows(&pve, "/cluster/ha/resources", "sid"), [""; 0]);
+}
+
+#[test]
+fn a_grant_that_the_same_run_removes_stays_removed() {
+    let (pve, tf) = start();
+    let grant = "resource \"proxmox_acl\" \"dev\" {\npath = \"/vms/101\"\nuser_id = \"dev@pve\"\nrole_id = \"PVEVMUser\"\n}";
+    tf.config(app("vm_id = 101") + grant).apply();
+    // The guest lists its grants while the revocation is on its way.
+    let slow = pve_sandbox::Fault::Delay(Duration::from_millis(500));
+    pve.inject(pve_sandbox::When::request("PUT", "/access/acl"), slow);
+    replace(tf.edit(grant, ""), &[&format!("{VM}.app")]);
+    assert!(!rows(&pve, "/access/acl", "ugid").contains(&"dev@pve".into()));
+}
