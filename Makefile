@@ -23,7 +23,7 @@ test: build
 	scripts/with-tools $(TEST_TOOLS) -- cargo test --locked --workspace --no-fail-fast $(ARGS)
 
 faults:
-	FAULTS=all $(MAKE) test ARGS='--test faults'
+	FAULTS=all ESTATE_SEEDS=0..2000 $(MAKE) test ARGS='--test faults --test estate'
 
 # PEER is the executable of bpg/proxmox. ARGS=--large adds a plan of 1,000 VMs.
 bench:
