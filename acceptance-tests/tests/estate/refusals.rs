@@ -47,10 +47,10 @@ pub static REFUSALS: &[Refusal] = &[
         &[" since, was "],
     ),
     refusal(
-        "protected since the plan",
-        Scope::Stale,
+        "a protected guest would lose a disk",
+        Scope::Precaution,
         &["The container is protected", "The VM is protected"],
-        &["protected since, was"],
+        &["protected since, was", "protection mode enabled"],
     ),
     refusal(
         "protected",
