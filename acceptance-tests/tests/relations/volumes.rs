@@ -168,3 +168,32 @@ fn a_free_id_with_stray_volumes_is_skipped_and_a_destroy_names_all_that_it_takes
         .saying("The stray volumes of VM 100 are kept");
     assert_eq!(volumes(&pve), ["local-lvm:vm-100-old"]);
 }
+
+#[test]
+fn a_snapshot_holds_a_volume_that_its_guest_has_given_back() {
+    let (pve, tf) = start();
+    tf.config(owner() + &borrower()).apply();
+    call(
+        &pve,
+        "POST /nodes/pve1/qemu/143/snapshot",
+        json!({"snapname": "monday"}),
+    );
+    tf.config(owner() + &vm("user", "vm_id = 143")).apply();
+    tf.edit("local-lvm", "local-zfs");
+    harmless(&pve, || tf.apply_fails())
+        .only()
+        .says("qm delsnapshot 143 monday");
+    call(
+        &pve,
+        "DELETE /nodes/pve1/qemu/143/snapshot/monday",
+        Value::Null,
+    );
+    // That leaves the volume as an unused one.
+    tf.plan_fails().only().says("qm set 143 --delete unused0");
+    call(
+        &pve,
+        "PUT /nodes/pve1/qemu/143/config",
+        json!({"delete": "unused0"}),
+    );
+    tf.apply();
+}

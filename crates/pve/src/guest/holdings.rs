@@ -17,6 +17,8 @@ pub struct Reference {
     /// An ISO image, the node's own drive, or a cloud-init drive.
     pub is_medium: bool,
     pub is_read_only: bool,
+    /// The snapshot that has the option, unless the guest itself does.
+    pub snapshot: Option<String>,
 }
 
 impl Reference {
@@ -29,6 +31,7 @@ impl Reference {
             volume: volume.to_owned(),
             is_medium: properties.get("media") == Some("cdrom"),
             is_read_only: properties.get("ro") == Some("1"),
+            snapshot: None,
         })
     }
 
@@ -58,13 +61,20 @@ impl Reference {
 
 impl Cluster {
     /// With pending changes both made and unmade, since a running guest keeps what it is to let go of.
+    /// Those of its snapshots come last.
     pub async fn references_of(&self, guest: &Guest) -> Result<Vec<Reference>> {
         let request = Request::get(guest.path(&["pending"]));
         let rows = self.api.send(request).await?;
         let both = rows.rows().iter().flat_map(|row| {
             ["value", "pending"].map(|side| Reference::parse(&row.text("key"), &row.text(side)))
         });
-        Ok(both.flatten().collect())
+        let mut references = Vec::from_iter(both.flatten());
+        if rows.rows().iter().any(|row| row.text("key") == "parent") {
+            for name in self.snapshots(guest).await? {
+                references.extend(self.references_in_snapshot(guest, &name).await?);
+            }
+        }
+        Ok(references)
     }
 
     /// Their names, sorted.
@@ -84,7 +94,12 @@ impl Cluster {
     ) -> Result<Vec<Reference>> {
         let request = Request::get(guest.path(&["snapshot", snapshot, "config"]));
         let options = Options::from_reply(&self.api.send(request).await?);
-        Ok(Reference::all_in(&options))
+        let references = Reference::all_in(&options).into_iter();
+        let named = references.map(|reference| Reference {
+            snapshot: Some(snapshot.to_owned()),
+            ..reference
+        });
+        Ok(named.collect())
     }
 
     pub async fn is_replicated(&self, guest: &Guest, target: &str) -> Result<bool> {

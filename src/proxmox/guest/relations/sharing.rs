@@ -42,5 +42,6 @@ fn is_written(reference: &Reference) -> bool {
     let is_folder = id.name.contains("subvol");
     id.owner().is_some()
         && reference.is_attached()
+        && reference.snapshot.is_none()
         && !(reference.is_medium || reference.is_read_only || is_folder)
 }

@@ -79,7 +79,15 @@ impl Proxmox {
                 }));
             }
         }
-        known.dedup_by(|a, b| a.guest == b.guest && a.volume == b.volume);
+        let place = |it: &User| {
+            (
+                it.guest.vmid,
+                it.volume.clone(),
+                it.reference.snapshot.clone(),
+            )
+        };
+        known.sort_by_key(place);
+        known.dedup_by_key(|it| place(it));
         let doubt = (!unread.is_empty()).then(|| {
             let detail = format!(
                 "{asker} has volumes on shared storage, and these nodes are offline: {}. Whether a guest there uses one of them is not known.",

@@ -39,7 +39,8 @@ impl User {
     /// Whether this run has been seen to destroy it, or to detach the volume.
     pub fn lets_go(&self) -> bool {
         let vmid = self.guest.vmid;
-        Fate::Goes(vmid).is_noted() || Fate::Releases(vmid, &self.volume).is_noted()
+        Fate::Goes(vmid).is_noted()
+            || (self.reference.snapshot.is_none() && Fate::Releases(vmid, &self.volume).is_noted())
     }
 
     /// The error for doing that to `owner` while this guest uses the volume.
@@ -56,6 +57,17 @@ impl User {
             Kind::Qemu => ("qm", "disk move"),
             Kind::Lxc => ("pct", "move-volume"),
         };
+        if let Some(snapshot) = &self.reference.snapshot {
+            let detail = format!(
+                "{deed} {volume}, which the snapshot {snapshot} of {guest} needs. If that is no longer wanted, \
+                 run as root on {}:\n\n  {tool} delsnapshot {} {snapshot}",
+                guest.node, guest.vmid
+            );
+            return Diagnostic::error(
+                format!("A snapshot of {guest} uses a volume of {owner}"),
+                detail,
+            );
+        }
         if self.is_linked_clone() {
             let detail = format!(
                 "{deed} {volume}, and {slot} of {guest} is a linked clone of it. Destroy that guest first, \
