@@ -36,31 +36,34 @@ pub async fn obstacles_to_clone(
         let (id, volume) = (&storage.id, &reference.volume);
         // A thin snapshot of a volume does not name its origin, and migrates like any other.
         let names_base = template.kind == Kind::Qemu && storage.kind != "lvmthin";
-        let (summary, detail) = if is_linked && names_base && !storage.is_shared {
+        let is_missing = block["datastore_id"].is_empty()
+            && !lists_storage(&there, id)
+            && !PlannedStorage::reaches(id, node)
+            && planned["disk"].is_empty();
+        let (summary, detail) = if is_missing {
+            let detail = format!(
+                "The template has {volume}, and {id} is not enabled on {node}. Name another storage in `clone.datastore_id`, with `clone.full = true`."
+            );
+            (
+                format!("A clone of {template} needs storage {id} on {node}"),
+                detail,
+            )
+        } else if is_linked && names_base && !storage.is_shared {
+            let detail = format!(
+                "It would rest on {volume}, which is local to that node. Set `clone.full = true`, or keep the template on shared storage."
+            );
             (
                 format!(
                     "A linked clone of {template} cannot leave {}",
                     template.node
                 ),
-                format!(
-                    "It would rest on {volume}, which is local to that node. Set `clone.full = true`, or keep the template on shared storage."
-                ),
-            )
-        } else if block["datastore_id"].is_empty()
-            && !lists_storage(&there, id)
-            && !PlannedStorage::reaches(id, node)
-            && planned["disk"].is_empty()
-        {
-            (
-                format!("A clone of {template} needs storage {id} on {node}"),
-                format!(
-                    "The template has {volume}, and {id} is not enabled on {node}. Name another storage in `clone.datastore_id`."
-                ),
+                detail,
             )
         } else {
             continue;
         };
         refusals.push(Diagnostic::error(summary, format!("{detail}\n\n{SWITCH}")).at("clone"));
     }
+    refusals.dedup_by(|a, b| a.summary == b.summary);
     Ok(refusals)
 }
