@@ -39,3 +39,16 @@ fn a_conversion_does_not_override_reboot_after_update() {
         .apply();
     assert_eq!(pve.guest_config(101)["template"], "1");
 }
+
+#[test]
+fn a_guest_that_leaves_ha_is_started_in_the_same_apply() {
+    let (pve, tf) = start();
+    let entry = format!(
+        "resource \"proxmox_haresource\" \"it\" {{\nresource_id = \"vm:${{{VM}.app.vm_id}}\"\n}}"
+    );
+    tf.config(vm("app", "vm_id = 101\nstarted = true") + &entry)
+        .apply();
+    call(&pve, "POST /nodes/pve1/qemu/101/status/stop", Value::Null);
+    tf.edit(&entry, "").apply();
+    assert!(pve.is_running(101));
+}

@@ -10,6 +10,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tfplugin::{Plan, Private};
 
+use super::roll::Answer;
 use super::{Driver, Stored};
 use crate::proxmox::Proxmox;
 use crate::proxmox::object::succession::{Link, vmid_in};
@@ -87,6 +88,11 @@ pub(super) async fn plan_power<D: Driver>(
     }
     let rows = pve.cluster.guests().await?;
     if !rows.get(&guest.vmid).is_some_and(|row| row.is_ha_managed) {
+        return Ok(());
+    }
+    // Once its entry has gone, nothing but `started` decides.
+    let entry = Link::HaEntry(guest.vmid);
+    if pve.will_happen(|| entry.is_leaving()).await == Answer::Yes {
         return Ok(());
     }
     let (present, state) = match runs {

@@ -45,6 +45,11 @@ impl<R: Resource<Proxmox>> Resource<Proxmox> for Dependent<R> {
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         self.resource.plan(pve, plan).await?;
+        if plan.destroys() {
+            (self.links)(&plan.prior)
+                .iter()
+                .for_each(Link::note_leaving);
+        }
         if plan.creates() || plan.destroys() {
             return Ok(());
         }

@@ -64,7 +64,9 @@ enum Note<'a> {
     MadeAnew(&'a Parent),
     /// A resource of this run will write the link.
     Tended(&'a Link),
-    /// A resource of this run has removed the link on purpose.
+    /// A resource of this run is to remove the link.
+    Leaving(&'a Link),
+    /// It has removed it, on purpose.
     Disowned(&'a Link),
 }
 
@@ -165,6 +167,14 @@ impl Link {
 
     pub(super) fn is_tended(&self) -> bool {
         notes::has(&Note::Tended(self))
+    }
+
+    pub(super) fn note_leaving(&self) {
+        notes::leave(&Note::Leaving(self));
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        notes::has(&Note::Leaving(self)) || self.is_disowned()
     }
 
     /// Keeps a parent that is replaced at the same time from putting it back.
