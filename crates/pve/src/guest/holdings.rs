@@ -55,7 +55,17 @@ impl Reference {
 
     /// Whether it is a linked clone of the volume `base`.
     pub fn rests_on(&self, base: &str) -> bool {
-        (self.volume.strip_prefix(base)).is_some_and(|rest| rest.starts_with('/'))
+        let (own, base) = (self.id(), VolumeId::parse(base));
+        // A base that is a linked clone itself is named by its clones without its own base.
+        let steps = Vec::from_iter(base.name.split('/'));
+        let inner = steps
+            .iter()
+            .rev()
+            .skip(1)
+            .position(|it| it.starts_with("base"));
+        let name = steps[inner.map_or(0, |kept| steps.len() - 1 - kept)..].join("/");
+        own.storage == base.storage
+            && (own.name.strip_prefix(&name)).is_some_and(|rest| rest.starts_with('/'))
     }
 }
 
@@ -140,6 +150,11 @@ mod tests {
         let clone = Reference::parse("scsi0", "a:base-9-disk-10/vm-7-disk-0").unwrap();
         assert!(clone.rests_on("a:base-9-disk-10"));
         assert!(!clone.rests_on("a:base-9-disk-1") && !clone.rests_on("b:base-9-disk-10"));
+        assert!(clone.rests_on("a:base-8-disk-0/base-9-disk-10"));
+        let file =
+            Reference::parse("scsi0", "a:9/base-9-disk-0.qcow2/7/vm-7-disk-0.qcow2").unwrap();
+        assert!(file.rests_on("a:8/base-8-disk-0.raw/9/base-9-disk-0.qcow2"));
+        assert!(!file.rests_on("a:8/base-8-disk-0.raw"));
         assert_eq!((clone.lender(7), clone.lender(8)), (None, Some(7)));
     }
 
