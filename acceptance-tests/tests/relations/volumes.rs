@@ -123,7 +123,7 @@ fn containers_share_a_volume_from_the_first_apply_until_one_gives_it_back() {
         .says("cannot grow a volume of guest 241");
 
     let sized = sized.replace(&of_owner("size"), "\"4G\"");
-    tf.edit(&loan, "").edit(&sized, "").apply();
+    tf.edit(&loan, "protection = true").edit(&sized, "").apply();
     assert!(!pve.guest_config(242).contains_key("unused0"));
     replace(&tf, &[&format!("{CT}.owner")]);
 }

@@ -128,7 +128,14 @@ impl<D: Driver> Job<'_, D> {
             key.starts_with("unused") && self.returned.contains(&subject(value))
         });
         let settings = Vec::from_iter(unused.map(|(key, _)| (key.to_owned(), None)));
-        self.set_options(settings).await
+        if settings.is_empty() || self.found.options.get("protection") != Some("1") {
+            return self.set_options(settings).await;
+        }
+        // Only this apply can have protected it, since it has detached the volume.
+        let protection = |value: Option<&str>| vec![("protection".into(), value.map(Into::into))];
+        self.set_options(protection(None)).await?;
+        let outcome = self.set_options(settings).await;
+        outcome.and(self.set_options(protection(Some("1"))).await)
     }
 
     /// Asks HA to bring a running guest to its wanted node.
