@@ -23,6 +23,13 @@ pub struct Proxmox {
 }
 
 impl Proxmox {
+    /// Tells this cluster from others in what outlives the process.
+    pub fn endpoint(&self) -> String {
+        let url = self.api.endpoints().first();
+        url.map(|url| url.origin().ascii_serialization())
+            .unwrap_or_default()
+    }
+
     /// The one `T` that all resources of this process share, such as the ids that they have taken.
     pub fn shared<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
         let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);

@@ -56,16 +56,10 @@ impl Census {
     }
 }
 
-fn endpoint(pve: &Proxmox) -> String {
-    let url = pve.api.endpoints().first();
-    url.map(|url| url.origin().ascii_serialization())
-        .unwrap_or_default()
-}
-
 impl Likeness {
     pub(super) fn of<D: Driver>(pve: &Proxmox, planned: &Value) -> Self {
         Self {
-            endpoint: endpoint(pve),
+            endpoint: pve.endpoint(),
             kind: D::KIND.segment().into(),
             node: planned["node_name"].text().into(),
             name: planned.at(D::NAME.1).text().into(),
@@ -90,7 +84,7 @@ pub(super) fn note_end(pve: &Proxmox, marker: &Marker) {
 pub(super) fn note_managed(pve: &Proxmox, vmid: u32) {
     pve.shared::<Census>().managed().insert(vmid);
     let traces = ABANDONED.iter().filter(|(_, it)| it.vmid == vmid);
-    for (trace, _) in traces.filter(|(_, it)| it.likeness.endpoint == endpoint(pve)) {
+    for (trace, _) in traces.filter(|(_, it)| it.likeness.endpoint == pve.endpoint()) {
         trace.remove();
     }
 }
