@@ -112,7 +112,9 @@ impl Applied<'_> {
         let mut lost = Vec::new();
         for guest in announced.iter().filter_map(|it| self.planned_on.named(it)) {
             let volumes = self.planned_on.volumes.iter().filter(|volume| {
-                volume.owner == Some(guest.vmid) && !self.after.has_data(volume.data)
+                // A snapshot's memory goes by the snapshot's name.
+                let is_own = volume.owner == Some(guest.vmid) && !volume.volid.contains("-state-");
+                is_own && !self.after.has_data(volume.data)
             });
             lost.extend(volumes.map(|volume| &volume.volid));
             lost.extend(guest.snapshots.keys());

@@ -97,7 +97,7 @@ pub static REFUSALS: &[Refusal] = &[
     refusal(
         "a storage is not on the node",
         Scope::Plan,
-        &["needs storage", "No such storage"],
+        &["needs storage", "No such storage", "Storage is not enabled"],
         &["is not available on node"],
     ),
     refusal(
