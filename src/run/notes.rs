@@ -1,8 +1,8 @@
 //! Notes between the plugin processes of one run: each provider alias is one, at plan and again at
 //! apply.
 //!
-//! They are lines of JSON in one file in Terraform's data folder, named for the CLI's process. The
-//! first note of a run removes the files of runs that have ended.
+//! They are lines in one file in Terraform's data folder, named for the CLI's process: a cluster, a
+//! tab, and JSON. The first note of a run removes the files of runs that have ended.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -21,6 +21,8 @@ const FOLDER: &str = "proxmox-planned";
 #[derive(Default)]
 struct Notes {
     lines: HashSet<String>,
+    /// Empty while it is not known, and then any cluster may be meant.
+    cluster: String,
     bytes_read: u64,
     has_swept: bool,
 }
@@ -64,7 +66,7 @@ impl Notes {
             sweep(&folder())?;
         }
         let mut file = File::options().create(true).append(true).open(path)?;
-        file.write_all(format!("{line}\n").as_bytes())
+        file.write_all(format!("{}\t{line}\n", self.cluster).as_bytes())
     }
 
     fn catch_up(&mut self) -> io::Result<()> {
@@ -74,7 +76,11 @@ impl Notes {
         file.read_to_string(&mut text)?;
         for line in text.split_inclusive('\n').filter(|it| it.ends_with('\n')) {
             self.bytes_read += line.len() as u64;
-            self.lines.insert(line.trim_end().to_owned());
+            if let Some((cluster, note)) = line.trim_end().split_once('\t')
+                && (cluster == self.cluster || cluster.is_empty() || self.cluster.is_empty())
+            {
+                self.lines.insert(note.to_owned());
+            }
         }
         Ok(())
     }
@@ -85,6 +91,11 @@ fn current() -> MutexGuard<'static, Notes> {
     // Most runs leave no note, and so no file.
     let _ = notes.catch_up();
     notes
+}
+
+/// Keeps this process's notes from those about other clusters, where the same ids mean other things.
+pub fn confine_to(cluster: &str) {
+    notes().cluster = cluster.replace(char::is_whitespace, "");
 }
 
 pub fn leave(note: &impl Serialize) {

@@ -54,6 +54,14 @@ fn rows(pve: &Sandbox, path: &str, fields: &str) -> Vec<String> {
     rows
 }
 
+fn alias(name: &str, pve: &Sandbox) -> String {
+    let token = pve.account_without(name, &[]).token;
+    format!(
+        "provider \"proxmox\" {{\nalias = {name:?}\nendpoint = {:?}\napi_token = {token:?}\ninsecure = true\n}}\n",
+        pve.endpoint()
+    )
+}
+
 fn vm(name: &str, body: &str) -> String {
     format!("resource {VM:?} {name:?} {{\nnode_name = \"pve1\"\nname = {name:?}\n{body}\n}}\n")
 }

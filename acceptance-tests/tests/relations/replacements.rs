@@ -229,3 +229,14 @@ fn a_source_that_proxmox_would_not_clone_keeps_the_old_guest() {
         );
     }
 }
+
+#[test]
+fn a_destroy_on_one_cluster_frees_no_id_on_another() {
+    let ((pve, tf), other) = (start(), cluster());
+    plant_vm(&other, json!({"vmid": 200}));
+    let far = alias("far", &other) + &vm("far", "provider = proxmox.far\nvm_id = 100");
+    tf.config(far.clone() + &vm("near", "vm_id = 200")).apply();
+    tf.config(far.replace("vm_id = 100", "vm_id = 200"));
+    harmless(&other, || tf.apply_fails()).saying("Id 200 is taken");
+    assert_eq!(pve.vmids(), [200]);
+}

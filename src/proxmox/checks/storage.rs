@@ -66,7 +66,7 @@ impl Proxmox {
         storage: &str,
         content: &str,
     ) -> Result<Option<Finding>> {
-        // There are several once an unknown value is known, or for several clusters.
+        // There are several once an unknown value is known.
         let planned = notes::all::<PlannedStorage>().into_iter();
         let shortfalls = planned
             .filter(|it| it.storage == storage)

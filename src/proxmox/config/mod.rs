@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Proxmox;
 use super::checks::{self, PlannedAccess};
+use crate::run::notes;
 
 pub struct ProviderBlock;
 
@@ -111,8 +112,13 @@ impl Proxmox {
 
     /// One request that proves the endpoint, its certificate and the credentials.
     pub async fn try_login(&self) -> Result<(), Diagnostic> {
-        let Err(error) = self.cluster.version().await else {
-            return Ok(());
+        let error = match self.cluster.nodes().await {
+            Ok(nodes) => {
+                // Aliases may reach one cluster through different nodes.
+                notes::confine_to(nodes.first().map_or("", |node| &node.fingerprint));
+                return Ok(());
+            }
+            Err(error) => error,
         };
         let credentials = self.api.credentials();
         let (at, summary, advice) = match (&error, credentials) {
