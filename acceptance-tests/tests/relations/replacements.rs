@@ -240,3 +240,56 @@ fn a_destroy_on_one_cluster_frees_no_id_on_another() {
     harmless(&other, || tf.apply_fails()).saying("Id 200 is taken");
     assert_eq!(pve.vmids(), [200]);
 }
+
+fn fleet(count: u32, first: u32) -> String {
+    let numbered = format!("count = {count}\nvm_id = {first} + count.index\nstarted = false");
+    vm("fleet", &numbered).replace("name = \"fleet\"", "name = \"n${count.index}\"")
+}
+
+#[test]
+fn a_fleet_is_renumbered_at_any_parallelism() {
+    let (pve, tf) = start();
+    tf.config(fleet(3, 100)).apply();
+    for (first, parallelism) in [(101, 10), (102, 1)] {
+        let parallelism = format!("-parallelism={parallelism}");
+        tf.config(fleet(3, first));
+        tf.run(&["apply", "-json", "-auto-approve", &parallelism])
+            .succeeds();
+        assert_eq!(pve.vmids(), [first, first + 1, first + 2]);
+    }
+    tf.edit("102 + count.index", "104 - count.index").apply();
+    assert_eq!(pve.guest_config(104)["name"], "n0");
+}
+
+#[test]
+fn a_replacement_waits_for_the_id_before_it_destroys() {
+    let (pve, tf) = start();
+    let slow = format!(
+        "resource \"terraform_data\" \"slow\" {{\ninput = {VM}.holder.id\n\
+         provisioner \"local-exec\" {{\nwhen = destroy\ncommand = \"sleep 4\"\n}}\n}}\n"
+    );
+    tf.config(vm("app", "vm_id = 100") + &vm("holder", "vm_id = 200") + &slow)
+        .apply();
+    tf.config(vm("app", "vm_id = 200")).apply();
+    assert_eq!(pve.vmids(), [200]);
+
+    // A holder whose destroy fails.
+    tf.config(vm("app", "vm_id = 200") + &vm("holder", "vm_id = 300"))
+        .apply();
+    let refusal = pve_sandbox::Fault::Reply(500, "no".into());
+    pve.inject(
+        pve_sandbox::When::request("DELETE", "/nodes/pve1/qemu/300"),
+        refusal,
+    );
+    let errors = tf.config(vm("app", "vm_id = 300")).apply_fails();
+    (errors.saying("Id 300 is taken")).says("VM 200 was not destroyed");
+    assert_eq!(pve.vmids(), [200, 300]);
+}
+
+#[test]
+fn an_id_is_not_used_twice_across_aliases() {
+    let (pve, tf) = start();
+    let second = alias("second", &pve) + &vm("b", "provider = proxmox.second\nvm_id = 101");
+    tf.config(vm("a", "vm_id = 101") + &second);
+    harmless(&pve, || tf.apply_fails()).saying("Id 101 is used twice");
+}

@@ -11,7 +11,7 @@ use tfplugin::{Apply, Diagnostic, Value, notify};
 
 use super::twins::Likeness;
 use super::vmid::id_taken;
-use super::{Driver, Reservations, id_checks, stranded, timeout};
+use super::{Driver, Reservations, stranded, timeout, vacancy};
 use crate::proxmox::Proxmox;
 
 const MOST_LOST_RACES: u32 = 100;
@@ -161,7 +161,7 @@ impl Proxmox {
         if !claim.fixed_id {
             guest.vmid = self.reserve_vmid(&guest.node).await?;
         } else {
-            id_checks::wait_for_release(self, guest.vmid, claim.timeout).await?;
+            vacancy::wait_for_release(self, guest.vmid, claim.timeout).await?;
             if !claim.is_marked_clone && !self.cluster.is_vmid_free(guest.vmid).await? {
                 return Err(self.id_in_use(&guest).await.into());
             }

@@ -40,7 +40,15 @@ pub struct Belongings {
 pub enum Prerequisite {
     Template(u32),
     FreeId(u32),
-    File { node: String, id: String },
+    /// Another guest has it. `is_planned` if the plan was seen to destroy that one.
+    FreedId {
+        vmid: u32,
+        is_planned: bool,
+    },
+    File {
+        node: String,
+        id: String,
+    },
 }
 
 impl Doom {

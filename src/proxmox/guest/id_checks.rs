@@ -1,20 +1,37 @@
 //! Whether a new guest can have the `vm_id` that it asks for.
 
-use std::time::{Duration, Instant};
-
 use anyhow::Result;
 use pve::guest::{Guest, Kind};
+use serde::{Deserialize, Serialize};
 use tfplugin::{Diagnostic, Plan, Value};
 
 use super::doom::{Doom, Prerequisite};
-use super::roll::{Answer, Fate, Turn, roll};
+use super::roll::{Answer, Fate, roll};
 use super::vmid::fixed_id;
 use super::{Driver, replacement};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::SWITCH;
+use crate::run::notes;
 
-/// For Terraform to begin on a destroy that it does not know to be in the way.
-const GRACE: Duration = Duration::from_secs(3);
+/// Tells other aliases which guest asks for an id. The apply plans the same guest again.
+#[derive(Serialize, Deserialize)]
+struct Bid {
+    asks_for: u32,
+    guest: [String; 3],
+}
+
+fn is_asked_for_by_another<D: Driver>(planned: &Value, vmid: u32) -> bool {
+    let (node, name) = (&planned["node_name"], planned.at(D::NAME.1));
+    if !node.is_known() || !name.is_known() {
+        return false;
+    }
+    let guest = [D::KIND.segment(), node.text(), name.text()].map(str::to_owned);
+    notes::leave(&Bid {
+        asks_for: vmid,
+        guest: guest.clone(),
+    });
+    (notes::all::<Bid>().iter()).any(|it| it.asks_for == vmid && it.guest != guest)
+}
 
 fn doubled(vmid: u32) -> Diagnostic {
     let detail = format!(
@@ -34,10 +51,17 @@ pub(super) async fn of_new<D: Driver>(
     predecessor: Option<&mut Doom>,
 ) -> Option<Diagnostic> {
     let vmid = fixed_id(&plan.planned)?;
-    if !roll().made.insert(vmid) {
+    if !roll().made.insert(vmid) || is_asked_for_by_another::<D>(&plan.planned, vmid) {
         return Some(doubled(vmid));
     }
-    if predecessor.as_ref().is_some_and(|old| old.vmid == vmid) || Fate::Goes(vmid).is_noted() {
+    if predecessor.as_ref().is_some_and(|old| old.vmid == vmid) {
+        return None;
+    }
+    let await_it = |old: &mut Doom, is_planned| {
+        (old.prerequisites).push(Prerequisite::FreedId { vmid, is_planned });
+    };
+    if Fate::Goes(vmid).is_noted() {
+        await_it(predecessor?, true);
         return None;
     }
     let is_taken = match is_taken(pve, vmid).await {
@@ -67,7 +91,11 @@ pub(super) async fn of_new<D: Driver>(
     // One that no plan has named may be tainted.
     let is_sure = answer == Answer::No && !roll().unplanned.contains_key(&vmid);
     match predecessor {
-        _ if answer == Answer::Yes => None,
+        Some(old) if answer != Answer::No => {
+            await_it(old, answer == Answer::Yes);
+            None
+        }
+        None if answer == Answer::Yes => None,
         Some(old) => Some(replacement::refusal(finding, &old.guest(D::KIND))),
         None if is_sure => {
             finding.detail += &format!("\n\n{SWITCH}");
@@ -105,21 +133,4 @@ async fn warn_of_strays<D: Driver>(pve: &Proxmox, plan: &Plan, vmid: u32) -> Opt
     );
     let summary = format!("Id {vmid} has volumes already");
     (!strays.is_empty()).then(|| Diagnostic::warning(summary, detail).at("vm_id"))
-}
-
-/// At apply: lets a destroy in this run free the id first.
-pub(super) async fn wait_for_release(pve: &Proxmox, vmid: u32, patience: Duration) -> Result<()> {
-    let started = Instant::now();
-    while Fate::Goes(vmid).is_noted()
-        && !Fate::Ended(vmid).is_noted()
-        && started.elapsed()
-            < if Turn::is_under_way(vmid) {
-                patience
-            } else {
-                GRACE
-            }
-    {
-        pve.api.pause_since(started).await?;
-    }
-    Ok(())
 }

@@ -37,6 +37,7 @@ pub mod trial;
 mod twins;
 mod unrestarted;
 mod update;
+mod vacancy;
 mod vmid;
 pub mod work;
 

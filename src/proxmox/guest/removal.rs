@@ -83,10 +83,10 @@ async fn destroy<D: Driver>(
             "{guest} has gained the snapshot {name} since the plan, so it was not destroyed; plan again"
         );
     }
-    replacement::check_prerequisites(pve, guest, doom).await?;
     if let Some(user) = pve.lasting_users(found, &volumes).await?.first() {
         return Err(untouched(user.objection(guest, Purpose::Destroy), found));
     }
+    replacement::check_prerequisites(pve, guest, doom).await?;
 
     let mut teardown = D::teardown(state, &found.options);
     let named = doom.named.as_ref();

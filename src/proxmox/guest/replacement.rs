@@ -14,7 +14,7 @@ use super::recorded::find;
 use super::relations::{doubt_about_source, obstacles_to_clone};
 use super::roll::{Answer, Fate, roll};
 use super::vmid::{fixed_id, id_taken};
-use super::{Driver, loss};
+use super::{Driver, loss, vacancy};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Needs, SWITCH, Supply, is_supplied};
 use crate::run;
@@ -221,7 +221,15 @@ pub(super) async fn check_prerequisites(pve: &Proxmox, old: &Guest, doom: &Doom)
                 Diagnostic::error("No such template", detail)
             }),
             // Under `create_before_destroy` the new guest has it by now.
-            Prerequisite::FreeId(vmid) if roll().made.contains(vmid) => None,
+            Prerequisite::FreeId(vmid) | Prerequisite::FreedId { vmid, .. }
+                if roll().made.contains(vmid) =>
+            {
+                None
+            }
+            Prerequisite::FreedId { vmid, is_planned } => {
+                let will_be_free = vacancy::will_be_free(pve, old.vmid, *vmid, *is_planned);
+                (!will_be_free.await?).then(|| id_taken(*vmid))
+            }
             Prerequisite::FreeId(vmid) => {
                 (!pve.cluster.is_vmid_free(*vmid).await?).then(|| id_taken(*vmid))
             }
@@ -236,7 +244,7 @@ pub(super) async fn check_prerequisites(pve: &Proxmox, old: &Guest, doom: &Doom)
         }) = lack
         {
             let detail = format!(
-                "{detail}\n\nThat has changed since the plan, so {old} was not destroyed. Plan again."
+                "{detail}\n\nThe guest that replaces {old} could not be made, so {old} was not destroyed. Plan again."
             );
             return Err(Diagnostic::error(summary, detail).into());
         }

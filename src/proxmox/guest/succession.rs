@@ -77,6 +77,14 @@ pub(super) fn plan<D: Driver>(plan: &mut Plan, old: Option<u32>) {
     }
 }
 
+/// Whether the plan was seen to replace the guest under the same id.
+pub(super) fn keeps_its_id(vmid: u32) -> bool {
+    notes::has(&Replacement {
+        replaces: vmid,
+        heir: Heir::Id(vmid),
+    })
+}
+
 fn parents(vmid: u32) -> [Parent; 2] {
     [Parent::Guest(vmid), Parent::HaEntry(vmid)]
 }
