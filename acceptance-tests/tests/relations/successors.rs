@@ -238,3 +238,103 @@ fn a_grant_that_the_same_run_removes_stays_removed() {
     replace(tf.edit(grant, ""), &[&format!("{VM}.app")]);
     assert!(!rows(&pve, "/access/acl", "ugid").contains(&"dev@pve".into()));
 }
+
+fn grant(pve: &Sandbox, vmid: u32) {
+    let grant = json!({"path": format!("/vms/{vmid}"), "users": "dev@pve", "roles": "PVEVMAdmin"});
+    call(pve, "PUT /access/acl", grant);
+}
+
+fn grants_on_guests(pve: &Sandbox) -> Vec<String> {
+    let grants = rows(pve, "/access/acl", "path roleid").into_iter();
+    grants.filter(|it| it.starts_with("/vms/")).collect()
+}
+
+#[test]
+fn a_grant_does_not_go_to_a_guest_that_may_be_somebody_elses() {
+    // A list under `count` loses its first element, with names and without.
+    for name in ["name = \"n${local.ids[count.index]}\"", ""] {
+        let (pve, tf) = start();
+        let list = vm(
+            "w",
+            "count = length(local.ids)\nvm_id = local.ids[count.index]",
+        );
+        tf.config(list.replace("name = \"w\"", name) + "locals { ids = [101, 102] }")
+            .apply();
+        grant(&pve, 101);
+        let warnings = tf.edit("101, ", "").apply().warnings;
+        (warnings.saying("PVEVMAdmin on /vms/101")).says("somebody else");
+        assert_eq!(grants_on_guests(&pve), [""; 0]);
+    }
+}
+
+#[test]
+fn a_namesake_is_no_heir() {
+    let (pve, tf) = start();
+    let slow = format!(
+        "resource \"terraform_data\" \"slow\" {{\ninput = {VM}.old.id\n\
+         provisioner \"local-exec\" {{\nwhen = destroy\ncommand = \"sleep 2\"\n}}\n}}\n"
+    );
+    tf.config(vm("old", "") + &slow).apply();
+    grant(&pve, 100);
+    let namesake = vm("new", "").replace("name = \"new\"", "name = \"old\"");
+    tf.config(namesake.replace("pve1", "pve2")).apply();
+    assert_eq!(grants_on_guests(&pve), [""; 0]);
+
+    // A fleet of one name grows while its first guest is replaced.
+    tf.config(vm("w", "count = 1")).apply();
+    grant(&pve, pve.vmids()[0]);
+    let warnings = replace(tf.edit("count = 1", "count = 3"), &[&format!("{VM}.w[0]")]);
+    warnings
+        .saying("cannot be told from others")
+        .says("PVEVMAdmin");
+    assert_eq!(grants_on_guests(&pve), [""; 0]);
+}
+
+#[test]
+fn a_grant_that_a_resource_lowers_does_not_follow_to_the_new_id() {
+    for is_saved in [false, true] {
+        let (pve, tf) = start();
+        let group = format!(
+            "resource \"proxmox_virtual_environment_group\" \"ops\" {{\ngroup_id = \"ops\"\n\
+             acl {{\npath = \"/vms/${{{VM}.app.vm_id}}\"\nrole_id = \"PVEVMAdmin\"\n}}\n}}\n"
+        );
+        tf.config(app("vm_id = 100") + &group).apply();
+        tf.edit("vm_id = 100", "vm_id = 101")
+            .edit("PVEVMAdmin", "PVEAuditor");
+        if is_saved {
+            tf.run(&["plan", "-out=last.tfplan"]).succeeds();
+            tf.apply_saved_plan();
+        } else {
+            tf.apply();
+        }
+        assert_eq!(grants_on_guests(&pve), ["/vms/101 PVEAuditor"]);
+    }
+}
+
+#[test]
+fn a_saved_plan_under_create_before_destroy_hands_on_or_names_all() {
+    on_both_clis(|tf| {
+        let pve = cluster();
+        let tf = tf.with_sandbox(&pve);
+        tf.config(app(
+            "vm_id = 100\nlifecycle { create_before_destroy = true }",
+        ))
+        .apply();
+        grant(&pve, 100);
+        let apply_saved = || {
+            tf.run(&["plan", "-out=last.tfplan"]).succeeds();
+            tf.apply_saved_plan().warnings
+        };
+        tf.edit("vm_id = 100", "vm_id = 101");
+        apply_saved()
+            .saying("Grants have moved")
+            .says("now on /vms/101");
+        assert_eq!(grants_on_guests(&pve), ["/vms/101 PVEVMAdmin"]);
+
+        tf.edit("vm_id = 101", "vm_id = 102")
+            .edit("name = \"app\"", "name = \"other\"");
+        apply_saved()
+            .saying("PVEVMAdmin on /vms/101")
+            .says("set these up again");
+    });
+}

@@ -29,6 +29,9 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         let doom = announce_loss::<D>(pve, plan, "will be destroyed").await?;
         plan.diagnostics
             .extend(loss::check(pve, D::KIND, &doom).await);
+        if let Some(pve) = pve {
+            succession::plan_destroy(pve, doom.vmid);
+        }
         return Ok(());
     }
     let checker = pve.filter(|pve| pve.checks_enabled());
@@ -58,7 +61,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         Fate::Changes(guest.vmid).note();
     } else {
         predecessor = replacement::predecessor::<D>(pve, plan).await;
-        succession::plan::<D>(plan, predecessor.as_ref().map(|old| old.vmid));
+        succession::plan::<D>(pve, plan, predecessor.as_ref().map(|old| old.vmid));
     }
     let must_pass = only_undoes_drift::<D>(plan, stored.as_ref(), &findings);
 

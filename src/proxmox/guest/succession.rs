@@ -3,13 +3,14 @@
 //! Terraform tells the create nothing of the destroy. So the destroy knows its heir by what the plan
 //! knew of it: its id, or else its name.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use pve::api::Request;
 use pve::guest::Guest;
 use serde::{Deserialize, Serialize};
-use tfplugin::{Plan, Private, Value};
+use tfplugin::{Diagnostic, Plan, Private, Value, notify};
 
 use super::Driver;
 use super::vmid::fixed_id;
@@ -31,15 +32,46 @@ struct Replacement {
     heir: Heir,
 }
 
+/// The note that a run makes several guests of one name.
+#[derive(Serialize)]
+struct Namesakes<'a> {
+    several_are: &'a Heir,
+}
+
+/// A guest that this process has made.
+#[derive(Clone)]
+struct Newcomer {
+    guest: Guest,
+    /// A [`Heir::Named`], if it has a name.
+    name: Heir,
+    runs: bool,
+}
+
 #[derive(Default)]
 struct Pairs(Mutex<Unpaired>);
 
 #[derive(Default)]
 struct Unpaired {
+    /// The names in the creates planned so far.
+    planned: Vec<Heir>,
+    /// Terraform plans a destroy again at apply only for what `create_before_destroy` has set aside.
+    set_aside: BTreeSet<u32>,
+    /// The name of each guest that has gone or is going.
+    former_names: BTreeMap<u32, Heir>,
     /// By the id of each guest that has gone.
     awaited: Vec<(Heir, u32)>,
-    /// The guests made so far that replaced none, and whether each runs.
-    made: Vec<(Heir, Guest, bool)>,
+    /// The guests made so far that replaced none.
+    made: Vec<Newcomer>,
+    /// Those that were known by their name alone, with the old id.
+    named_heirs: Vec<(Newcomer, u32)>,
+}
+
+impl Unpaired {
+    /// When a list under `count` shifts, Terraform replaces one person's guest with another's.
+    fn may_be_a_stranger(&self, old: u32, heir: &Newcomer) -> bool {
+        let was_named_so = |vmid| self.former_names.get(&vmid) == Some(&heir.name);
+        heir.guest.vmid != old && (!was_named_so(old) || was_named_so(heir.guest.vmid))
+    }
 }
 
 impl Pairs {
@@ -49,7 +81,7 @@ impl Pairs {
 }
 
 const UNRECOGNISED: &str =
-    "With no `vm_id` and no name of its own, the new guest cannot be told from others.";
+    "The new guest cannot be told from others, by its `vm_id` or by a name of its own.";
 
 impl Heir {
     pub fn of<D: Driver>(planned: &Value) -> Self {
@@ -63,10 +95,22 @@ impl Heir {
         };
         object.at(D::NAME.1).filled().map_or(Self::Unknown, named)
     }
+
+    fn is_ambiguous(&self) -> bool {
+        *self == Self::Unknown || notes::has(&Namesakes { several_are: self })
+    }
 }
 
 /// For the plan of a create. `old` is the id of the guest that it is known to replace.
-pub(super) fn plan<D: Driver>(plan: &mut Plan, old: Option<u32>) {
+pub(super) fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan, old: Option<u32>) {
+    if let (Some(pve), name @ Heir::Named { .. }) = (pve, Heir::by_name::<D>(&plan.planned)) {
+        let pairs = pve.shared::<Pairs>();
+        let planned = &mut pairs.get().planned;
+        match planned.contains(&name) {
+            true => notes::leave(&Namesakes { several_are: &name }),
+            false => planned.push(name),
+        }
+    }
     let heir = Heir::of::<D>(&plan.planned);
     plan.private.set(HEIR, &heir);
     if let Heir::Id(vmid) = heir {
@@ -75,6 +119,10 @@ pub(super) fn plan<D: Driver>(plan: &mut Plan, old: Option<u32>) {
     if let Some(replaces) = old {
         notes::leave(&Replacement { replaces, heir });
     }
+}
+
+pub(super) fn plan_destroy(pve: &Proxmox, vmid: u32) {
+    pve.shared::<Pairs>().get().set_aside.insert(vmid);
 }
 
 /// Whether the plan was seen to replace the guest under the same id.
@@ -95,8 +143,15 @@ async fn forfeit(pve: &Proxmox, old: u32, why: &str) {
     }
 }
 
-async fn inherit_all(pve: &Proxmox, old: u32, heir: &Guest, runs: bool) {
-    pve.name_heir(old, heir, runs).await;
+async fn name_heir(pve: &Proxmox, old: u32, heir: &Newcomer) {
+    if pve.shared::<Pairs>().get().may_be_a_stranger(old, heir) {
+        pve.withhold_access(old).await;
+    }
+    pve.name_heir(old, &heir.guest, heir.runs).await;
+}
+
+async fn inherit_all(pve: &Proxmox, old: u32, heir: &Newcomer) {
+    name_heir(pve, old, heir).await;
     for parent in parents(old) {
         pve.inherit(&parent).await;
     }
@@ -107,7 +162,7 @@ pub(super) struct Bequest {
     old: u32,
     heir: Heir,
     /// The heir, if it was made first.
-    made: Option<(Guest, bool)>,
+    made: Option<Newcomer>,
     /// Whether the guest ran, once its heirlooms have been listed.
     ran: Option<bool>,
     /// Its HA entry and replication jobs.
@@ -123,22 +178,21 @@ impl Bequest {
         state: &Value,
         private: &Private,
     ) -> Option<Self> {
+        let (pairs, name) = (pve.shared::<Pairs>(), Heir::by_name::<D>(state));
+        let mut pairs = pairs.get();
+        pairs.former_names.insert(old, name.clone());
         let (heir, made) = match private.get(HEIR) {
             Some(heir) => (heir, None),
+            None if !pairs.set_aside.contains(&old) => return None,
             None => {
+                // The apply of a saved plan has no notes from it.
                 let mut noted = notes::all::<Replacement>().into_iter();
-                let noted = noted.find(|it| it.replaces == old).map(|it| it.heir);
-                // The apply of a saved plan has no notes from it, but a namesake made in it is telling.
-                let heir = noted.clone().unwrap_or(Heir::by_name::<D>(state));
-                let pairs = pve.shared::<Pairs>();
-                let made =
-                    Vec::from_iter(pairs.get().made.iter().filter(|it| it.0 == heir).cloned());
-                match &made[..] {
-                    [(_, guest, runs)] if heir != Heir::Unknown => {
-                        (heir, Some((guest.clone(), *runs)))
-                    }
-                    [] if noted.is_none() => return None,
-                    _ if heir == Heir::Unknown && noted.is_none() => return None,
+                let heir = noted
+                    .find(|it| it.replaces == old)
+                    .map_or(name, |it| it.heir);
+                let is_heir = |it: &&Newcomer| heir == it.name || heir == Heir::Id(it.guest.vmid);
+                match Vec::from_iter(pairs.made.iter().filter(is_heir))[..] {
+                    [made] if !heir.is_ambiguous() => (heir, Some(made.clone())),
                     _ => (Heir::Unknown, None),
                 }
             }
@@ -202,8 +256,8 @@ impl Bequest {
     /// Call when the guest has gone.
     pub async fn conclude(self, pve: &Proxmox) {
         match (self.made, self.heir) {
-            (Some((guest, runs)), _) => inherit_all(pve, self.old, &guest, runs).await,
-            (None, Heir::Unknown) => forfeit(pve, self.old, UNRECOGNISED).await,
+            (Some(made), _) => inherit_all(pve, self.old, &made).await,
+            (None, heir) if heir.is_ambiguous() => forfeit(pve, self.old, UNRECOGNISED).await,
             (None, heir) => pve.shared::<Pairs>().get().awaited.push((heir, self.old)),
         }
     }
@@ -211,7 +265,10 @@ impl Bequest {
     /// Call when the destroy has failed. `survivor` is the guest, if it is known to be there.
     pub async fn revoke(self, pve: &Proxmox, survivor: Option<&Guest>) {
         match survivor.zip(self.ran) {
-            Some((guest, ran)) => inherit_all(pve, self.old, guest, ran).await,
+            Some((guest, runs)) => {
+                let (guest, name) = (guest.clone(), Heir::Unknown);
+                inherit_all(pve, self.old, &Newcomer { guest, name, runs }).await;
+            }
             None => forfeit(pve, self.old, "The guest may have been destroyed.").await,
         }
     }
@@ -219,41 +276,41 @@ impl Bequest {
 
 /// The create's half of a replacement, or of none.
 pub(super) struct Inheritance {
-    heir: Heir,
+    name: Heir,
     old: Option<u32>,
+    is_known_by_name: bool,
     has_begun: bool,
 }
 
 impl Inheritance {
     pub async fn claim<D: Driver>(pve: &Proxmox, planned: &Value, private: &mut Private) -> Self {
         private.remove(HEIR);
-        let heir = Heir::of::<D>(planned);
-        // An id that the plan did not know yet was no means to know the heir by.
-        let by_name = Heir::by_name::<D>(planned);
+        let (heir, name) = (Heir::of::<D>(planned), Heir::by_name::<D>(planned));
         let pairs = pve.shared::<Pairs>();
-        let olds = {
-            let awaited = &mut pairs.get().awaited;
-            let is_awaited = awaited.iter().any(|it| it.0 == heir);
-            let known_as = if is_awaited { &heir } else { &by_name };
-            Vec::from_iter(
-                awaited
-                    .extract_if(.., |it| it.0 == *known_as)
-                    .map(|it| it.1),
-            )
-        };
-        let mut inheritance = Self {
-            heir,
-            old: None,
-            has_begun: false,
-        };
-        if let [old] = olds[..] {
-            inheritance.old = Some(old);
-        } else {
-            for old in olds {
-                forfeit(pve, old, UNRECOGNISED).await;
+        // An id that the plan did not know yet was no means to know the heir by.
+        let is_awaited = pairs.get().awaited.iter().any(|it| it.0 == heir);
+        let known_as = if is_awaited { heir } else { name.clone() };
+        let olds = Vec::from_iter(pairs.get().awaited.extract_if(.., |it| it.0 == known_as));
+        let old = match olds[..] {
+            [(_, old)] if !known_as.is_ambiguous() => Some(old),
+            _ => {
+                for (_, old) in olds {
+                    forfeit(pve, old, UNRECOGNISED).await;
+                }
+                None
             }
+        };
+        Self {
+            is_known_by_name: known_as == name,
+            name,
+            old,
+            has_begun: false,
         }
-        inheritance
+    }
+
+    fn newcomer(&self, guest: &Guest, runs: bool) -> Newcomer {
+        let (guest, name) = (guest.clone(), self.name.clone());
+        Newcomer { guest, name, runs }
     }
 
     /// Call before the first start, so that the guest never runs without its firewall.
@@ -267,23 +324,46 @@ impl Inheritance {
             )
             .await;
         }
-        pve.name_heir(old, guest, false).await;
+        name_heir(pve, old, &self.newcomer(guest, false)).await;
         pve.inherit(&Parent::Guest(old)).await;
     }
 
     /// Call last, since under HA a start only files a request. `made` is the guest, and whether it is to run.
     pub async fn conclude(mut self, pve: &Proxmox, made: Option<(&Guest, bool)>, planned: &Value) {
-        match (self.old, made) {
-            (Some(old), Some((guest, runs))) => {
-                self.begin(pve, guest, planned).await;
-                inherit_all(pve, old, guest, runs).await;
+        let pairs = pve.shared::<Pairs>();
+        match (
+            self.old,
+            made.map(|(guest, runs)| self.newcomer(guest, runs)),
+        ) {
+            (Some(old), Some(made)) => {
+                self.begin(pve, &made.guest, planned).await;
+                inherit_all(pve, old, &made).await;
+                if self.is_known_by_name {
+                    pairs.get().named_heirs.push((made, old));
+                }
             }
             (Some(old), None) => forfeit(pve, old, "No guest was made in its place.").await,
-            (None, Some((guest, runs))) => {
-                let made = (self.heir, guest.clone(), runs);
-                pve.shared::<Pairs>().get().made.push(made);
+            (None, Some(made)) => {
+                let mut pairs = pairs.get();
+                for (heir, old) in (pairs.named_heirs).extract_if(.., |it| it.0.name == made.name) {
+                    notify(mistaken(&heir.guest, old, &made.guest));
+                }
+                pairs.made.push(made);
             }
             (None, None) => {}
         }
     }
+}
+
+/// The apply of a saved plan learns of a namesake only when it comes to it.
+fn mistaken(heir: &Guest, old: u32, namesake: &Guest) -> Diagnostic {
+    let detail = format!(
+        "It was given the jobs, grants and firewall of guest {old} because of its name, and {namesake} has that name too. \
+         Check which of them should have these."
+    );
+    let summary = format!(
+        "{} may not be the one that replaces guest {old}",
+        heir.title()
+    );
+    Diagnostic::warning(summary, detail)
 }

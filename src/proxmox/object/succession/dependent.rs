@@ -45,6 +45,11 @@ impl<R: Resource<Proxmox>> Resource<Proxmox> for Dependent<R> {
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         self.resource.plan(pve, plan).await?;
+        if !plan.creates() {
+            (self.links)(&plan.prior)
+                .iter()
+                .for_each(Link::note_managed);
+        }
         if plan.destroys() {
             (self.links)(&plan.prior)
                 .iter()
@@ -78,6 +83,7 @@ impl<R: Resource<Proxmox>> Resource<Proxmox> for Dependent<R> {
         let (held, kept) = ((self.links)(&apply.prior), (self.links)(&apply.planned));
         let dropped = Vec::from_iter(held.into_iter().filter(|link| !kept.contains(link)));
         dropped.iter().for_each(Link::disown);
+        pve.revoke_followers(&dropped, &kept).await?;
         // An HA rule also goes with the last of its guests.
         let is_orphaned = self.is_orphaned(&apply.planned);
         if !is_orphaned && (self.renewed.is_empty() || dropped.is_empty()) {
@@ -104,7 +110,9 @@ impl<R: Resource<Proxmox>> Resource<Proxmox> for Dependent<R> {
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        (self.links)(&apply.prior).iter().for_each(Link::disown);
+        let dropped = (self.links)(&apply.prior);
+        dropped.iter().for_each(Link::disown);
+        pve.revoke_followers(&dropped, &[]).await?;
         self.resource.delete(pve, apply).await
     }
 

@@ -19,6 +19,10 @@ pub(super) struct Entries {
     held: Vec<Heirloom>,
     /// By the old id: the new guest, and whether it runs.
     pub heirs: BTreeMap<u32, (Guest, bool)>,
+    /// The old ids of the guests whose grants and pool stay behind.
+    pub withheld: BTreeSet<u32>,
+    /// The grants that have gone to another id, and have not been reported.
+    pub followed: Vec<String>,
     /// The new ids that have been put into each backup job.
     pub backed_up: BTreeSet<(String, u32)>,
 }
@@ -49,6 +53,11 @@ impl Proxmox {
         let ledger = self.shared::<Ledger>();
         let mut entries = ledger.0.lock().await;
         entries.heirs.insert(old, (heir.clone(), runs));
+    }
+
+    /// Call if the heir of the guest that had the id `old` may be meant for somebody else.
+    pub async fn withhold_access(&self, old: u32) {
+        self.shared::<Ledger>().0.lock().await.withheld.insert(old);
     }
 
     /// Call when the parent exists. It puts back all that waited for no other.
@@ -86,6 +95,13 @@ impl Proxmox {
             }
         }
         self.cluster.forget_lists();
+        if !entries.followed.is_empty() {
+            let moved = std::mem::take(&mut entries.followed).join("\n  ");
+            notify(Diagnostic::warning(
+                format!("Grants have moved to a new id with {parent}"),
+                format!("These were made for the guest that was replaced:\n\n  {moved}"),
+            ));
+        }
         if !losses.is_empty() {
             let lead = why_forfeit.map_or(String::new(), |why| format!("{why} "));
             let detail = format!(

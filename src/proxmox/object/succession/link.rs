@@ -68,6 +68,15 @@ enum Note<'a> {
     Leaving(&'a Link),
     /// It has removed it, on purpose.
     Disowned(&'a Link),
+    /// A resource has it in its state.
+    Managed(&'a Link),
+}
+
+/// The note that a grant has been copied to its guest's new id.
+#[derive(Serialize, Deserialize)]
+struct Followed {
+    grant: String,
+    to_path: String,
 }
 
 /// The number in a name such as `vm:100`.
@@ -167,6 +176,34 @@ impl Link {
 
     pub(super) fn is_tended(&self) -> bool {
         notes::has(&Note::Tended(self))
+    }
+
+    /// Only a grant on a guest could be carried elsewhere.
+    pub(super) fn note_managed(&self) {
+        if matches!(self, Self::Grant { path, .. } if path.starts_with("/vms/")) {
+            notes::leave(&Note::Managed(self));
+        }
+    }
+
+    pub(super) fn is_managed(&self) -> bool {
+        notes::has(&Note::Managed(self))
+    }
+
+    pub(super) fn note_followed(&self, path: &str) {
+        notes::leave(&Followed {
+            grant: self.to_string(),
+            to_path: path.into(),
+        });
+    }
+
+    /// The copy of this grant on its guest's new id.
+    pub(super) fn follower(&self) -> Option<Self> {
+        let Self::Grant { holder, role, .. } = self.clone() else {
+            return None;
+        };
+        let mut notes = notes::all::<Followed>().into_iter();
+        let path = notes.find(|it| it.grant == self.to_string())?.to_path;
+        Some(Self::Grant { path, holder, role })
     }
 
     pub(super) fn note_leaving(&self) {

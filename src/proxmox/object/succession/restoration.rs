@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use pve::api::{Fields, Options, Phrase, Request};
 use pve::guest::Guest;
 use pve::ids::split_list;
@@ -46,9 +46,42 @@ impl Entries {
     fn new_id(&self, old: u32) -> u32 {
         self.heirs.get(&old).map_or(old, |(heir, _)| heir.vmid)
     }
+
+    /// The new id, for what gives people access to it.
+    fn trusted_id(&self, old: u32) -> Result<u32> {
+        let new = self.new_id(old);
+        ensure!(
+            !self.withheld.contains(&old),
+            "guest {new} took its place, but may be meant for somebody else"
+        );
+        Ok(new)
+    }
+}
+
+fn grant(path: &str, holder: &Parent, role: &str) -> Request {
+    let (kind, id) = holder.parts();
+    Request::put(["access", "acl"])
+        .param("path", path)
+        .param("roles", role)
+        .param(&format!("{kind}s"), id)
+        .repeatable()
 }
 
 impl Proxmox {
+    /// Revokes the copies of a resource's `dropped` grants. Under a saved plan, a guest cannot know
+    /// that a resource has them, and takes them to its new id.
+    pub(super) async fn revoke_followers(&self, dropped: &[Link], kept: &[Link]) -> Result<()> {
+        for follower in dropped.iter().filter_map(Link::follower) {
+            if let (Link::Grant { path, holder, role }, false) =
+                (&follower, kept.contains(&follower))
+            {
+                self.write_back(grant(path, holder, role).flag("delete", true))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn write_back(&self, request: Request) -> Result<()> {
         match self.api.run(request, LOCK_PATIENCE).await {
             Err(error) if error.is(Phrase::AlreadyExists) => Ok(()),
@@ -60,15 +93,20 @@ impl Proxmox {
         let Heirloom { link, detail } = heirloom;
         let request = match link {
             Link::Grant { path, holder, role } => {
-                let guest = path.strip_prefix("/vms/").and_then(|it| it.parse().ok());
-                let moved = guest.map(|old| format!("/vms/{}", entries.new_id(old)));
-                let (kind, id) = holder.parts();
-                Request::put(["access", "acl"])
-                    .param("path", moved.as_ref().unwrap_or(path))
-                    .param("roles", role)
-                    .param(&format!("{kind}s"), id)
-                    .flag("propagate", detail.int("propagate") != Some(0))
-                    .repeatable()
+                let propagate = detail.int("propagate") != Some(0);
+                let grant = |path: &str| grant(path, holder, role).flag("propagate", propagate);
+                let old = path.strip_prefix("/vms/").and_then(|it| it.parse().ok());
+                // A resource says for itself where its grant belongs.
+                match old.filter(|old| entries.new_id(*old) != *old && !link.is_managed()) {
+                    None => grant(path),
+                    Some(old) => {
+                        let moved = format!("/vms/{}", entries.trusted_id(old)?);
+                        link.note_followed(&moved);
+                        self.write_back(grant(&moved)).await?;
+                        entries.followed.push(format!("{link}, now on {moved}"));
+                        return Ok(());
+                    }
+                }
             }
             Link::InGroup { group, user } => Request::put(["access", "users", user])
                 .param("groups", group)
@@ -76,7 +114,7 @@ impl Proxmox {
                 .repeatable(),
             Link::InPool { pool, member } => {
                 let (kind, id) = match member {
-                    Parent::Guest(old) => ("vms", entries.new_id(*old).to_string()),
+                    Parent::Guest(old) => ("vms", entries.trusted_id(*old)?.to_string()),
                     storage => storage.parts(),
                 };
                 return Ok(self.cluster.join_pool(pool, kind, &id, false).await?);
