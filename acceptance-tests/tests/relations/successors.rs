@@ -338,3 +338,20 @@ fn a_saved_plan_under_create_before_destroy_hands_on_or_names_all() {
             .says("set these up again");
     });
 }
+
+#[test]
+fn what_was_lost_between_the_destroy_and_the_create_is_named_at_the_next_plan() {
+    let (pve, tf) = start();
+    let image = "resource \"terraform_data\" \"image\" {\ntriggers_replace = 1\nprovisioner \"local-exec\" { command = \"true\" }\n}\n";
+    let app = app("vm_id = 100\nlifecycle { replace_triggered_by = [terraform_data.image] }");
+    tf.config(app + image).apply();
+    grant(&pve, 100);
+    tf.edit("replace = 1", "replace = 2")
+        .edit("\"true\"", "\"false\"")
+        .apply_fails();
+    assert_eq!(pve.vmids(), [0; 0]);
+    let warnings = tf.edit("\"false\"", "\"true\"").apply().warnings;
+    (warnings.saying("does not come back")).says("PVEVMAdmin on /vms/100");
+    tf.destroy();
+    assert!(!tf.apply().warnings.mention("does not come back"));
+}

@@ -10,7 +10,7 @@ use super::recorded::guest_in;
 use super::settings::Record;
 use super::succession::Inheritance;
 use super::twins::{self, Likeness};
-use super::{Claim, Driver, Marker, Moment, Wait, route};
+use super::{Claim, Driver, Marker, Moment, Wait, route, unclaimed};
 use crate::proxmox::Proxmox;
 
 pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
@@ -19,6 +19,9 @@ pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Resul
     let outcome = make::<D>(pve, apply, &mut marker, &mut inheritance).await;
     let made = guest_in(D::KIND, &apply.state).ok();
     let runs = outcome.is_ok() && apply.state["started"].is_true();
+    if made.is_some() {
+        unclaimed::note_made::<D>(pve, &apply.planned);
+    }
     let made = made.as_ref().map(|guest| (guest, runs));
     inheritance.conclude(pve, made, &apply.planned).await;
     if let Some(marker) = &marker {

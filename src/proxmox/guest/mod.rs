@@ -35,6 +35,7 @@ mod succession;
 #[cfg(test)]
 pub mod trial;
 mod twins;
+mod unclaimed;
 mod unrestarted;
 mod update;
 mod vacancy;

@@ -20,7 +20,7 @@ use super::vmid::announce_id;
 use super::work::{Situation, Work};
 use super::{
     Driver, Stored, consent, ha, id_checks, loss, needs, replacement, route, succession, twins,
-    unrestarted,
+    unclaimed, unrestarted,
 };
 use crate::proxmox::Proxmox;
 
@@ -62,6 +62,9 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     } else {
         predecessor = replacement::predecessor::<D>(pve, plan).await;
         succession::plan::<D>(pve, plan, predecessor.as_ref().map(|old| old.vmid));
+        if let (Some(pve), None) = (pve, &predecessor) {
+            unclaimed::warn::<D>(pve, plan);
+        }
     }
     let must_pass = only_undoes_drift::<D>(plan, stored.as_ref(), &findings);
 

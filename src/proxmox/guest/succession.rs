@@ -12,8 +12,8 @@ use pve::guest::Guest;
 use serde::{Deserialize, Serialize};
 use tfplugin::{Diagnostic, Plan, Private, Value, notify};
 
-use super::Driver;
 use super::vmid::fixed_id;
+use super::{Driver, unclaimed};
 use crate::proxmox::Proxmox;
 use crate::proxmox::object::succession::{HEIR, Heirloom, Link, Parent};
 use crate::run::notes;
@@ -88,7 +88,7 @@ impl Heir {
         fixed_id(planned).map_or_else(|| Self::by_name::<D>(planned), Self::Id)
     }
 
-    fn by_name<D: Driver>(object: &Value) -> Self {
+    pub fn by_name<D: Driver>(object: &Value) -> Self {
         let named = |name: &str| Self::Named {
             kind: D::KIND.segment().into(),
             name: name.into(),
@@ -141,6 +141,7 @@ async fn forfeit(pve: &Proxmox, old: u32, why: &str) {
     for parent in parents(old) {
         pve.forfeit(&parent, why).await;
     }
+    unclaimed::forget(pve, old);
 }
 
 async fn name_heir(pve: &Proxmox, old: u32, heir: &Newcomer) {
@@ -155,6 +156,7 @@ async fn inherit_all(pve: &Proxmox, old: u32, heir: &Newcomer) {
     for parent in parents(old) {
         pve.inherit(&parent).await;
     }
+    unclaimed::forget(pve, old);
 }
 
 /// The destroy's half of a replacement.
@@ -225,6 +227,11 @@ impl Bequest {
             self.is_blind = false;
         }
         self.ran = Some(pve.cluster.power(guest).await?.running);
+        let keeps_jobs = self.heir == Heir::Id(self.old);
+        let links = heirlooms.iter().map(|it| &it.link);
+        let at_stake = links.filter(|it| !(keeps_jobs && matches!(it, Link::InBackup { .. })));
+        let at_stake = Vec::from_iter(at_stake.map(Link::to_string));
+        unclaimed::note(pve, self.old, &self.heir, at_stake);
         pve.bequeath(&parents(self.old), heirlooms).await;
         Ok(())
     }
