@@ -158,8 +158,10 @@ fn what_the_login_may_not_put_back_is_named() {
 
     // Only a purge removes an HA entry for such a login.
     call(&pve, "POST /cluster/ha/resources", json!({"sid": "vm:101"}));
+    let errors = harmless(&pve, || replacing(&tf, &[&format!("{VM}.app")]).fails()).errors();
+    errors.saying("backup job nightly").says("Sys.Console");
+    call(&pve, "DELETE /cluster/backup/nightly", Value::Null);
     let warnings = replace(&tf, &[&format!("{VM}.app")]);
-    warnings.saying("backup job nightly").says("Sys.Modify");
     warnings
         .saying("the HA entry of guest 101: ")
         .says("Sys.Console");

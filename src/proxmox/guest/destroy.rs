@@ -9,6 +9,7 @@ use tfplugin::Diagnostic;
 
 use super::succession::Bequest;
 use crate::proxmox::Proxmox;
+use crate::proxmox::object::succession::{Heirloom, Link};
 
 pub struct Teardown {
     pub stop: Stop,
@@ -71,4 +72,28 @@ async fn refuse_if_held(pve: &Proxmox, guest: &Guest) -> Result<()> {
         guest.title()
     );
     Err(Diagnostic::error(format!("{} needs a purge", guest.title()), detail).into())
+}
+
+/// For a replacement. A purge is the only way past an HA entry that the caller may not remove.
+pub(super) async fn refuse_to_lose_backups(
+    pve: &Proxmox,
+    guest: &Guest,
+    heirlooms: &[Heirloom],
+) -> Result<()> {
+    let links = || heirlooms.iter().map(|it| &it.link);
+    let backup = links().find(|it| matches!(it, Link::InBackup { .. }));
+    let is_under_ha = links().any(|it| matches!(it, Link::HaEntry(_)));
+    let Some(backup) = backup.filter(|_| is_under_ha) else {
+        return Ok(());
+    };
+    if pve.cluster.may("/", "Sys.Console").await? || pve.cluster.may("/", "Sys.Modify").await? {
+        return Ok(());
+    }
+    let detail = format!(
+        "This login can destroy a guest under HA only by a purge, and could not put back {backup}. {}\n\n{} was not destroyed.",
+        pve.cluster.how_to_grant("/", &["Sys.Console"]).await,
+        guest.title()
+    );
+    let summary = format!("Replacing {guest} would take it out of its backup jobs");
+    Err(Diagnostic::error(summary, detail).into())
 }

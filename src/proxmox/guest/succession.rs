@@ -12,6 +12,7 @@ use pve::guest::Guest;
 use serde::{Deserialize, Serialize};
 use tfplugin::{Diagnostic, Plan, Private, Value, notify};
 
+use super::destroy::refuse_to_lose_backups;
 use super::vmid::fixed_id;
 use super::{Driver, unclaimed};
 use crate::proxmox::Proxmox;
@@ -219,6 +220,9 @@ impl Bequest {
         self.holds = links()
             .filter(|it| matches!(it, Link::HaEntry(_) | Link::Replication { .. }))
             .collect();
+        if !self.holds.is_empty() {
+            refuse_to_lose_backups(pve, guest, &heirlooms).await?;
+        }
         self.is_blind = links().any(|it| it == Link::Unseen(self.old));
         // Without a purge, the jobs keep an id.
         if self.heir == Heir::Id(self.old) {
