@@ -357,3 +357,19 @@ fn what_was_lost_between_the_destroy_and_the_create_is_named_at_the_next_plan() 
     tf.destroy();
     assert!(!tf.apply().warnings.mention("does not come back"));
 }
+
+#[test]
+fn a_template_does_not_switch_off_the_firewall_of_a_clone_that_is_replaced() {
+    let (pve, tf) = start();
+    plant_template(&pve, 900, "local-lvm");
+    tf.config(vm("copy", "vm_id = 101\nclone { vm_id = 900 }"))
+        .apply();
+    let options = |vmid: u32| format!("/nodes/pve1/qemu/{vmid}/firewall/options");
+    call(&pve, &format!("PUT {}", options(900)), json!({"enable": 0}));
+    call(&pve, &format!("PUT {}", options(101)), json!({"enable": 1}));
+    replace(&tf, &[&format!("{VM}.copy")]);
+    assert_eq!(
+        call(&pve, &format!("GET {}", options(101)), Value::Null)["enable"],
+        1
+    );
+}

@@ -73,7 +73,10 @@ pub(super) async fn restore(pve: &Proxmox, heir: &Guest, part: &str, old: &Json)
             true
         }
         ("rules", _) => settings(&present) == settings(old),
-        _ if parameters(&present, &[]).is_empty() => {
+        // A template's options must not leave a guest open that was behind its firewall.
+        _ if parameters(&present, &[]).is_empty()
+            || (old.flag("enable") && !present.flag("enable")) =>
+        {
             let request = Request::put(path(heir, part)).repeatable();
             return pve.write_back(request.params(parameters(old, &[]))).await;
         }
