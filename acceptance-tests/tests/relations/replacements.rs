@@ -293,3 +293,20 @@ fn an_id_is_not_used_twice_across_aliases() {
     tf.config(vm("a", "vm_id = 101") + &second);
     harmless(&pve, || tf.apply_fails()).saying("Id 101 is used twice");
 }
+
+#[test]
+fn a_clone_is_kept_if_its_template_cannot_be_replaced() {
+    let (pve, tf) = start();
+    let root = disk("scsi0", "local-zfs", "");
+    let base = vm("base", &format!("vm_id = 901\ntemplate = true\n{root}"));
+    tf.config(base + &copy(101, &format!("{VM}.base.vm_id")))
+        .apply();
+    call(
+        &pve,
+        "POST /nodes/pve1/qemu/901/clone",
+        json!({"newid": 500}),
+    );
+    let both = [format!("{VM}.base"), format!("{VM}.copy")];
+    let errors = harmless(&pve, || replacing(&tf, &[&both[0], &both[1]]).fails()).errors();
+    (errors.saying("VM 500 is a linked clone")).says("VM 101 was not destroyed");
+}

@@ -86,6 +86,9 @@ async fn destroy<D: Driver>(
     if let Some(user) = pve.lasting_users(found, &volumes).await?.first() {
         return Err(untouched(user.objection(guest, Purpose::Destroy), found));
     }
+    if bequest.as_ref().is_some_and(|it| it.awaits_heir()) {
+        replacement::check_former_source::<D>(pve, guest, state).await?;
+    }
     replacement::check_prerequisites(pve, guest, doom).await?;
 
     let mut teardown = D::teardown(state, &found.options);

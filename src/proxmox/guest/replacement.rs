@@ -11,7 +11,7 @@ use super::announce::noun;
 use super::cloning::Source;
 use super::doom::{Doom, Prerequisite};
 use super::recorded::find;
-use super::relations::{doubt_about_source, obstacles_to_clone};
+use super::relations::{Purpose, User, doubt_about_source, obstacles_to_clone};
 use super::roll::{Answer, Fate, roll};
 use super::vmid::{fixed_id, id_taken};
 use super::{Driver, loss, vacancy};
@@ -210,6 +210,37 @@ pub(super) async fn check_source(
         }
     }
     (source, findings)
+}
+
+/// At apply: Terraform destroys a clone before its template, and makes it anew only if that goes too.
+pub(super) async fn check_former_source<D: Driver>(
+    pve: &Proxmox,
+    old: &Guest,
+    state: &Value,
+) -> Result<()> {
+    let Some(Ok(vmid)) = state.at("clone.0.vm_id").as_int().map(u32::try_from) else {
+        return Ok(());
+    };
+    // Only the plan can have noted this so early, and then it has noted all the guests that go.
+    if !Fate::Goes(vmid).is_noted() || Fate::Begun(vmid).is_noted() {
+        return Ok(());
+    }
+    let Some(template) = pve.cluster.listed_guest(vmid).await? else {
+        return Ok(());
+    };
+    let options = pve.cluster.read_guest(&template).await?.options;
+    let users = pve
+        .users_of(&template, &D::owned_volumes(&options, vmid))
+        .await?;
+    let stays = |user: &&User| !user.lets_go() && !Fate::Changes(user.guest.vmid).is_noted();
+    let Some(user) = users.known.iter().find(stays) else {
+        return Ok(());
+    };
+    let mut objection = user.objection(&template, Purpose::Destroy);
+    objection.detail += &format!(
+        "\n\nThis run destroys {template} before it makes {old} anew, so {old} was not destroyed."
+    );
+    Err(objection.into())
 }
 
 /// At apply, before the old guest is touched: a saved plan may have outlived what it found.

@@ -171,6 +171,7 @@ pub(super) struct Bequest {
     /// Its HA entry and replication jobs.
     holds: Vec<Link>,
     is_blind: bool,
+    is_set_aside: bool,
 }
 
 impl Bequest {
@@ -207,7 +208,13 @@ impl Bequest {
             ran: None,
             holds: Vec::new(),
             is_blind: false,
+            is_set_aside: pairs.set_aside.contains(&old),
         })
+    }
+
+    /// Whether the guest goes before its heir is made.
+    pub fn awaits_heir(&self) -> bool {
+        !self.is_set_aside
     }
 
     /// Call before the guest is stopped.
