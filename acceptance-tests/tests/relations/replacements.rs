@@ -310,3 +310,18 @@ fn a_clone_is_kept_if_its_template_cannot_be_replaced() {
     let errors = harmless(&pve, || replacing(&tf, &[&both[0], &both[1]]).fails()).errors();
     (errors.saying("VM 500 is a linked clone")).says("VM 101 was not destroyed");
 }
+
+#[test]
+fn a_guest_that_is_only_forgotten_is_not_taken_for_a_tainted_one() {
+    let (pve, tf) = start();
+    tf.config(vm("db", "protection = true")).apply();
+    let forget = format!("removed {{\nfrom = {VM}.db\nlifecycle {{ destroy = false }}\n}}\n");
+    let unnamed = vm("new", "").replace("name = \"new\"", "");
+    assert!(
+        !tf.config(forget + &unnamed)
+            .apply()
+            .warnings
+            .mention("replaced")
+    );
+    assert_eq!(pve.vmids(), [100, 101]);
+}

@@ -52,11 +52,14 @@ async fn tainted<D: Driver>(pve: &Proxmox, plan: &mut Plan) -> Option<Doom> {
 
 /// A guest of the state with this name, on this node, that no other resource turns out to plan.
 async fn namesake<D: Driver>(pve: &Proxmox, config: &Value) -> Option<(Guest, Value)> {
-    let name = config.at(D::NAME.1).filled();
+    let name = Some(config.at(D::NAME.1)).filter(|name| name.is_known())?;
+    // What Proxmox calls a container that was given no name.
+    let unnamed = |guest: &Guest| format!("CT{}", guest.vmid);
     let could_be = |(guest, state): &&(Guest, Value)| {
         guest.kind == D::KIND
             && guest.node == config["node_name"].text()
-            && name.is_none_or(|name| name == state.at(D::NAME.1).text())
+            && name.filled().unwrap_or(&unnamed(guest))
+                == state.at(D::NAME.1).filled().unwrap_or(&unnamed(guest))
     };
     let candidates = Vec::from_iter(
         (roll().unplanned.values())
