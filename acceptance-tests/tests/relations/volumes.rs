@@ -197,3 +197,25 @@ fn a_snapshot_holds_a_volume_that_its_guest_has_given_back() {
     );
     tf.apply();
 }
+
+#[test]
+fn a_destroy_of_everything_takes_owner_and_borrower_in_any_order() {
+    let (pve, tf) = start();
+    let stopped = |name, vmid: u32, disk: String| {
+        vm(name, &format!("vm_id = {vmid}\nstarted = false\n{disk}"))
+    };
+    let owner = stopped("owner", 101, disk("scsi0", "local-lvm", ""));
+    tf.config(&owner).apply();
+    let loan = || {
+        disk(
+            "scsi1",
+            "local-lvm",
+            "path_in_datastore = \"vm-101-disk-0\"",
+        )
+    };
+    tf.config(owner + &stopped("a", 102, loan()) + &stopped("z", 103, loan()))
+        .apply();
+    tf.run(&["destroy", "-json", "-auto-approve", "-parallelism=1"])
+        .succeeds();
+    assert_eq!(volumes(&pve), [""; 0]);
+}

@@ -81,7 +81,11 @@ pub(super) fn detaching(plan: &mut Plan, guest: &Guest, work: &Work) {
     for Detached { place, volume } in &work.detached {
         Fate::Releases(guest.vmid, volume).note();
         let noun = noun(guest.kind);
+        let is_attached_again = |option: &str| option.split([',', '=']).any(|it| it == volume);
         let fate = match VolumeId::parse(volume).owner() {
+            _ if work.written().iter().any(|(_, it)| is_attached_again(it)) => {
+                "It is attached again in its new place.".into()
+            }
             Some(owner) if owner == guest.vmid => format!(
                 "Detaching deletes nothing: it stays with the {noun} as an `unusedN` volume, until it is removed there or the {noun} is destroyed or replaced."
             ),
@@ -104,8 +108,8 @@ pub(super) fn doomed_loans(plan: &mut Plan, Stored { guest, record }: &Stored) {
         let lender = reference.lender(guest.vmid);
         if let Some(owner) = lender.filter(|owner| Fate::Goes(*owner).is_noted()) {
             let detail = format!(
-                "{} of {guest} is {}, which goes with guest {owner}. While {guest} holds it, the apply stops before it destroys that guest. \
-                 Detach it first, in an apply of its own, or replace {guest} in the same run.",
+                "{} of {guest} is {}, which goes with guest {owner}. Unless this run replaces {guest} too, the apply stops before it destroys that guest. \
+                 To keep {guest}, detach the volume first, in an apply of its own.",
                 reference.slot, reference.volume
             );
             let summary = format!(

@@ -69,7 +69,9 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
     fn upgrade(&self, _version: i64, state: Value) -> Result<Value> {
         let (_call, whole) = (Call::begin(), self.schema().conform(&state));
         if let Ok(guest) = guest_in(D::KIND, &whole) {
-            roll().unplanned.insert(guest.vmid, (guest, whole));
+            let mut roll = roll();
+            roll.stored.insert(guest.vmid);
+            roll.unplanned.insert(guest.vmid, (guest, whole));
         }
         Ok(state)
     }

@@ -70,6 +70,8 @@ pub struct Roll {
     /// The guests in the state that no plan has named yet, with their state. A tainted one stays
     /// here, since its resource is planned as if it were new.
     pub unplanned: BTreeMap<u32, (Guest, Value)>,
+    /// The ids of all the guests in the state, so far.
+    pub stored: BTreeSet<u32>,
     /// The fixed ids of the guests that are to be made.
     pub made: BTreeSet<u32>,
     calls: usize,

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tfplugin::{Plan, Value};
 
 use super::announce::noun;
+use super::roll::roll;
 use super::{Driver, Marker};
 use crate::proxmox::Proxmox;
 use crate::run::notes;
@@ -133,7 +134,7 @@ pub(super) async fn warn<D: Driver>(pve: &Proxmox, plan: &mut Plan) {
             }
         }
     }
-    suspects.retain(|vmid, _| !census.managed().contains(vmid));
+    suspects.retain(|vmid, _| !census.managed().contains(vmid) && !roll().stored.contains(vmid));
     for (vmid, evidence) in suspects {
         let guest = Guest {
             kind: D::KIND,

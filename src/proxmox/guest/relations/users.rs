@@ -8,6 +8,7 @@ use tfplugin::{Diagnostic, notify};
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::roll::{Fate, Turn};
+use crate::run;
 
 /// For Terraform to begin on a user that it does not know to depend on the owner.
 const GRACE: Duration = Duration::from_secs(3);
@@ -78,6 +79,7 @@ impl User {
         }
         let detail = format!(
             "{deed} {volume}, which is {slot} of {guest}. Detach it there first, in an apply of its own. \
+             If both are to go, name the owner in the other's `depends_on`. \
              If Terraform does not manage it, run as root on {}:\n\n  {tool} set {} --delete {slot}",
             guest.node, guest.vmid
         );
@@ -86,6 +88,18 @@ impl User {
 }
 
 impl Proxmox {
+    /// A destroy of everything may come to the owner first. Proxmox frees no volume that is open, or has clones.
+    async fn without_the_condemned(&self, users: Vec<User>) -> Result<Vec<User>> {
+        let mut lasting = Vec::new();
+        for user in users {
+            let goes = run::is_destroy() && Fate::Goes(user.guest.vmid).is_noted();
+            if !goes || user.is_linked_clone() || self.cluster.power(&user.guest).await?.running {
+                lasting.push(user);
+            }
+        }
+        Ok(lasting)
+    }
+
     /// At apply: the users of `volumes` that remain once this run has had its chance to remove them.
     pub async fn lasting_users(&self, owner: &Found, volumes: &[String]) -> Result<Vec<User>> {
         let started = Instant::now();
@@ -100,7 +114,7 @@ impl Proxmox {
             let users = self.users_of(&owner.guest, volumes).await?;
             if users.known.is_empty() || is_last_look {
                 users.doubt.into_iter().for_each(notify);
-                return Ok(users.known);
+                return self.without_the_condemned(users.known).await;
             }
             let waited = started.elapsed();
             is_last_look =
