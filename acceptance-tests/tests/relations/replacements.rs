@@ -325,3 +325,20 @@ fn a_guest_that_is_only_forgotten_is_not_taken_for_a_tainted_one() {
     );
     assert_eq!(pve.vmids(), [100, 101]);
 }
+
+#[test]
+fn a_format_or_a_mapping_that_is_not_there_keeps_the_old_guest() {
+    let (pve, tf) = start();
+    let app = |format: &str, rest: &str| {
+        let root = disk("scsi0", "local-lvm", &format!("file_format = {format:?}"));
+        vm("app", &format!("{root}{rest}"))
+    };
+    tf.config(app("raw", "vm_id = 101")).apply();
+    let device = "vm_id = 102\nhostpci {\ndevice = \"hostpci0\"\nmapping = \"gpu\"\n}";
+    for (config, title) in [
+        (app("qcow2", "vm_id = 102"), "does not take qcow2"),
+        (app("raw", device), "Mapping not found: gpu"),
+    ] {
+        harmless(&pve, || tf.config(config).apply_fails()).saying(title);
+    }
+}

@@ -11,7 +11,7 @@ impl Proxmox {
         let mut absences = Vec::new();
         for Demand { at, need, .. } in &needs.0 {
             let is_visible = match need {
-                Need::Node(_) | Need::File(_) => Ok(true),
+                Need::Node(_) | Need::File(_) | Need::Mapping { .. } => Ok(true),
                 Need::Pool(pool) => self.cluster.hides_pool(pool).await.map(|hides| !hides),
                 Need::Bridge { bridge, .. } => {
                     let path = format!("/sdn/zones/localnetwork/{bridge}");

@@ -85,6 +85,29 @@ impl Proxmox {
         })
     }
 
+    pub(super) async fn judge_format(
+        &self,
+        node: &str,
+        storage: &str,
+        format: &str,
+    ) -> Result<Option<Finding>> {
+        if format == "raw" || !self.is_online(node).await? {
+            return Ok(None);
+        }
+        let storages = self.cluster.storages(node).await?;
+        let found = storages.iter().find(|row| row.id == storage);
+        Ok(match found.map(|row| row.kind.as_str()) {
+            Some(kind @ ("lvmthin" | "zfspool" | "zfs" | "rbd")) => finding(
+                true,
+                format!("Storage {storage} does not take {format}"),
+                format!(
+                    "It is of type {kind}, which holds only raw disks. Set `file_format = \"raw\"`, or omit it."
+                ),
+            ),
+            _ => None,
+        })
+    }
+
     async fn judge_storage_as_it_is(
         &self,
         node: &str,

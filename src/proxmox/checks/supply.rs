@@ -18,6 +18,7 @@ pub enum Supply<'a> {
         name: &'a str,
     },
     Pool(&'a str),
+    Mapping(&'a str),
     /// By its volume id.
     File(&'a str),
     /// Made under this id, be it in place of another.

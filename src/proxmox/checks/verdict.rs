@@ -27,6 +27,17 @@ pub enum Need {
         node: String,
         bridge: String,
     },
+    /// The storage takes a new, empty disk in this format.
+    Format {
+        node: String,
+        storage: String,
+        format: String,
+    },
+    /// `kind` is `pci`, `usb` or `dir`.
+    Mapping {
+        kind: &'static str,
+        name: String,
+    },
     Pool(String),
     File(Volume),
     /// `since` is the first release that has `what`.
@@ -128,6 +139,12 @@ impl Proxmox {
                     content,
                 } => self.judge_storage(node, storage, content).await?,
                 Need::Bridge { node, bridge } => self.judge_bridge(node, bridge).await?,
+                Need::Format {
+                    node,
+                    storage,
+                    format,
+                } => self.judge_format(node, storage, format).await?,
+                Need::Mapping { kind, name } => self.judge_mapping(kind, name).await?,
                 Need::Pool(pool) => self.judge_pool(pool).await?,
                 Need::Release { since, what } => self.judge_release(*since, what).await?,
                 Need::File(volume) => self.judge_file(volume).await?,
@@ -233,6 +250,22 @@ impl Proxmox {
             format!("Missing privileges on {path}"),
             format!("Using bridge {bridge} needs SDN.Use on {path}. {advice}"),
         ))
+    }
+
+    /// The list has the mappings that the caller may use, and lacking that is reported apart.
+    async fn judge_mapping(&self, kind: &str, name: &str) -> Result<Option<Finding>> {
+        let path = [format!("/mapping/{kind}/{name}")];
+        if is_supplied(Supply::Mapping(name)) || !self.has_any(&path, &["Mapping.Use"]).await? {
+            return Ok(None);
+        }
+        let listed = names(&*self.cluster.mappings(kind).await?, "id");
+        let detail = format!(
+            "The cluster lists no {kind} mapping {name:?}, so the guest will not start. It lists: {}. \
+             If a resource makes it, take the name from that.",
+            listed.join(", ")
+        );
+        let is_absent = !listed.iter().any(|it| it == name);
+        Ok(finding(false, format!("Mapping not found: {name}"), detail).filter(|_| is_absent))
     }
 
     async fn judge_release(&self, since: (u32, u32), what: &str) -> Result<Option<Finding>> {

@@ -95,6 +95,12 @@ impl Cluster {
             .await
     }
 
+    /// The hardware mappings of one kind, less those that the caller may not see.
+    pub async fn mappings(&self, kind: &str) -> Result<Arc<Json>> {
+        let fetch = self.api.send(Request::get(["cluster", "mapping", kind]));
+        self.lists.get(&format!("mappings {kind}"), fetch).await
+    }
+
     /// Forgets nodes, storages, bridges and privileges.
     pub fn forget_lists(&self) {
         self.lists.forget();

@@ -4,6 +4,7 @@ use percent_encoding::{AsciiSet, utf8_percent_encode};
 use pve::api::{Options, Phrase, Result};
 use tfplugin::{Attr, Diagnostic, Nesting, Value};
 
+use crate::proxmox::checks::Supply;
 use crate::proxmox::object::binding::{Bind, read_all, write_all};
 use crate::proxmox::object::section::{keep_bare_comment, section_comment, section_name};
 use crate::proxmox::object::{Names, Object, text};
@@ -136,6 +137,7 @@ fn mapping(object: Object) -> Object {
             }
         },
         data_source: true,
+        supplies: Some(|name| Supply::Mapping(name)),
         ..object
     }
 }

@@ -22,6 +22,9 @@ const SNIPPETS: [&str; 4] = [
 pub fn of(pve: &Proxmox, plan: &Plan, work: &Work, source: Option<&Source>) -> Demands {
     let mut needs = Needs::default();
     privileges(plan, work, &mut needs);
+    if plan.creates() && plan.config["clone"].is_empty() {
+        formats(&plan.planned, &mut needs);
+    }
     if let Some(source) = source {
         inherited(&plan.planned, source, &mut needs);
     }
@@ -53,6 +56,10 @@ fn privileges(plan: &Plan, work: &Work, needs: &mut Needs) {
             .filter_map(|device| device["mapping"].filled())
         {
             needs.privilege(block, format!("/mapping/{kind}/{mapping}"), "Mapping.Use");
+            if planned["started"].is_true() && !planned["template"].is_true() {
+                let name = mapping.to_owned();
+                needs.add(block, Need::Mapping { kind, name });
+            }
         }
     }
     if changes
@@ -63,6 +70,33 @@ fn privileges(plan: &Plan, work: &Work, needs: &mut Needs) {
         let purpose = "for `cdrom`, which without an image in `file_id` is the host's own drive. \
             For an empty drive, set `file_id = \"none\"` instead";
         needs.add_for("cdrom", purpose, Need::privilege("/", "Sys.Console"));
+    }
+}
+
+/// For an image or a copy, a storage falls back to its own format.
+fn formats(planned: &Value, needs: &mut Needs) {
+    for (index, disk) in planned["disk"].items().iter().enumerate() {
+        let is_blank = ["import_from", "file_id"]
+            .iter()
+            .all(|it| disk[*it].is_known() && disk[*it].is_empty())
+            && disk["path_in_datastore"].filled().is_none();
+        let given = [
+            &planned["node_name"],
+            &disk["datastore_id"],
+            &disk["file_format"],
+        ];
+        if let ([Some(node), Some(storage), Some(format)], true) =
+            (given.map(|it| it.filled().map(str::to_owned)), is_blank)
+        {
+            needs.add(
+                &format!("disk.{index}.file_format"),
+                Need::Format {
+                    node,
+                    storage,
+                    format,
+                },
+            );
+        }
     }
 }
 
