@@ -373,3 +373,19 @@ fn a_template_does_not_switch_off_the_firewall_of_a_clone_that_is_replaced() {
         1
     );
 }
+
+#[test]
+fn a_rule_that_proxmox_refuses_costs_no_other() {
+    let (pve, tf) = start();
+    tf.config(app("vm_id = 101")).apply();
+    let rules = "/nodes/pve1/qemu/101/firewall/rules";
+    for port in [443, 80, 22] {
+        let rule = json!({"type": "in", "action": "ACCEPT", "proto": "tcp", "dport": port});
+        call(&pve, &format!("POST {rules}"), rule);
+    }
+    let refusal = pve_sandbox::Fault::Reply(400, "no such alias".into());
+    pve.inject(pve_sandbox::When::request("POST", rules).skip(1), refusal);
+    let warnings = replace(&tf, &[&format!("{VM}.app")]);
+    warnings.saying("all is back but").says("dport=80");
+    assert_eq!(rows(&pve, rules, "pos dport"), ["0 22", "1 443"]);
+}

@@ -44,6 +44,29 @@ pub(super) async fn parts_of(pve: &Proxmox, guest: &Guest) -> api::Result<Vec<He
     Ok(parts.into_iter().map(heirloom).collect())
 }
 
+/// Proxmox keeps, and ignores, a row that names an alias which has gone, but takes no new one. That must not cost
+/// the other rows.
+async fn add_each<'a>(
+    pve: &Proxmox,
+    rows: impl Iterator<Item = &'a Json>,
+    post: impl Fn(&Json) -> Request,
+) -> Result<()> {
+    let mut failures = Vec::new();
+    for row in rows {
+        if let Err(error) = pve.write_back(post(row)).await {
+            let settings = parameters(row, DERIVED).into_iter();
+            let settings = Vec::from_iter(settings.map(|(key, value)| format!("{key}={value}")));
+            failures.push(format!("{} ({error:#})", settings.join(" ")));
+        }
+    }
+    ensure!(
+        failures.is_empty(),
+        "all is back but {}",
+        failures.join("; ")
+    );
+    Ok(())
+}
+
 /// A clone comes with its template's firewall, and keeps whatever part of it that has.
 pub(super) async fn restore(pve: &Proxmox, heir: &Guest, part: &str, old: &Json) -> Result<()> {
     let post =
@@ -60,16 +83,12 @@ pub(super) async fn restore(pve: &Proxmox, heir: &Guest, part: &str, old: &Json)
         ("ipset", Some(_)) => settings(&read(pve, heir, part).await?) == settings(&old["entries"]),
         ("ipset", None) => {
             pve.write_back(post(list, &old["set"])).await?;
-            for entry in old["entries"].rows() {
-                pve.write_back(post(part, entry)).await?;
-            }
+            add_each(pve, old["entries"].rows().iter(), |it| post(part, it)).await?;
             true
         }
         ("rules", _) if present.rows().is_empty() => {
             // A new rule goes to the top.
-            for rule in old.rows().iter().rev() {
-                pve.write_back(post(part, rule)).await?;
-            }
+            add_each(pve, old.rows().iter().rev(), |it| post(part, it)).await?;
             true
         }
         ("rules", _) => settings(&present) == settings(old),
