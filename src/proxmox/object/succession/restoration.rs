@@ -222,7 +222,9 @@ impl Proxmox {
         entries.backed_up.insert((id.to_owned(), new));
         let jobs = self.api.send(Request::get(["cluster", "backup"])).await?;
         let Some(now) = jobs.rows().iter().find(|it| it.text("id") == id) else {
-            let settings = parameters(job, &[key, "type", "next-run"]);
+            let mut settings = parameters(job, &[key, "type", "next-run"]);
+            // A line of vzdump.cron is listed under an id that no request may give.
+            settings.retain(|(name, _)| name != "id" || !id.contains(':'));
             let request = Request::post(["cluster", "backup"]).params(settings);
             return self.write_back(request.param(key, new)).await;
         };
