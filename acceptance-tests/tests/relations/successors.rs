@@ -389,3 +389,21 @@ fn a_rule_that_proxmox_refuses_costs_no_other() {
     warnings.saying("all is back but").says("dport=80");
     assert_eq!(rows(&pve, rules, "pos dport"), ["0 22", "1 443"]);
 }
+
+#[test]
+fn a_rule_between_two_guests_comes_back_when_both_are_replaced() {
+    let (pve, tf) = start();
+    let second = format!("vm_id = 102\ndepends_on = [{VM}.a]");
+    tf.config(vm("a", "vm_id = 101") + &vm("b", &second))
+        .apply();
+    for sid in ["vm:101", "vm:102"] {
+        call(&pve, "POST /cluster/ha/resources", json!({"sid": sid}));
+    }
+    let rule = json!({"rule": "near", "type": "resource-affinity", "affinity": "positive", "resources": "vm:101,vm:102"});
+    call(&pve, "POST /cluster/ha/rules", rule);
+    assert!(!replace(&tf, &[&format!("{VM}.a"), &format!("{VM}.b")]).mention("came back"));
+    assert_eq!(
+        rows(&pve, "/cluster/ha/rules", "resources"),
+        ["vm:101,vm:102"]
+    );
+}

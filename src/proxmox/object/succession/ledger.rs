@@ -27,6 +27,21 @@ pub(super) struct Entries {
     pub backed_up: BTreeSet<(String, u32)>,
 }
 
+impl Entries {
+    fn keeps_waiting(&self, heirloom: &Heirloom) -> bool {
+        (heirloom.awaited().iter()).any(|it| self.absent.contains(it))
+    }
+
+    /// A guest that was destroyed later saw the rule without those that had gone.
+    fn incomplete_rules(&self) -> BTreeSet<String> {
+        let waiting = self.held.iter().filter(|it| self.keeps_waiting(it));
+        BTreeSet::from_iter(waiting.filter_map(|it| match &it.link {
+            Link::InRule { rule, .. } => Some(rule.clone()),
+            _ => None,
+        }))
+    }
+}
+
 impl Proxmox {
     /// Call before the destroy of a parent that is to be made again.
     pub async fn bequeath(&self, parents: &[Parent], heirlooms: Vec<Heirloom>) {
@@ -77,13 +92,18 @@ impl Proxmox {
             return;
         }
         let mut losses = Vec::new();
+        // A rule needs the entries of all its guests, whichever was destroyed first.
+        (entries.held).sort_by_key(|it| matches!(it.link, Link::InRule { .. }));
+        let incomplete = entries.incomplete_rules();
         for heirloom in std::mem::take(&mut entries.held) {
             let link = &heirloom.link;
             let outcome = if link.is_disowned() {
                 Ok(())
             } else if why_forfeit.is_some() && link.parents().contains(parent) {
                 Err(String::new())
-            } else if (heirloom.awaited().iter()).any(|it| entries.absent.contains(it)) {
+            } else if entries.keeps_waiting(&heirloom)
+                || matches!(link, Link::InRule { rule, .. } if incomplete.contains(rule))
+            {
                 entries.held.push(heirloom);
                 continue;
             } else {
