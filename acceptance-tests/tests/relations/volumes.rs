@@ -219,3 +219,23 @@ fn a_destroy_of_everything_takes_owner_and_borrower_in_any_order() {
         .succeeds();
     assert_eq!(volumes(&pve), [""; 0]);
 }
+
+#[test]
+fn a_plan_that_starts_both_owner_and_borrower_warns() {
+    let (_pve, tf) = start();
+    let stopped = |name, vmid: u32, disk: String| {
+        vm(name, &format!("vm_id = {vmid}\nstarted = false\n{disk}"))
+    };
+    let owner = stopped("owner", 101, disk("scsi0", "local-lvm", ""));
+    tf.config(&owner).apply();
+    let loan = disk(
+        "scsi1",
+        "local-lvm",
+        "path_in_datastore = \"vm-101-disk-0\"",
+    );
+    let both = owner + &stopped("borrower", 102, loan);
+    tf.config(&both).apply();
+    tf.config(both.replace("started = false", "started = true"));
+    let warnings = tf.run(&["plan", "-json"]).succeeds().warnings();
+    assert!(warnings.mention("local-lvm:vm-101-disk-0 would be in two running guests"));
+}
