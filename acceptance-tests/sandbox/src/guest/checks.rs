@@ -136,7 +136,7 @@ impl Cluster {
 
     pub fn check_bridge_exists(&self, node: &str, bridge: &str) -> Result<()> {
         refuse_if(
-            !self.has_bridge(node, bridge),
+            !self.has_bridge(node, bridge) && self.zone_of_vnet(node, bridge).is_none(),
             format!("bridge '{bridge}' does not exist"),
         )
     }

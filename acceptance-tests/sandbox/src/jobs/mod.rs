@@ -4,12 +4,15 @@ mod backup;
 mod replication;
 
 use crate::{cluster::Cluster, property::Properties, router::Routes, section::Sections};
+use std::{collections::BTreeMap, time::Instant};
 
 #[derive(Clone, Default)]
 pub struct Jobs {
     /// By id, in the order of `jobs.cfg`.
     backup: Vec<(String, Properties)>,
     replication: Sections,
+    /// When each replication job was marked for removal.
+    removals: BTreeMap<String, Instant>,
 }
 
 pub fn routes(routes: &mut Routes) {

@@ -15,8 +15,11 @@ use crate::{
     section::{self, setting},
 };
 use serde_json::Value;
+use std::time::{Duration, Instant};
 
 const LOCK: &str = "file-replication_cfg";
+/// Stands for the scheduler's next round, which on Proxmox comes within a minute.
+const REMOVAL_DELAY: Duration = Duration::from_secs(1);
 const OPTIONS: &str = "comment disable rate remove_job schedule source";
 
 pub fn routes(routes: &mut Routes) {
@@ -43,6 +46,14 @@ fn is_of(id: &str, vmid: u32) -> bool {
 /// The copies on the targets stay.
 pub fn purge(jobs: &mut Jobs, vmid: u32) {
     jobs.replication.retain(|id, _| !is_of(id, vmid));
+}
+
+impl Jobs {
+    fn finish_removals(&mut self) {
+        for (id, _) in (self.removals).extract_if(.., |_, since| since.elapsed() > REMOVAL_DELAY) {
+            self.replication.remove(&id);
+        }
+    }
 }
 
 impl Cluster {
@@ -102,6 +113,7 @@ fn path_of(id: &str) -> Result<String> {
 }
 
 fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    cluster.jobs.finish_removals();
     let is_visible = |id: &str| path_of(id).is_ok_and(|at| cluster.may(call, &at, &["VM.Audit"]));
     let jobs = cluster.jobs.replication.iter();
     jobs.filter(|(id, _)| is_visible(id))
@@ -110,6 +122,7 @@ fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 }
 
 fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    cluster.jobs.finish_removals();
     let id = call.required("id")?;
     let Some(job) = cluster.jobs.replication.get(id) else {
         return die(format!("no such replication job '{id}'"));
@@ -131,6 +144,7 @@ fn writable<'a>(cluster: &Cluster, call: &'a Call) -> Result<&'a str> {
 }
 
 fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    cluster.jobs.finish_removals();
     let id = writable(cluster, call)?;
     let (vmid, target) = (parse_id(id)?.0, call.required("target")?);
     let Some(guest) = cluster.guests.get(&vmid) else {
@@ -160,6 +174,7 @@ fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         format!("replication job for guest '{vmid}' to target 'local/{target}' already exists"),
     )?;
     jobs.insert(id.to_owned(), job);
+    cluster.jobs.removals.remove(id);
     Ok(Value::Null)
 }
 
@@ -189,7 +204,7 @@ fn update(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     Ok(Value::Null)
 }
 
-/// Without `force` the job is only marked, and would remove itself when it next ran.
+/// Without `force` the job is only marked, and removes itself when it next runs.
 fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let id = writable(cluster, call)?;
     cluster.lock_shared(call, LOCK)?;
@@ -199,6 +214,7 @@ fn delete(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     } else {
         let extent = if call.flag("keep") { "local" } else { "full" };
         existing(jobs, id)?.insert("remove_job".to_owned(), extent.to_owned());
+        cluster.jobs.removals.insert(id.to_owned(), Instant::now());
     }
     Ok(Value::Null)
 }

@@ -133,7 +133,17 @@ fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         entry["iface"] = name.as_str().into();
         entry
     };
-    Ok(node.shown().iter().filter(wanted).map(describe).collect())
+    let mut vnets = cluster.vnets_on(call);
+    vnets.retain(|_| matches!(call.get("type"), Some("any_bridge" | "include_sdn")));
+    let vnets =
+        (vnets.iter()).map(|name| serde_json::json!({"iface": name, "type": "vnet", "active": 1}));
+    Ok(node
+        .shown()
+        .iter()
+        .filter(wanted)
+        .map(describe)
+        .chain(vnets)
+        .collect())
 }
 
 fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {

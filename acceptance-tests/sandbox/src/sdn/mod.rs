@@ -1,6 +1,8 @@
 //! Software-defined networks. Writes are staged, and `PUT /cluster/sdn` commits everyone's.
 
+mod controllers;
 mod pending;
+mod subnets;
 mod vnets;
 mod zones;
 
@@ -9,10 +11,10 @@ use crate::{
     error::Result,
     guest::checks::refuse_if,
     router::{Call, Handler, Routes},
-    section::Sections,
+    section::{Sections, setting},
     tasks::Task,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const LOCK: &str = "domain-sdn";
 const ALLOCATE: &[&str] = &["SDN.Allocate"];
@@ -30,11 +32,18 @@ pub struct Sdn {
 struct Files {
     zones: Sections,
     vnets: Sections,
+    subnets: Sections,
+    controllers: Sections,
 }
 
 pub fn routes(routes: &mut Routes) {
     zones::TABLE.mount(routes);
     vnets::TABLE.mount(routes);
+    subnets::TABLE.mount(routes);
+    controllers::TABLE.mount(routes);
+    routes.get("/cluster/sdn/fabrics/all", |_, _| {
+        Ok(json!({"fabrics": [], "nodes": []}))
+    });
     let table: [(_, _, Handler); 4] = [
         ("PUT", "/cluster/sdn", commit),
         ("POST", "/cluster/sdn/rollback", roll_back),
@@ -60,6 +69,30 @@ fn locked<'a>(cluster: &'a mut Cluster, call: &Call, failure: &str) -> Result<&'
         .and_then(|()| check_token(cluster, call))
         .map_err(|error| error.context(failure))?;
     Ok(&mut cluster.sdn)
+}
+
+impl Cluster {
+    /// If the vnet is running, and its zone is on the node.
+    pub fn zone_of_vnet(&self, node: &str, vnet: &str) -> Option<&str> {
+        let Files { zones, vnets, .. } = &self.sdn.running;
+        let zone = setting(vnets.get(vnet)?, "zone");
+        let nodes = crate::section::items(zones.get(zone)?, "nodes");
+        (nodes.is_empty() || nodes.contains(node)).then_some(zone)
+    }
+
+    /// The running vnets that the caller may use as bridges on the node.
+    pub fn vnets_on(&self, call: &Call) -> Vec<String> {
+        let may_use = |name: &&String| {
+            self.zone_of_vnet(call.node(), name).is_some_and(|zone| {
+                self.may(
+                    call,
+                    &format!("/sdn/zones/{zone}/{name}"),
+                    &["SDN.Audit", "SDN.Use"],
+                )
+            })
+        };
+        Vec::from_iter(self.sdn.running.vnets.keys().filter(may_use).cloned())
+    }
 }
 
 impl Sdn {

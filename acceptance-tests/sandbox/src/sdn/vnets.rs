@@ -48,6 +48,10 @@ pub static TABLE: Table = Table {
         prepare,
         on_lock: check_token,
         on_save,
+        on_delete: |cluster, _, id| match has_subnets(cluster, id) {
+            true => Err(Error::param("vnet", "Can't delete vnet if subnets exists")),
+            false => Ok(()),
+        },
         view: |cluster, call| {
             pending::view(
                 &TABLE,
@@ -76,6 +80,11 @@ fn prepare(cluster: &Cluster, call: &Call, verb: Verb, params: &mut Params) -> R
         Verb::Read => SEE,
         Verb::Update | Verb::Delete => ALLOCATE,
     };
+    check_access(cluster, call, privileges).map(drop)
+}
+
+/// Returns the vnet's zone.
+pub fn check_access<'a>(cluster: &'a Cluster, call: &Call, privileges: &[&str]) -> Result<&'a str> {
     let id = call.required("vnet")?;
     let Some(vnet) = cluster.sdn.staged.vnets.get(id) else {
         return die(MISSING.replace("{}", id));
@@ -84,12 +93,22 @@ fn prepare(cluster: &Cluster, call: &Call, verb: Verb, params: &mut Params) -> R
         call,
         &format!("/sdn/zones/{}/{id}", setting(vnet, "zone")),
         privileges,
-    )
+    )?;
+    Ok(setting(vnet, "zone"))
+}
+
+fn has_subnets(cluster: &Cluster, id: &str) -> bool {
+    let mut subnets = cluster.sdn.staged.subnets.values();
+    subnets.any(|subnet| setting(subnet, "vnet") == id)
 }
 
 fn on_save(cluster: &Cluster, _: &Call, id: &str, vnet: &mut Properties) -> Result<()> {
     // Such an alias passes the pattern in a request, but not when the file is read again.
     vnet.retain(|key, text| key != "alias" || text.is_ascii());
+    let former = cluster.sdn.staged.vnets.get(id);
+    if has_subnets(cluster, id) && former.is_some_and(|it| it.get("zone") != vnet.get("zone")) {
+        return Err(Error::param("zone", "can't change zone if subnets exist"));
+    }
     if !cluster.sdn.staged.zones.contains_key(setting(vnet, "zone")) {
         return die(
             "cannot lookup undefined type! at /usr/share/perl5/PVE/API2/Network/SDN/Vnets.pm line 326.",
@@ -102,6 +121,9 @@ fn tag_problem(cluster: &Cluster, id: &str, vnet: &Properties) -> Option<String>
     let staged = &cluster.sdn.staged;
     let kind_of =
         |vnet: &Properties| Some(setting(staged.zones.get(setting(vnet, "zone"))?, "type"));
+    // For its tags, an EVPN zone is one of VXLANs.
+    let kind_of =
+        |vnet: &Properties| kind_of(vnet).map(|it| if it == "evpn" { "vxlan" } else { it });
     let (kind, zone) = (kind_of(vnet)?, setting(vnet, "zone"));
     // A VXLAN's tag is unique in the cluster, and a VLAN's in its zone.
     let rival = staged.vnets.iter().find(|(name, other)| {

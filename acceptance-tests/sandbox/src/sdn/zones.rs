@@ -93,8 +93,8 @@ pub static TABLE: Table = Table {
     },
 };
 
-/// As on a new cluster, there is the IPAM `pve`, and no DNS server or controller.
-fn on_save(_: &Cluster, call: &Call, _: &str, zone: &mut Properties) -> Result<()> {
+/// As on a new cluster, there is the IPAM `pve`, and no DNS server.
+fn on_save(cluster: &Cluster, call: &Call, _: &str, zone: &mut Properties) -> Result<()> {
     for key in ["dns", "reversedns"] {
         if let Some(server) = call.text(key) {
             return Err(Error::param(key, format!("{server} don't exist")));
@@ -107,10 +107,12 @@ fn on_save(_: &Cluster, call: &Call, _: &str, zone: &mut Properties) -> Result<(
         return Err(Error::param("ipam", format!("{ipam} not existing")));
     }
     match setting(zone, "type") {
-        "evpn" => die(format!(
-            "controller {} don't exist at /usr/share/perl5/PVE/Network/SDN/Zones/EvpnPlugin.pm line 354.",
-            setting(zone, "controller")
-        )),
+        "evpn" if !(cluster.sdn.staged.controllers).contains_key(setting(zone, "controller")) => {
+            die(format!(
+                "controller {} don't exist at /usr/share/perl5/PVE/Network/SDN/Zones/EvpnPlugin.pm line 354.",
+                setting(zone, "controller")
+            ))
+        }
         "vxlan" if zone.contains_key("peers") == zone.contains_key("fabric") => {
             let problem = |key: &str| {
                 (

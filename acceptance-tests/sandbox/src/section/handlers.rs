@@ -195,6 +195,6 @@ impl Table {
         let mut all = (self.read)(cluster, call);
         all.insert(id.to_owned(), section);
         (self.write)(cluster, call, all)?;
-        Ok((self.hooks.reply)(id, kind))
+        Ok((self.hooks.reply)(call, id, kind))
     }
 }

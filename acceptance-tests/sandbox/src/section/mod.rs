@@ -107,7 +107,7 @@ pub struct Hooks {
     /// Lists in reverse, so that no test relies on an order that Proxmox takes from a hash.
     pub lists_backwards: bool,
     /// The reply to a create or an update.
-    pub reply: fn(&str, &Kind) -> Value,
+    pub reply: fn(&Call, &str, &Kind) -> Value,
 }
 
 impl Hooks {
@@ -121,7 +121,7 @@ impl Hooks {
         show: |_, _, _, _| {},
         is_listed: |_, _, _, _| true,
         lists_backwards: false,
-        reply: |_, _| Value::Null,
+        reply: |_, _, _| Value::Null,
     };
 }
 

@@ -10,7 +10,7 @@ use crate::{
     router::{Call, Guard},
     section::{Guards, Hooks, Kind, Sections, Table, Update, Verb, Wording, setting},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::path::{Component, Path};
 
 /// Proxmox keeps these in files of their own, and never shows them.
@@ -51,20 +51,45 @@ pub static TABLE: Table = Table {
         decode,
         on_save,
         on_delete,
-        // It is sent as a property string, and read back as an object.
-        show: |_, _, _, entry| {
-            if let Some(folders) = entry["content-dirs"].as_str() {
-                entry["content-dirs"] = json!(property::parse(folders, None).unwrap_or_default());
-            }
-        },
+        show,
         is_listed: |cluster, call, id, _| cluster.may(call, &format!("/storage/{id}"), READ),
-        reply: |id, kind| match kind.name {
-            "pbs" => json!({"storage": id, "type": "pbs", "config": {}}),
+        reply: |call, id, kind| match kind.name {
+            "pbs" => {
+                let key = encryption_key(call, id).map(|key| ("encryption-key", key));
+                json!({"storage": id, "type": "pbs", "config": Value::from_iter(key)})
+            }
             name => json!({"storage": id, "type": name}),
         },
         ..Hooks::NONE
     },
 };
+
+fn show(cluster: &Cluster, _: &Call, _: &str, entry: &mut Value) {
+    // It is sent as a property string, and read back as an object.
+    if let Some(folders) = entry["content-dirs"].as_str() {
+        entry["content-dirs"] = json!(property::parse(folders, None).unwrap_or_default());
+    }
+    // Snippets are written over SSH, which has to be told where the files really are.
+    let takes_snippets = entry["content"]
+        .as_str()
+        .is_some_and(|it| it.contains("snippets"));
+    let root = cluster.directory.display().to_string();
+    let given = entry["path"].as_str().and_then(|it| it.strip_prefix(&root));
+    if let Some(given) = given.filter(|_| entry["type"] == "dir" && !takes_snippets) {
+        entry["path"] = given.to_owned().into();
+    }
+}
+
+/// The key that the call gives, or asks Proxmox Backup Server's client to make.
+fn encryption_key(call: &Call, id: &str) -> Option<String> {
+    let made = json!({"kdf": null, "data": property::digest(&id), "fingerprint": "ab:cd"});
+    let given = call.text("encryption-key")?;
+    Some(if given == "autogen" {
+        made.to_string()
+    } else {
+        given
+    })
+}
 
 fn default_mount_point(_: &Cluster, call: &Call, verb: Verb, params: &mut Params) -> Result<()> {
     if verb == Verb::Create
@@ -104,6 +129,15 @@ fn on_save(cluster: &Cluster, call: &Call, id: &str, config: &mut Properties) ->
         .or_insert_with(|| kinds::default_content(&kind).to_owned());
     if kinds::is_always_shared(&kind) {
         config.insert("shared".to_owned(), "1".to_owned());
+    }
+    if let Some(key) = encryption_key(call, id) {
+        let key: Value = serde_json::from_str(&key).unwrap_or_default();
+        refuse_if(
+            key.get("data").is_none(),
+            "Value does not seems like a valid, JSON formatted encryption key!",
+        )?;
+        let fingerprint = key["fingerprint"].as_str().unwrap_or("1");
+        config.insert("encryption-key".to_owned(), fingerprint.to_owned());
     }
     if id == "local" {
         config.remove("nodes");

@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// The routes that only types which the provider lacks would call. None that the provider calls belongs here.
-const TO_COME: [&str; 18] = [
+const TO_COME: [&str; 17] = [
     "* /access/domains*",
     "* /cluster/acme/plugins*",
     "* /cluster/backup-info/*",
@@ -16,7 +16,6 @@ const TO_COME: [&str; 18] = [
     "* /cluster/jobs/*",
     "* /cluster/metrics/*",
     "* /cluster/sdn/ipams*",
-    "* /cluster/sdn/vnets/*/subnets*",
     "* /nodes/*/feature",
     "* /nodes/*/firewall/refs",
     "* /nodes/*/prunebackups",
