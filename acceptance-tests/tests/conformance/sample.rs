@@ -24,6 +24,9 @@ pub struct Sample {
     /// Attributes that this one object cannot have beside the others, or that are never read back.
     #[serde(default)]
     pub tested_apart: BTreeSet<String>,
+    /// The parts of its identity that Proxmox derives.
+    #[serde(default)]
+    pub derived: Map<String, Json>,
     /// Whether Proxmox's API schema gives the update a `digest`.
     #[serde(default)]
     pub digest: bool,
@@ -39,7 +42,7 @@ pub fn all() -> Vec<Sample> {
         serde_json::from_str(include_str!("samples.json")).unwrap();
     let objects = terraform_provider_proxmox::proxmox::objects().into_iter();
     let all = Vec::from_iter(objects.map(|object| {
-        let (Names::Both(name) | Names::Long(name)) = object.names;
+        let (Names::Both(name) | Names::Long(name) | Names::Short(name)) = object.names;
         let sample = samples
             .remove(name)
             .unwrap_or_else(|| panic!("samples.json lacks {name}"));
@@ -76,6 +79,11 @@ impl Sample {
         self.with(&self.first)
     }
 
+    /// All that names it.
+    pub fn named(&self) -> Json {
+        self.with(&self.derived)
+    }
+
     pub fn second(&self) -> Json {
         self.with(&self.second)
     }
@@ -93,6 +101,7 @@ impl Sample {
         .unwrap();
         for (method, path, params) in &self.before {
             pve.api(method, path, params.clone()).unwrap();
+            assert!(pve.wait_for_tasks(std::time::Duration::from_secs(10)));
         }
         pve
     }

@@ -15,13 +15,13 @@ const NONE: &Json = &Json::Null;
 const LOCKED_TIMES: usize = 5;
 
 fn import_id(sample: &Sample) -> String {
-    Managed::new(sample.object()).import_id_of(&sample.first().into())
+    Managed::new(sample.object()).import_id_of(&sample.named().into())
 }
 
 fn identity(sample: &Sample) -> Json {
     let names = Managed::new(sample.object()).identity().into_iter();
     names
-        .map(|name| (name, sample.first()[name].clone()))
+        .map(|name| (name, sample.named()[name].clone()))
         .collect()
 }
 
@@ -55,7 +55,18 @@ fn holds(held: &Json, written: &Json) -> bool {
 #[track_caller]
 fn assert_proxmox_holds(sample: &Sample, pve: &Sandbox, config: &Json) {
     let held = outsider(sample, pve).unwrap().state();
-    assert!(holds(&held, config), "{held}\nlacks some of\n{config}");
+    let mut config = config.clone();
+    // Proxmox shows no secret.
+    (config.as_object_mut().unwrap()).retain(|name, _| !name.starts_with("password"));
+    assert!(holds(&held, &config), "{held}\nlacks some of\n{config}");
+}
+
+/// A password cannot be read, so it is sent.
+fn after_import(sample: &Sample) -> Change {
+    match sample.required.contains_key("password") {
+        true => Change::Update,
+        false => Change::Nothing,
+    }
 }
 
 /// Picks the writes of one method, which a login is not.
@@ -106,7 +117,11 @@ pub fn life_cycle<W: Workspace>(sample: &Sample, pve: &Sandbox, ours: &mut W) {
     let mut other = outsider(sample, pve).unwrap();
     assert_eq!(other.apply(&first), Ok(Change::Update));
     assert_eq!(ours.apply(&second), Ok(Change::Update), "after drift");
-    assert_eq!(ours.import(&import_id(sample), &second), Change::Nothing);
+    let change = ours.import(&import_id(sample), &second);
+    assert_eq!(change, after_import(sample));
+    if change != Change::Nothing {
+        ours.apply(&second).unwrap();
+    }
 
     if object.data_source {
         let read = ours.data(&sample.name, &identity(sample));
@@ -165,7 +180,7 @@ pub fn details(sample: &Sample, pve: &Sandbox, ours: &mut InProcess) {
     }
     if identity(sample) != json!({}) {
         ours.adopt(identity(sample)).unwrap();
-        assert_eq!(ours.plan(&second), Ok(Change::Nothing));
+        assert_eq!(ours.apply(&second), Ok(after_import(sample)));
     }
     if object.create != Create::Singleton {
         let mut twin = InProcess::new(&sample.name, pve);

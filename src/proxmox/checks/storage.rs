@@ -37,6 +37,10 @@ impl PlannedStorage {
         });
     }
 
+    pub fn is_planned(storage: &str) -> bool {
+        (notes::all::<Self>().iter()).any(|it| it.storage == storage)
+    }
+
     /// Whether this run has been seen to put the storage on the node.
     pub fn reaches(storage: &str, node: &str) -> bool {
         let mut planned = notes::all::<Self>().into_iter();

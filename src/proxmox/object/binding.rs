@@ -23,6 +23,7 @@ pub struct Binding {
     pub explicit: bool,
     pub(super) partial: bool,
     pub(super) at_creation: bool,
+    pub(super) unreadable: bool,
     pub(super) replaces_if_stored: bool,
     has_parts: bool,
     read_as_bytes: bool,
@@ -75,6 +76,11 @@ pub trait Bind: Sized {
     fn creation_secret(self) -> Self {
         self.at_creation()
             .bind(|binding| binding.replaces_if_stored = true)
+    }
+
+    /// Proxmox never gives it back, so it is sent when it differs from the state's.
+    fn unreadable(self) -> Self {
+        self.bind(|binding| binding.unreadable = true)
     }
 
     /// A single nested object, whose fields have bindings of their own. It is null where Proxmox

@@ -7,6 +7,7 @@ use tfplugin::{Attr, Diagnostic, Diagnostics, Value};
 
 use super::Hooks;
 use super::succession::{Link, Parent};
+use super::tenants::FindTenants;
 use crate::proxmox::checks::{Needs, Supply};
 
 /// A type's names, without their prefixes.
@@ -16,12 +17,15 @@ pub enum Names {
     Both(&'static str),
     /// Only the latter.
     Long(&'static str),
+    /// Only the former.
+    Short(&'static str),
 }
 
 impl Names {
     pub fn all(self) -> Vec<String> {
         match self {
-            Self::Both(name) => [vec![format!("proxmox_{name}")], Self::Long(name).all()].concat(),
+            Self::Both(name) => [Self::Short(name).all(), Self::Long(name).all()].concat(),
+            Self::Short(name) => vec![format!("proxmox_{name}")],
             Self::Long(name) => vec![format!("proxmox_virtual_environment_{name}")],
         }
     }
@@ -31,6 +35,8 @@ impl Names {
 pub enum Create {
     /// A POST to the parent path, with the last segment as a parameter.
     InParent,
+    /// A POST to the parent path. Proxmox derives the last segment, as [`Hooks::derive_name`] does.
+    Derived,
     /// A POST to its own path.
     InPlace,
     /// It is always there, so creating is updating.
@@ -65,6 +71,8 @@ pub enum Outdates {
     /// Privileges, nodes, storages and bridges.
     Lists,
     Pools,
+    /// The write is only staged, and is noted as this configuration's.
+    Sdn,
 }
 
 /// A data source that gives the names of all such objects.
@@ -110,6 +118,10 @@ pub struct Object {
     pub warn_at_destroy: fn(&Value) -> Option<Diagnostic>,
     /// The error that proves the object absent. Nothing else does.
     pub gone: Option<Phrase<'static>>,
+    /// Whether a reply shows an object that has been deleted, and that Proxmox has yet to remove.
+    pub is_on_its_way_out: fn(&Json) -> bool,
+    /// For an object that Proxmox would delete while it is in use.
+    pub tenants: Option<FindTenants>,
     /// Whether the last segment of the path goes as a parameter instead.
     pub is_named_by_parameter: bool,
     /// Whether an update can carry the digest of what was read.
@@ -185,6 +197,8 @@ impl Object {
             update: Update::Changes,
             destroy: Destroy::Delete,
             gone: None,
+            is_on_its_way_out: |_| false,
+            tenants: None,
             is_named_by_parameter: false,
             takes_digest: false,
             writes_in_tasks: false,

@@ -16,6 +16,11 @@ pub trait Hooks: Send + Sync {
         Ok(())
     }
 
+    /// The name that Proxmox will give a new object, for [`Create::Derived`](super::Create::Derived).
+    async fn derive_name(&self, _pve: &Proxmox, _planned: &Value) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Further parameters of a create, which are never read back.
     fn secrets(&self, _config: &Value) -> Options {
         Options::default()

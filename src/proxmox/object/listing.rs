@@ -34,7 +34,10 @@ impl Managed {
                 };
                 let rows = reply.rows().iter();
                 let rows = rows.filter(|row| {
-                    !is_own || (self.is_of_its_subtype(row) && (self.is_listed)(row))
+                    !is_own
+                        || (self.is_of_its_subtype(row)
+                            && (self.is_listed)(row)
+                            && !(self.is_on_its_way_out)(row))
                 });
                 found.extend(rows.map(|row| parent.clone().with(attribute, row.text(column))));
             }

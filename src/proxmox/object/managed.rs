@@ -79,6 +79,7 @@ impl Managed {
     pub(super) fn with_id(&self, object: &Value) -> Value {
         match (self.schema().attribute("id"), self.id) {
             (None, _) => object.clone(),
+            _ if self.identity().contains(&"id") => object.clone(),
             (_, Some(template)) => object.clone().with("id", fill(template, object)),
             _ => object.clone().with("id", self.import_id_of(object)),
         }

@@ -11,10 +11,14 @@ mod managed;
 mod options;
 mod requests;
 mod resource;
+pub mod rows;
+pub mod secret;
 pub mod section;
 mod sources;
+mod staging;
 pub mod succession;
 mod template;
+mod tenants;
 pub mod text;
 
 use std::sync::Arc;
@@ -25,7 +29,10 @@ use super::Proxmox;
 pub use declaration::{Create, Destroy, Names, Object, Outdates, Plural, Release, Update};
 pub use hooks::Hooks;
 pub use managed::Managed;
+pub use sources::output;
+pub use staging::Staged;
 pub use template::{fill, parse, segments};
+pub use tenants::Tenant;
 
 pub fn register(mut provider: Provider<Proxmox>, object: Object) -> Provider<Proxmox> {
     let (object, names) = (Arc::new(Managed::new(object)), object.names.all());

@@ -1,7 +1,7 @@
 //! Between an object's attributes and its options. No I/O.
 
 use pve::api::{self, Fields, Options, Request};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use tfplugin::{Attr, Value};
 
 use super::binding::{self, Binding};
@@ -59,7 +59,8 @@ impl Managed {
     fn options_in(&self, reply: &Json) -> Options {
         let mut options = (self.options)(reply);
         for key in self.arrays {
-            let items = reply[key].rows().iter().filter_map(Json::as_str);
+            // An item may be an object, which `text` turns into a property string.
+            let items = (reply[key].rows().iter()).map(|item| json!({ "item": item }).text("item"));
             options.set(key, items.collect::<Vec<_>>().join("\n"));
         }
         match self.is_staged {
@@ -78,6 +79,7 @@ impl Managed {
                 continue;
             };
             let keep = match stored {
+                _ if has(attribute, |it| it.unreadable) => true,
                 _ if imported || is_read_only(attribute) => false,
                 Value::Null => self.is_partial(attribute) && !attribute.computed,
                 _ => {
@@ -157,7 +159,8 @@ impl Managed {
                 keys.map(|key| (key, whole.get(key).unwrap_or_default())),
             )));
         }
-        let current = self.options_in(reply);
+        let mut current = self.options_in(reply);
+        self.add_unreadable(&mut current, prior)?;
         let wanted = self.overlay(current.clone(), prior, planned)?;
         if wanted == current {
             return Ok(None);

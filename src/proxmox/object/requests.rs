@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use futures::future::BoxFuture;
 use pve::api::{self, Error, Fields, Request};
 use serde_json::Value as Json;
 use tfplugin::Value;
 
 use super::options::DELETED;
-use super::{Create, Managed, Outdates, fill, segments, template};
+use super::{Create, Managed, Outdates, Staged, fill, segments, template};
 use crate::proxmox::Proxmox;
 
 /// Objects of one kind share a file, so parallel resources queue for its lock and outdate each
@@ -37,6 +37,10 @@ impl Managed {
     pub(super) fn post(&self, object: &Value) -> Request {
         match self.create {
             Create::InParent => self.to_parent(Request::post, object),
+            Create::Derived => {
+                let path = segments(self.path, object);
+                Request::post(path.split_last().map_or(&[][..], |(_, parent)| parent))
+            }
             _ => self.request(Request::post, object),
         }
     }
@@ -87,6 +91,32 @@ impl Managed {
         Ok(reply.filter(|reply| self.is_of_its_subtype(reply)))
     }
 
+    /// Whether the name is free, once Proxmox has removed an object that was on its way out.
+    pub(super) async fn is_free(&self, pve: &Proxmox, object: &Value) -> Result<bool> {
+        let lingers = |seen: &api::Result<Option<Json>>| matches!(seen, Ok(Some(it)) if (self.is_on_its_way_out)(it));
+        let waited = (pve.api).wait_until(
+            TASK_PATIENCE,
+            |_| self.fetch(pve, object),
+            |it| !lingers(it),
+        );
+        let seen = waited.await.unless_interrupted()?;
+        ensure!(
+            !lingers(&seen),
+            "Proxmox is still removing the former {}; apply again once it has",
+            self.import_id_of(object)
+        );
+        Ok(matches!(seen, Ok(None)))
+    }
+
+    /// For an object of SDN.
+    pub(super) fn staged(&self, pve: &Proxmox, object: &Value) -> Option<Staged> {
+        let path = segments(self.path, object);
+        match (self.outdates, &path[..]) {
+            (Outdates::Sdn, [.., kind, name]) => Some(Staged::new(pve, kind, name)),
+            _ => None,
+        }
+    }
+
     /// `prior` as Proxmox has it now, or `None` on proof that it is gone. With `in_full`, nothing is
     /// kept from `prior`.
     pub async fn read(&self, pve: &Proxmox, prior: &Value, in_full: bool) -> Result<Option<Value>> {
@@ -95,6 +125,7 @@ impl Managed {
             .maybe("pending", self.is_staged.then_some(1));
         match self.ask(pve, prior, get).await? {
             Some(reply) if self.is_staged && reply.text("state") == DELETED => Ok(None),
+            Some(reply) if (self.is_on_its_way_out)(&reply) => Ok(None),
             Some(reply) if self.is_of_its_subtype(&reply) => {
                 Ok(Some(self.describe(&reply, prior, in_full)))
             }
@@ -127,7 +158,7 @@ impl Managed {
                     .await
             };
             match self.outdates {
-                Outdates::Nothing => {}
+                Outdates::Nothing | Outdates::Sdn => {}
                 Outdates::Lists => pve.cluster.forget_lists(),
                 Outdates::Pools => pve.cluster.forget_pools(),
             }

@@ -11,7 +11,7 @@ use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, 
 
 use super::options::has;
 use super::succession::{HEIR, Parent};
-use super::{Create, Destroy, Managed, Update, fill};
+use super::{Create, Destroy, Managed, Staged, Update, fill};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, SWITCH};
 
@@ -56,8 +56,8 @@ impl Managed {
         (self.as_parent)(self.import_id_of(object)).filter(|_| is_known)
     }
 
-    /// `heir` is what replaces it, or `None` if the plan did not know its name.
-    async fn remove_for(&self, pve: &Proxmox, prior: &Value, heir: Option<Parent>) -> Result<()> {
+    /// For half of a replacement. `keeps_name` is false too if the plan did not know the new one.
+    async fn remove_for(&self, pve: &Proxmox, prior: &Value, keeps_name: bool) -> Result<()> {
         let Some(parent) = self.parent_in(prior) else {
             return self.remove(pve, prior).await;
         };
@@ -72,7 +72,7 @@ impl Managed {
         let outcome = self.remove(pve, prior).await;
         if outcome.is_err() {
             pve.inherit(&parent).await;
-        } else if heir.as_ref() != Some(&parent) {
+        } else if !keeps_name {
             let why = "What replaces it has another name, or one that the plan did not know.";
             pve.forfeit(&parent, why).await;
         }
@@ -116,14 +116,20 @@ impl Managed {
     }
 
     async fn make(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+        if let Some(name) = self.hooks.derive_name(pve, &apply.planned).await? {
+            apply.planned.set(self.name_attribute(), name);
+        }
         let planned = &apply.planned;
+        self.staged(pve, planned)
+            .iter()
+            .for_each(Staged::note_write);
         let post = self.creation(
             self.post(planned),
-            planned,
+            &self.with_secrets(&apply.config, &Value::Null, planned).1,
             self.hooks.secrets(&apply.config),
         )?;
         // If the reply is lost, only this tells our object from one that was there before.
-        let was_absent = matches!(self.fetch(pve, planned).await, Ok(None));
+        let was_absent = self.is_free(pve, planned).await?;
         let reply = self.write(pve, post).await;
         let may_be_running = |error: &Error| {
             self.writes_in_tasks && matches!(error, Error::TaskTimeout { .. } | Error::Interrupted)
@@ -147,12 +153,15 @@ impl Managed {
         if self.subtype.is_some() && self.fetch(pve, prior).await?.is_none() {
             return Ok(());
         }
-        match self
-            .write(pve, self.request(Request::delete, prior).repeatable())
-            .await
-        {
-            Err(error) if !self.proves_absence(pve, prior, &error).await => Err(error.into()),
-            _ => Ok(()),
+        self.staged(pve, prior).iter().for_each(Staged::note_write);
+        let request = self.request(Request::delete, prior).repeatable();
+        match self.write(pve, request).await {
+            Err(error) if self.proves_absence(pve, prior, &error).await => Ok(()),
+            // Some calls trip over a missing object before they say so.
+            Err(error) if error.is(Phrase::NoType) && self.fetch(pve, prior).await?.is_none() => {
+                Ok(())
+            }
+            outcome => Ok(outcome.map(drop)?),
         }
     }
 }
@@ -169,9 +178,17 @@ impl Resource<Proxmox> for Lifecycle {
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         let object = &self.0;
-        if plan.destroys() {
+        let is_replaced = !plan.destroys()
+            && !object
+                .schema()
+                .replacements(&plan.planned, &plan.prior)
+                .is_empty();
+        if plan.destroys() || is_replaced {
             plan.diagnostics
                 .extend((object.warn_at_destroy)(&plan.prior));
+            if let Some(pve) = pve {
+                object.warn_of_tenants(pve, plan).await;
+            }
         }
         if !plan.writes() {
             return Ok(());
@@ -188,9 +205,8 @@ impl Resource<Proxmox> for Lifecycle {
             }
         }
         if plan.creates() {
-            let heir = object.parent_in(&plan.planned);
-            heir.iter().for_each(Parent::note_made_anew);
-            plan.private.set(HEIR, heir);
+            (object.parent_in(&plan.planned).iter()).for_each(Parent::note_made_anew);
+            plan.private.set(HEIR, object.import_id_of(&plan.planned));
         }
         let Some(pve) = pve else {
             return Ok(());
@@ -238,6 +254,10 @@ impl Resource<Proxmox> for Lifecycle {
         if refresh.imported && !partial.is_empty() {
             refresh.private.set(ADOPTED, partial);
         }
+        self.0
+            .staged(pve, &refresh.prior)
+            .iter()
+            .for_each(Staged::note);
         let read = self.0.hooks.read(&self.0, pve, refresh).await;
         let id = self.0.import_id_of(&refresh.prior);
         pve.read_or_keep(&id, read, refresh).await
@@ -253,7 +273,12 @@ impl Resource<Proxmox> for Lifecycle {
         {
             prior.set(&name, Value::Null);
         }
-        self.0.put(pve, &prior, &apply.planned).await?;
+        self.0
+            .staged(pve, &prior)
+            .iter()
+            .for_each(Staged::note_write);
+        let (prior, planned) = self.0.with_secrets(&apply.config, &prior, &apply.planned);
+        self.0.put(pve, &prior, &planned).await?;
         apply.private.remove(ADOPTED);
         self.0.hooks.updated(pve, apply).await
     }
@@ -262,10 +287,17 @@ impl Resource<Proxmox> for Lifecycle {
         let (object, prior) = (&self.0, &apply.prior);
         match object.destroy {
             Destroy::Keep => Ok(()),
-            Destroy::Delete => match apply.private.get(HEIR) {
-                Some(heir) => object.remove_for(pve, prior, heir).await,
-                None => object.remove(pve, prior).await,
-            },
+            Destroy::Delete => {
+                let heir: Option<String> = apply.private.get(HEIR);
+                let keeps_name = heir == Some(object.import_id_of(prior));
+                if !keeps_name {
+                    object.await_vacancy(pve, prior).await?;
+                }
+                match heir {
+                    Some(_) => object.remove_for(pve, prior, keeps_name).await,
+                    None => object.remove(pve, prior).await,
+                }
+            }
             Destroy::Reset => {
                 let mirrored: Vec<String> = apply.private.get(MIRRORED).unwrap_or_default();
                 let reset = |put, reply: &Json| object.reset(put, reply, prior, &mirrored);

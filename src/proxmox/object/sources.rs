@@ -6,10 +6,13 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tfplugin::{Attr, DataSource, Diagnostic, Query, Schema, Value};
 
+use super::options::has;
+use super::secret::OfTwin;
 use super::{Managed, Plural};
 use crate::proxmox::Proxmox;
 
-fn output(attribute: &Attr) -> Attr {
+/// The attribute as a data source gives it.
+pub fn output(attribute: &Attr) -> Attr {
     let mut output = attribute.clone().read_only().default(Value::Null);
     (output.required, output.replaces, output.choices) = (false, false, &[]);
     output.fields = attribute.fields.iter().map(self::output).collect();
@@ -26,6 +29,7 @@ impl DataSource<Proxmox> for One {
         let attributes = object
             .attributes()
             .iter()
+            .filter(|it| !has(it, |it| it.unreadable) && it.extension::<OfTwin>().is_none())
             .map(|attribute| match attribute.name {
                 name if object.identity().contains(&name) => {
                     let mut key = attribute.clone();

@@ -72,6 +72,9 @@ pub enum Phrase<'a> {
     NoSuchMapping,
     NoSuchSdnObject,
     NoSuchAcmeAccount,
+    NoSuchJob,
+    /// A write to a section that is not there has tripped over its missing type.
+    NoType,
 }
 
 impl Phrase<'_> {
@@ -206,7 +209,19 @@ impl Phrase<'_> {
             // API2/Cluster/Mapping/*.pm
             Self::NoSuchMapping => (ABSENT, &["' not found"]),
             // Network/SDN/Zones.pm
-            Self::NoSuchSdnObject => (ABSENT, &["sdn '*' does not exist"]),
+            Self::NoSuchSdnObject => (ABSENT, &["sdn *'*' does not exist"]),
+            // API2/Backup.pm, API2/ReplicationConfig.pm
+            Self::NoSuchJob => (
+                ABSENT,
+                &[
+                    "No such job '",
+                    "no such job '",
+                    "no such vzdump job",
+                    "no such replication job",
+                ],
+            ),
+            // SectionConfig.pm
+            Self::NoType => (SERVER, &["cannot lookup undefined type"]),
             // API2/ACMEAccount.pm
             Self::NoSuchAcmeAccount => (ABSENT, &["ACME account config file '*' does not exist"]),
         }

@@ -69,22 +69,48 @@ impl Reference {
     }
 }
 
+/// What a guest needs of the cluster's storages and networks.
+pub struct Holdings {
+    /// Those of its snapshots come last.
+    pub references: Vec<Reference>,
+    /// Each interface, with its bridge.
+    pub bridges: Vec<(String, String)>,
+}
+
+impl Holdings {
+    /// From pairs of an option and its value.
+    pub fn of<'a>(options: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+        let (mut references, mut bridges) = (Vec::new(), Vec::new());
+        for (key, value) in options {
+            references.extend(Reference::parse(key, value));
+            let properties = PropertyString::parse(value);
+            let bridge = properties.get("bridge").filter(|_| key.starts_with("net"));
+            bridges.extend(bridge.map(|it| (key.to_owned(), it.to_owned())));
+        }
+        Self {
+            references,
+            bridges,
+        }
+    }
+}
+
 impl Cluster {
     /// With pending changes both made and unmade, since a running guest keeps what it is to let go of.
-    /// Those of its snapshots come last.
-    pub async fn references_of(&self, guest: &Guest) -> Result<Vec<Reference>> {
+    pub async fn holdings_of(&self, guest: &Guest) -> Result<Holdings> {
         let request = Request::get(guest.path(&["pending"]));
         let rows = self.api.send(request).await?;
-        let both = rows.rows().iter().flat_map(|row| {
-            ["value", "pending"].map(|side| Reference::parse(&row.text("key"), &row.text(side)))
-        });
-        let mut references = Vec::from_iter(both.flatten());
-        if rows.rows().iter().any(|row| row.text("key") == "parent") {
+        let sides = |row| {
+            ["value", "pending"].map(|side| (Fields::text(row, "key"), Fields::text(row, side)))
+        };
+        let options = Vec::from_iter(rows.rows().iter().flat_map(sides));
+        let mut holdings = Holdings::of(options.iter().map(|(key, value)| (&**key, &**value)));
+        if options.iter().any(|(key, _)| key == "parent") {
             for name in self.snapshots(guest).await? {
-                references.extend(self.references_in_snapshot(guest, &name).await?);
+                let held = self.references_in_snapshot(guest, &name).await?;
+                holdings.references.extend(held);
             }
         }
-        Ok(references)
+        Ok(holdings)
     }
 
     /// Their names, sorted.

@@ -7,7 +7,7 @@ mod migration;
 mod power;
 
 pub use address::{Guest, Kind};
-pub use holdings::Reference;
+pub use holdings::{Holdings, Reference};
 pub use locate::{Found, Lookup};
 pub use migration::{Migration, Obstacles};
 pub use power::{HaActivity, Power, Stop};

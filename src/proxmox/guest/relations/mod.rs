@@ -13,6 +13,7 @@ mod obstacles;
 mod renaming;
 mod sharing;
 mod survey;
+mod tenants;
 mod users;
 
 pub use cloneability::doubt_about_source;

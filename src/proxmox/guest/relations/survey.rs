@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use pve::cluster::NodeStatus;
-use pve::guest::{Guest, Lookup, Reference};
+use pve::guest::{Guest, Holdings, Lookup};
 use pve::ids::VolumeId;
 use tfplugin::Diagnostic;
 
@@ -29,7 +29,7 @@ struct Survey {
 struct Seen {
     since: Option<Instant>,
     /// Each guest, with its references once they have been needed.
-    guests: BTreeMap<u32, (Guest, Option<Vec<Reference>>)>,
+    guests: BTreeMap<u32, (Guest, Option<Holdings>)>,
 }
 
 #[derive(Default)]
@@ -66,8 +66,8 @@ impl Proxmox {
         let mut seen = survey.seen.lock().await;
         let unread = self.catch_up(&survey, &mut seen, &could_use).await?;
         let mut known = Vec::new();
-        for (guest, references) in seen.guests.values().filter(|it| could_use(&it.0)) {
-            for reference in references.iter().flatten() {
+        for (guest, holdings) in seen.guests.values().filter(|it| could_use(&it.0)) {
+            for reference in holdings.iter().flat_map(|it| &it.references) {
                 let used = volumes.iter().find(|volume| {
                     (reference.volume == **volume || reference.rests_on(volume))
                         && (is_near(guest) || !is_local(volume))
@@ -96,6 +96,20 @@ impl Proxmox {
             Diagnostic::warning("The guests of an offline node were not checked", detail)
         });
         Ok(Users { known, doubt })
+    }
+
+    /// What `find` makes of each guest that can be read.
+    pub(super) async fn survey_all<T>(
+        &self,
+        find: impl Fn(&Holdings) -> Option<T>,
+    ) -> Result<Vec<(Guest, T)>> {
+        let survey = self.shared::<Survey>();
+        let mut seen = survey.seen.lock().await;
+        self.catch_up(&survey, &mut seen, &|_: &Guest| true).await?;
+        let guests = seen.guests.values();
+        Ok(guests
+            .filter_map(|(guest, holdings)| Some((guest.clone(), find(holdings.as_ref()?)?)))
+            .collect())
     }
 
     /// Reads the `wanted` guests that are not known yet. Returns the offline nodes that have any.
@@ -148,8 +162,8 @@ impl Proxmox {
     }
 
     /// Where the guest is, and its references unless it is gone.
-    async fn look_at(&self, mut guest: Guest) -> Result<(Guest, Option<Vec<Reference>>)> {
-        if let Ok(references) = self.cluster.references_of(&guest).await {
+    async fn look_at(&self, mut guest: Guest) -> Result<(Guest, Option<Holdings>)> {
+        if let Ok(references) = self.cluster.holdings_of(&guest).await {
             return Ok((guest, Some(references)));
         }
         let context = format!("asking which volumes {guest} uses");
@@ -159,7 +173,7 @@ impl Proxmox {
             lookup = self.cluster.find_guest(&guest).await;
         }
         Ok(match lookup.context(context)? {
-            Lookup::Here(found) => (found.guest, Some(Reference::all_in(&found.options))),
+            Lookup::Here(found) => (found.guest, Some(Holdings::of(found.options.iter()))),
             _ => (guest, None),
         })
     }

@@ -84,9 +84,9 @@ impl<R: Resource<Proxmox>> Resource<Proxmox> for Dependent<R> {
         let dropped = Vec::from_iter(held.into_iter().filter(|link| !kept.contains(link)));
         dropped.iter().for_each(Link::disown);
         pve.revoke_followers(&dropped, &kept).await?;
-        // An HA rule also goes with the last of its guests.
+        // An HA rule or a backup job also goes with the last of its guests.
         let is_orphaned = self.is_orphaned(&apply.planned);
-        if !is_orphaned && (self.renewed.is_empty() || dropped.is_empty()) {
+        if !is_orphaned && dropped.is_empty() {
             return self.resource.update(pve, apply).await;
         }
         if apply.planned["id"].is_unknown() {
