@@ -1,0 +1,5 @@
+resource "proxmox_sdn_vnet" "web" {
+  id    = "web"
+  zone  = "lab"
+  alias = "Web servers"
+}
