@@ -60,6 +60,10 @@ fn differences(name: &str, ours: &Value, theirs: &Value) -> Vec<String> {
             None => found.push(format!("{path}: missing")),
             // Optional here, since an import cannot know it.
             Some(_) if path.ends_with("container.operating_system.template_file_id") => {}
+            // Optional here, since `password_wo` can take its place.
+            Some(_)
+                if path.ends_with("storage_cifs.password")
+                    || path.ends_with("storage_pbs.password") => {}
             // Also computed here, so that leaving them out takes what the account has.
             Some(_)
                 if path.ends_with("acme_account.directory")

@@ -2,21 +2,25 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use pve::api::Phrase;
+use pve::api::{Fields, Phrase, Request};
 use pve::ids::split_list;
-use tfplugin::{Attr, Plan, Value};
+use tfplugin::{Attr, Diagnostics, Plan, Value};
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::PlannedStorage;
-use crate::proxmox::object::binding::Bind;
+use crate::proxmox::object::binding::{Bind, trimmed_text};
+use crate::proxmox::object::secret::with_twin;
 use crate::proxmox::object::section::node_names;
 use crate::proxmox::object::succession::Parent;
-use crate::proxmox::object::{Hooks, Names, Object, Outdates};
+use crate::proxmox::object::text::one_line;
+use crate::proxmox::object::{Hooks, Names, Object, Outdates, Tenant};
 
 /// What a storage that holds files can take.
 pub const ANY_CONTENT: &[&str] = &[
     "backup", "images", "import", "iso", "rootdir", "snippets", "vztmpl",
 ];
+
+pub const DISKS: &[&str] = &["images", "rootdir"];
 
 pub fn definition(
     names: Names,
@@ -32,16 +36,32 @@ pub fn definition(
         as_parent: |id| Some(Parent::Storage(id)),
         hooks: &Definition,
         write_with: Some(("/storage", "Datastore.Allocate")),
-        validate: |storage, diagnostics| {
-            if storage["content"] == Value::List(Vec::new()) {
-                let detail =
-                    "A storage must take some content. To keep it unused, set `disable = true`.";
-                diagnostics.error("content", "Invalid content", detail);
-            }
-        },
+        validate,
+        tenants: Some(|pve, storage| Box::pin(tenants(pve, storage["id"].text()))),
         read_with: Some(("/storage/{id}", "Datastore.Allocate")),
         ..Object::new(names, "storage/{id=storage}", doc, attributes)
     }
+}
+
+pub fn validate(storage: &Value, diagnostics: &mut Diagnostics) {
+    if storage["content"] == Value::List(Vec::new()) {
+        let detail = "A storage must take some content. To keep it unused, set `disable = true`.";
+        diagnostics.error("content", "Invalid content", detail);
+    }
+}
+
+async fn tenants(pve: &Proxmox, storage: &str) -> Result<Vec<Tenant>> {
+    let mut tenants = pve.guests_on_storage(storage).await?;
+    let jobs = match pve.api.send(Request::get(["cluster", "backup"])).await {
+        Err(error) if error.is_forbidden() => return Ok(tenants),
+        jobs => jobs?,
+    };
+    let writing = jobs
+        .rows()
+        .iter()
+        .filter(|job| job.text("storage") == storage);
+    tenants.extend(writing.map(|job| Tenant::new(format!("backup job {}", job.text("id")))));
+    Ok(tenants)
 }
 
 struct Definition;
@@ -87,6 +107,54 @@ pub fn common(content: &'static [&'static str]) -> Vec<Attr> {
             .key("shared")
             .absent(false),
     ]
+}
+
+/// `common`, for a type that is shared only if it is declared to be.
+pub fn may_be_shared(mut common: Vec<Attr>, default: bool, doc: &'static str) -> Vec<Attr> {
+    common.retain(|it| it.name != "shared");
+    let shared = Attr::bool("shared", doc).computed().default(default);
+    common.push(shared.key("shared").absent(false));
+    common
+}
+
+/// Proxmox takes it only when the storage is made.
+pub fn fixed(name: &'static str, key: &'static str, doc: &'static str) -> Attr {
+    Attr::string(name, doc).required().replaces().key(key)
+}
+
+pub fn line(attribute: Attr) -> Attr {
+    attribute.validate(one_line).normalized(trimmed_text)
+}
+
+pub fn server() -> Attr {
+    fixed("server", "server", "The server's name or address.")
+        .matching(r"[A-Za-z0-9.:\[\]-]+", "a host's name or address")
+}
+
+pub fn password() -> Vec<Attr> {
+    let password = Attr::string("password", "The password. It is stored in the state.");
+    let password = password.sensitive().key("password").unreadable();
+    with_twin(password, "password_wo", "password_wo_version")
+}
+
+pub fn mount_options(doc: &'static str) -> Attr {
+    let options = Attr::string("options", doc).key("options");
+    options.matching(r"[!-~]*", "options joined by commas, without spaces")
+}
+
+pub fn preallocation() -> Attr {
+    Attr::string("preallocation", "How the space of new disks is set aside.")
+        .one_of(&["off", "metadata", "falloc", "full"])
+        .key("preallocation")
+}
+
+pub fn volume_chains() -> Attr {
+    let doc = "Whether each snapshot is a file of its own. From Proxmox VE 9.";
+    Attr::bool("snapshot_as_volume_chain", doc)
+        .replaces()
+        .normalized(|on| on.is_true().then_some(true).into())
+        .key("snapshot-as-volume-chain")
+        .codec(|text| (text == "1").then_some(true).into(), |_| "1".into())
 }
 
 /// For a storage that is a directory on each node.

@@ -1,8 +1,11 @@
 //! Storages.
 
+mod cifs;
 mod datastores;
 mod definition;
+mod local;
 mod nfs;
+mod pbs;
 
 use tfplugin::Provider;
 
@@ -10,7 +13,15 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::object::Object;
 
 pub fn objects() -> Vec<Object> {
-    vec![nfs::nfs()]
+    vec![
+        nfs::nfs(),
+        cifs::cifs(),
+        pbs::pbs(),
+        local::directory(),
+        local::lvm(),
+        local::thin_lvm(),
+        local::zfs(),
+    ]
 }
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {

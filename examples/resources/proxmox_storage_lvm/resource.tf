@@ -1,0 +1,6 @@
+resource "proxmox_storage_lvm" "san" {
+  id           = "san"
+  volume_group = "san"
+  content      = ["images"]
+  shared       = true
+}
