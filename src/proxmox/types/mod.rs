@@ -9,6 +9,7 @@ mod firewall;
 mod guest_file;
 mod guests;
 mod ha;
+mod jobs;
 mod mapping;
 mod network;
 mod node;
@@ -30,6 +31,7 @@ pub fn objects() -> Vec<Object> {
         cluster::objects(),
         firewall::objects(),
         ha::objects(),
+        jobs::objects(),
         mapping::objects(),
         node::objects(),
         pool::objects(),
@@ -49,9 +51,11 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         firewall::register,
         guest_file::register,
         guests::register,
+        jobs::register,
         mapping::register,
         network::register,
         pool::register,
+        sdn::register,
         storage::register,
         vm::register,
     ];
