@@ -108,3 +108,67 @@ fn the_reference_needs_an_example_of_every_type_and_notices_stale_pages() {
     tf.tool(&["docs"]).succeeds();
     assert!(!of_no_type.exists() && tf.read(page) != "edited");
 }
+
+/// Each stage refers by name to what the ones before it make.
+const APPLIED: [&str; 4] = [
+    "backup_job replication sdn_controller_evpn sdn_zone_simple sdn_zone_qinq sdn_zone_vlan sdn_zone_vxlan \
+     storage_cifs storage_directory storage_lvm storage_lvmthin storage_nfs storage_pbs storage_zfspool",
+    "sdn_vnet sdn_zone_evpn",
+    "sdn_subnet",
+    "sdn_applier",
+];
+/// Each data source, and its example's outputs.
+const READ: [(&str, &str); 12] = [
+    ("backup_jobs", r#"{"schedules":{"nightly":"02:00"}}"#),
+    ("replication", r#"{"target":"pve2"}"#),
+    ("replications", r#"{"replicated_guests":[120]}"#),
+    ("sdn_controller_evpn", r#"{"asn":65000}"#),
+    ("sdn_subnet", r#"{"gateway":"10.10.0.1"}"#),
+    ("sdn_vnet", r#"{"zone":"lab"}"#),
+    ("sdn_vnets", r#"{"vnets":["test0","web"]}"#),
+    ("sdn_zone_evpn", r#"{"exit_nodes":["pve1"]}"#),
+    ("sdn_zone_qinq", r#"{"service_vlan":100}"#),
+    ("sdn_zone_simple", r#"{"dhcp":"dnsmasq"}"#),
+    (
+        "sdn_zone_vxlan",
+        r#"{"peers":["192.0.2.1","192.0.2.2","192.0.2.3"]}"#,
+    ),
+    ("sdn_zones", r#"{"zones":["overlay"]}"#),
+];
+
+#[test]
+fn the_examples_of_jobs_storages_and_sdn_apply_and_settle() {
+    on_both_clis(|tf| {
+        let pve = acceptance_tests::sandbox();
+        let tf = tf.with_sandbox(&pve);
+        let module = |kind: &str, name: &str, after: &[String]| {
+            let folder = format!("examples/{kind}s/proxmox_{name}");
+            let (_, hcl) = &copy(&tf, &programs::repository().join(&folder), &folder)[0];
+            tf.write(&format!("{folder}/providers.tf"), REQUIRED_PROVIDERS);
+            let input = hcl
+                .contains("variable \"password\"")
+                .then_some("password = \"secret\"");
+            format!(
+                "module \"{kind}-{name}\" {{\nsource = \"./{folder}\"\ndepends_on = [{}]\n{}\n}}\n",
+                after.join(", "),
+                input.unwrap_or_default()
+            )
+        };
+        let (mut root, mut before) = (REQUIRED_PROVIDERS.to_owned(), Vec::new());
+        for stage in APPLIED.map(|it| Vec::from_iter(it.split_whitespace())) {
+            root.extend(stage.iter().map(|name| module("resource", name, &before)));
+            before.extend(stage.iter().map(|name| format!("module.resource-{name}")));
+        }
+        for (name, _) in READ {
+            root += &module("data-source", name, &before);
+            root += &format!("output {name:?} {{ value = module.data-source-{name} }}\n");
+        }
+        tf.config(root).run(&["get"]).succeeds();
+        tf.apply();
+        let outputs = tf.run(&["output", "-json"]).succeeds().json();
+        for (name, expected) in READ {
+            assert_eq!(outputs[name]["value"].to_string(), expected);
+        }
+        tf.destroy();
+    });
+}

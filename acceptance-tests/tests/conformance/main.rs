@@ -1,8 +1,10 @@
 //! One test for every declared object: in process for each type, and through a real CLI for the
 //! first of each family. A new type needs an entry in `samples.json`, and nothing else.
 
+mod hazards;
 mod particular;
 mod sample;
+mod secrets;
 mod steps;
 mod workspace;
 
