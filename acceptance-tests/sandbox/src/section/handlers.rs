@@ -18,11 +18,24 @@ fn about(wording: &str, id: &str) -> Error {
 
 impl Table {
     pub fn mount(&'static self, routes: &mut Routes) {
+        self.mount_as(routes, false);
+    }
+
+    /// For a section that is made by a POST to its own path.
+    pub fn mount_with_create_in_place(&'static self, routes: &mut Routes) {
+        self.mount_as(routes, true);
+    }
+
+    fn mount_as(&'static self, routes: &mut Routes, creates_in_place: bool) {
         let (all, one) = (self.path, &*format!("{}/{{{}}}", self.path, self.id));
         for (verb, template, guard) in [
             (Verb::List, all, self.guards.list),
             (Verb::Read, one, self.guards.read),
-            (Verb::Create, all, self.guards.create),
+            (
+                Verb::Create,
+                if creates_in_place { one } else { all },
+                self.guards.create,
+            ),
             (Verb::Update, one, self.guards.update),
             (Verb::Delete, one, self.guards.delete),
         ] {
@@ -174,7 +187,10 @@ impl Table {
             .lock_shared(call, self.lock)
             .and_then(|()| (self.hooks.on_lock)(cluster, call))
             .and_then(|()| change(cluster))
-            .map_err(|error| error.context(failure))
+            .map_err(|error| match failure {
+                "" => error,
+                _ => error.context(failure),
+            })
     }
 
     fn save(

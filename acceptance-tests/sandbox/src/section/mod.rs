@@ -82,7 +82,7 @@ pub struct Wording {
     pub missing_on_update: &'static str,
     /// `None` if deleting what is not there succeeds.
     pub missing_on_delete: Option<&'static str>,
-    /// These three go in front of every error under the lock.
+    /// These three go in front of every error under the lock, unless they are empty.
     pub create_failed: &'static str,
     pub update_failed: &'static str,
     pub delete_failed: &'static str,

@@ -14,7 +14,7 @@ use std::{
 
 /// The fields that tell the items of a list apart, as most lists come in no order. The first group that an item has
 /// in full names it.
-const NAMES: [&[&str]; 20] = [
+const NAMES: [&[&str]; 21] = [
     &["pos"],
     &["id"],
     &["key"],
@@ -27,6 +27,7 @@ const NAMES: [&[&str]; 20] = [
     &["tokenid"],
     &["poolid"],
     &["storage"],
+    &["realm"],
     &["sid"],
     &["rule"],
     &["vnet"],

@@ -6,15 +6,12 @@ use crate::{
 };
 
 /// The routes that only types which the provider lacks would call. None that the provider calls belongs here.
-const TO_COME: [&str; 17] = [
-    "* /access/domains*",
-    "* /cluster/acme/plugins*",
+const TO_COME: [&str; 14] = [
     "* /cluster/backup-info/*",
     "* /cluster/backup/*/included_volumes",
     "* /cluster/config/*",
     "* /cluster/ha/status/*",
     "* /cluster/jobs/*",
-    "* /cluster/metrics/*",
     "* /cluster/sdn/ipams*",
     "* /nodes/*/feature",
     "* /nodes/*/firewall/refs",
