@@ -17,16 +17,13 @@ fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
 fn collect_shapes(parent: &str, body: &Value, shapes: &mut Shapes) {
     for (name, attribute) in entries(&body["attributes"]) {
         let path = format!("{parent}.{name}");
-        let flags = [
-            "required",
-            "optional",
-            "computed",
-            "sensitive",
-            "write_only",
-        ];
+        // A peer's schema may have been printed without `write_only`, which the name then tells.
+        let flags = ["required", "optional", "computed", "sensitive"];
+        let is_write_only = attribute["write_only"] == true || name.ends_with("_wo");
         let flags: Vec<_> = flags
             .into_iter()
             .filter(|flag| attribute[flag] == true)
+            .chain(is_write_only.then_some("write_only"))
             .collect();
         let nested = &attribute["nested_type"];
         collect_shapes(&path, nested, shapes);

@@ -10,6 +10,7 @@ use tfplugin::{Attr, Value};
 use crate::sample::Sample;
 use crate::workspace::{InProcess, Workspace};
 
+const SECRETS: [&str; 4] = ["password", "bind_password", "client_key", "influx_token"];
 const NONE: &Json = &Json::Null;
 /// More than the client repeats any request by itself.
 const LOCKED_TIMES: usize = 5;
@@ -36,10 +37,12 @@ fn settle(ours: &mut impl Workspace, config: &Json, change: Change) {
     assert_eq!(ours.plan(config), Ok(Change::Nothing), "{config}");
 }
 
-/// Every field that `written` gives is so in `held`, in whatever order.
+/// Every field that `written` gives is so in `held`, in whatever order. No secret is read back.
 fn holds(held: &Json, written: &Json) -> bool {
     match (held, written) {
-        (_, Json::Object(fields)) => fields.iter().all(|(name, value)| holds(&held[name], value)),
+        (_, Json::Object(fields)) => fields
+            .iter()
+            .all(|(name, value)| SECRETS.contains(&name.as_str()) || holds(&held[name], value)),
         (Json::Array(held), Json::Array(written)) => {
             held.len() == written.len()
                 && written
@@ -55,15 +58,15 @@ fn holds(held: &Json, written: &Json) -> bool {
 #[track_caller]
 fn assert_proxmox_holds(sample: &Sample, pve: &Sandbox, config: &Json) {
     let held = outsider(sample, pve).unwrap().state();
-    let mut config = config.clone();
-    // Proxmox shows no secret.
-    (config.as_object_mut().unwrap()).retain(|name, _| !name.starts_with("password"));
-    assert!(holds(&held, &config), "{held}\nlacks some of\n{config}");
+    assert!(holds(&held, config), "{held}\nlacks some of\n{config}");
 }
 
-/// A password cannot be read, so it is sent.
+/// A secret cannot be read, so it is sent.
 fn after_import(sample: &Sample) -> Change {
-    match sample.required.contains_key("password") {
+    match SECRETS
+        .iter()
+        .any(|name| sample.required.contains_key(*name))
+    {
         true => Change::Update,
         false => Change::Nothing,
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use pve::api::{Fields, Request};
+use serde_json::Value as Json;
 use tfplugin::{Diagnostics, List, Listed, Query, Schema, Value};
 
 use super::{Managed, segments, template};
@@ -39,7 +40,15 @@ impl Managed {
                             && (self.is_listed)(row)
                             && !(self.is_on_its_way_out)(row))
                 });
-                found.extend(rows.map(|row| parent.clone().with(attribute, row.text(column))));
+                // A list may name a row as we do, and not as the parameter that makes it.
+                let name = |row: &Json| {
+                    row.text(if row.get(column).is_some() {
+                        column
+                    } else {
+                        attribute
+                    })
+                };
+                found.extend(rows.map(|row| parent.clone().with(attribute, name(row))));
             }
         }
         if let (true, Some((path, privilege))) =

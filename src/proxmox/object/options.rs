@@ -74,12 +74,12 @@ impl Managed {
         let options = self.options_in(reply);
         let mut object = self.with_id(prior);
         for attribute in self.attributes() {
-            let stored = &prior[attribute.name];
-            let Some(fresh) = binding::read(attribute, &options, "") else {
+            let fresh = binding::read(attribute, &options, "");
+            let Some(fresh) = fresh.filter(|_| !has(attribute, |it| it.unreadable)) else {
                 continue;
             };
+            let stored = &prior[attribute.name];
             let keep = match stored {
-                _ if has(attribute, |it| it.unreadable) => true,
                 _ if imported || is_read_only(attribute) => false,
                 Value::Null => self.is_partial(attribute) && !attribute.computed,
                 _ => {

@@ -72,7 +72,10 @@ pub enum Phrase<'a> {
     NoSuchMapping,
     NoSuchSdnObject,
     NoSuchAcmeAccount,
+    NoSuchAcmePlugin,
     NoSuchJob,
+    NoSuchRealm,
+    NoSuchMetricServer,
     /// A write to a section that is not there has tripped over its missing type.
     NoType,
 }
@@ -222,6 +225,21 @@ impl Phrase<'_> {
             ),
             // SectionConfig.pm
             Self::NoType => (SERVER, &["cannot lookup undefined type"]),
+            // API2/Domains.pm
+            Self::NoSuchRealm => (ABSENT, &["domain '*' does not exist"]),
+            // API2/Cluster/MetricServer.pm
+            Self::NoSuchMetricServer => (
+                ABSENT,
+                &["status server entry '*' does not exist", "no such server '"],
+            ),
+            // API2/ACMEPlugin.pm
+            Self::NoSuchAcmePlugin => (
+                ABSENT,
+                &[
+                    "ACME plugin '*' not defined",
+                    "ACME plugin ID '*' does not exist",
+                ],
+            ),
             // API2/ACMEAccount.pm
             Self::NoSuchAcmeAccount => (ABSENT, &["ACME account config file '*' does not exist"]),
         }

@@ -1,5 +1,6 @@
-//! The cluster's options, its version and its nodes.
+//! The cluster's options, its metric servers, its version and its nodes.
 
+mod metrics;
 mod options;
 mod sources;
 
@@ -9,7 +10,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::object::Object;
 
 pub fn objects() -> Vec<Object> {
-    vec![options::cluster_options()]
+    vec![options::cluster_options(), metrics::server()]
 }
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
