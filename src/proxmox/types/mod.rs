@@ -14,6 +14,7 @@ mod mapping;
 mod network;
 mod node;
 mod pool;
+mod realms;
 mod sdn;
 mod storage;
 mod vm;
@@ -35,6 +36,7 @@ pub fn objects() -> Vec<Object> {
         mapping::objects(),
         node::objects(),
         pool::objects(),
+        realms::objects(),
         sdn::objects(),
         storage::objects(),
     ]
@@ -45,6 +47,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     let provider = objects().into_iter().fold(provider, object::register);
     let by_hand = [
         access::register,
+        acme::register,
         cluster::register,
         container::register,
         files::register,
@@ -55,6 +58,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         mapping::register,
         network::register,
         pool::register,
+        realms::register,
         sdn::register,
         storage::register,
         vm::register,

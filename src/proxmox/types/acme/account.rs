@@ -6,7 +6,7 @@ use tfplugin::Attr;
 
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::section::section_name;
-use crate::proxmox::object::{Names, Object};
+use crate::proxmox::object::{Names, Object, Plural};
 
 pub fn account() -> Object {
     let doc = "An account with an ACME authority. Destroying this deactivates it there for good.";
@@ -14,6 +14,12 @@ pub fn account() -> Object {
     Object {
         gone: Some(Phrase::NoSuchAcmeAccount),
         writes_in_tasks: true,
+        plural: Some(Plural {
+            name: "acme_accounts",
+            doc: "The names of the ACME accounts.",
+            attribute: "accounts",
+            filter: None,
+        }),
         needs: |_, needs| needs.root("name", "manage an ACME account"),
         options: |reply| {
             let (account, mut options) = (&reply["account"], Options::from_reply(reply));
