@@ -111,14 +111,20 @@ fn the_reference_needs_an_example_of_every_type_and_notices_stale_pages() {
 
 /// Each stage refers by name to what the ones before it make.
 const APPLIED: [&str; 4] = [
-    "backup_job replication sdn_controller_evpn sdn_zone_simple sdn_zone_qinq sdn_zone_vlan sdn_zone_vxlan \
+    "acme_dns_plugin backup_job metrics_server realm_ldap realm_openid replication \
+     sdn_controller_evpn sdn_zone_simple sdn_zone_qinq sdn_zone_vlan sdn_zone_vxlan \
      storage_cifs storage_directory storage_lvm storage_lvmthin storage_nfs storage_pbs storage_zfspool",
-    "sdn_vnet sdn_zone_evpn",
+    "realm_sync sdn_vnet sdn_zone_evpn",
     "sdn_subnet",
     "sdn_applier",
 ];
 /// Each data source, and its example's outputs.
-const READ: [(&str, &str); 12] = [
+const READ: [(&str, &str); 17] = [
+    ("acme_account", r#"{"status":"valid"}"#),
+    ("acme_accounts", r#"{"accounts":["default"]}"#),
+    ("acme_plugin", r#"{"api":"cf"}"#),
+    ("acme_plugins", r#"{"plugins":["cloudflare","standalone"]}"#),
+    ("metrics_server", r#"{"port":2003}"#),
     ("backup_jobs", r#"{"schedules":{"nightly":"02:00"}}"#),
     ("replication", r#"{"target":"pve2"}"#),
     ("replications", r#"{"replicated_guests":[120]}"#),
@@ -137,17 +143,24 @@ const READ: [(&str, &str); 12] = [
 ];
 
 #[test]
-fn the_examples_of_jobs_storages_and_sdn_apply_and_settle() {
+fn the_examples_of_the_cluster_wide_types_apply_and_settle() {
     on_both_clis(|tf| {
         let pve = acceptance_tests::sandbox();
         let tf = tf.with_sandbox(&pve);
+        tf.unset_env("PROXMOX_VE_API_TOKEN")
+            .env("PROXMOX_VE_USERNAME", "root@pam")
+            .env("PROXMOX_VE_PASSWORD", pve.root_password());
+        let account =
+            serde_json::json!({"contact": "a@example.com", "tos_url": "https://example.com/tos"});
+        pve.api("POST", "/cluster/acme/account", account).unwrap();
         let module = |kind: &str, name: &str, after: &[String]| {
             let folder = format!("examples/{kind}s/proxmox_{name}");
             let (_, hcl) = &copy(&tf, &programs::repository().join(&folder), &folder)[0];
             tf.write(&format!("{folder}/providers.tf"), REQUIRED_PROVIDERS);
             let input = hcl
-                .contains("variable \"password\"")
-                .then_some("password = \"secret\"");
+                .strip_prefix("variable \"")
+                .and_then(|it| it.split('"').next());
+            let input = input.map(|name| format!("{name} = \"hidden-{name}\""));
             format!(
                 "module \"{kind}-{name}\" {{\nsource = \"./{folder}\"\ndepends_on = [{}]\n{}\n}}\n",
                 after.join(", "),
@@ -169,6 +182,9 @@ fn the_examples_of_jobs_storages_and_sdn_apply_and_settle() {
         for (name, expected) in READ {
             assert_eq!(outputs[name]["value"].to_string(), expected);
         }
+        // The plugin's token is there, since its data source gives it.
+        let state = tf.read("terraform.tfstate");
+        assert!(!state.contains("hidden-password") && !state.contains("hidden-secret"));
         tf.destroy();
     });
 }

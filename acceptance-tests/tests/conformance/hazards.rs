@@ -135,3 +135,16 @@ fn a_backup_job_and_a_replication_outlive_the_replacement_of_their_guest() {
     errors.saying("local-lvm takes no backups");
     tf.destroy();
 }
+
+#[test]
+fn a_realm_with_users_is_not_destroyed() {
+    let pve = sandbox();
+    let tf = Scenario::new().with_sandbox(&pve);
+    let realm = "resource \"proxmox_realm_openid\" \"sso\" {\nrealm = \"sso\"\nissuer_url = \"https://sso.example.com\"\nclient_id = \"pve\"\n}";
+    tf.config(realm).apply();
+    call(&pve, "POST", "/access/users", json!({"userid": "ann@sso"}));
+    let errors = tf.config("provider \"proxmox\" {}").apply_fails();
+    errors.saying("sso is in use").says("user ann@sso");
+    call(&pve, "DELETE", "/access/users/ann@sso", Json::Null);
+    tf.apply();
+}

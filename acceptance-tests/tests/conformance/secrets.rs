@@ -75,3 +75,28 @@ fn an_encryption_key_is_given_or_generated_and_an_edit_leaves_it() {
     );
     assert_eq!(sent(&pve, "encryption-key"), [""; 0]);
 }
+
+#[test]
+fn write_only_data_of_a_plugin_is_sent_and_not_read_back() {
+    let pve = sandbox();
+    let mut ours = InProcess::new("proxmox_acme_dns_plugin", &pve);
+    let held = || {
+        pve.api("GET", "/cluster/acme/plugins/hidden", json!(null))
+            .unwrap()["data"]
+            .clone()
+    };
+    for (version, change) in [(1, Change::Create), (2, Change::Update)] {
+        let data = json!({"KEY": format!("v{version}")});
+        let config =
+            json!({"plugin": "hidden", "api": "cf", "data_wo": data, "data_wo_version": version});
+        assert_eq!(ours.apply(&config), Ok(change));
+        assert_eq!(ours.plan(&config), Ok(Change::Nothing));
+        assert_eq!(held(), format!("KEY=v{version}"));
+        assert!(ours.state()["data"].is_null());
+    }
+    assert_eq!(
+        ours.apply(&json!({"plugin": "hidden", "api": "cf"})),
+        Ok(Change::Update)
+    );
+    assert!(held().is_null());
+}
