@@ -109,7 +109,7 @@ pub static REFUSALS: &[Refusal] = &[
     refusal(
         "an id is taken",
         Scope::Plan,
-        &["is taken", "is used twice"],
+        &["is taken", "is used twice", "its own clone"],
         &["already exists", "File exists"],
     ),
     refusal(
@@ -128,7 +128,8 @@ pub static REFUSALS: &[Refusal] = &[
         "a replacement names its own volume",
         Scope::Plan,
         &["destroys "],
-        &["does not exist"],
+        // A template that cannot be destroyed hides what its create would say.
+        &["does not exist", "still in use by linked"],
     ),
 ];
 
@@ -140,6 +141,17 @@ impl Refusal {
             .find_map(|text| {
                 (REFUSALS.iter()).find(|it| it.words.iter().any(|words| text.contains(words)))
             })
+    }
+
+    /// Whether it is about a change in place, and not about a guest that is made or destroyed.
+    pub fn is_of_an_edit(&self) -> bool {
+        let of_edits = [
+            "a volume is in use",
+            "snapshots",
+            "a borrowed volume is local",
+            "a linked clone is local",
+        ];
+        of_edits.contains(&self.name)
     }
 
     pub fn proof<'a>(&self, damage: &'a [String]) -> Option<&'a String> {

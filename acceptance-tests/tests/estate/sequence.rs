@@ -1,5 +1,6 @@
 //! One seed's steps: an operator's changes, an edit, a run of the CLI, and the verdict on it.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -300,10 +301,18 @@ impl<'a> Sequence<'a> {
         if errors.is_empty() {
             faults.push(format!("it failed without a diagnostic: {run}"));
         }
+        // Terraform plans an edit before it shows that this guest, or one that depends on it, is replaced.
+        let mut removed = doomed.clone();
+        removed.retain(|name| step.wanted.guests.iter().all(|it| it.name != *name));
+        let in_place = LazyCell::new(|| {
+            Direct::damage(copy, &before.cluster, &start.world, &step.wanted, &removed)
+        });
         // Proxmox stops at a guest's first obstacle, and so bears out no other.
         let is_borne_out = |address: &str| {
             let about_it = errors.iter().filter(|error| error.address == address);
-            (about_it.filter_map(Refusal::of)).any(|it| it.proof(&damage).is_some())
+            (about_it.filter_map(Refusal::of)).any(|it| {
+                it.proof(&damage).is_some() || (it.is_of_an_edit() && it.proof(&in_place).is_some())
+            })
         };
         for error in errors.iter() {
             (self.story).push(format!("error at {}: {}", error.address, error.summary));
