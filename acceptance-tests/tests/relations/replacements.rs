@@ -342,3 +342,31 @@ fn a_format_or_a_mapping_that_is_not_there_keeps_the_old_guest() {
         harmless(&pve, || tf.config(config).apply_fails()).saying(title);
     }
 }
+
+#[test]
+fn a_borrower_is_kept_if_its_lender_cannot_be_replaced() {
+    let (pve, tf) = start();
+    let owner = vm(
+        "owner",
+        &format!(
+            "vm_id = 101\nstarted = false\n{}",
+            disk("scsi0", "local-lvm", "")
+        ),
+    );
+    let loan = format!("path_in_datastore = {VM}.owner.disk[0].path_in_datastore");
+    tf.config(
+        owner
+            + &vm(
+                "app",
+                &format!("vm_id = 102\n{}", disk("scsi1", "local-lvm", &loan)),
+            ),
+    )
+    .apply();
+    plant_vm(
+        &pve,
+        json!({"vmid": 300, "scsi0": "local-lvm:vm-101-disk-0"}),
+    );
+    let both = [format!("{VM}.owner"), format!("{VM}.app")];
+    let errors = harmless(&pve, || replacing(&tf, &[&both[0], &both[1]]).fails()).errors();
+    (errors.saying("VM 300 uses a volume of VM 101")).says("VM 102 was not destroyed");
+}

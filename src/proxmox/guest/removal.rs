@@ -87,7 +87,7 @@ async fn destroy<D: Driver>(
         return Err(untouched(user.objection(guest, Purpose::Destroy), found));
     }
     if bequest.as_ref().is_some_and(|it| it.awaits_heir()) {
-        replacement::check_former_source::<D>(pve, guest, state).await?;
+        replacement::check_suppliers(pve, found, state).await?;
     }
     replacement::check_prerequisites(pve, guest, doom).await?;
 

@@ -1,9 +1,11 @@
 //! A replacement destroys the old guest first, so it never starts unless it can finish.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use pve::api::{Fields, Request};
 use pve::cluster::lists_storage;
-use pve::guest::{Guest, Kind};
+use pve::guest::{Found, Guest, Kind, Reference};
 use pve::ids::VolumeId;
 use tfplugin::{Diagnostic, Plan, Value};
 
@@ -215,35 +217,33 @@ pub(super) async fn check_source(
     (source, findings)
 }
 
-/// At apply: Terraform destroys a clone before its template, and makes it anew only if that goes too.
-pub(super) async fn check_former_source<D: Driver>(
-    pve: &Proxmox,
-    old: &Guest,
-    state: &Value,
-) -> Result<()> {
-    let Some(Ok(vmid)) = state.at("clone.0.vm_id").as_int().map(u32::try_from) else {
-        return Ok(());
-    };
-    // Only the plan can have noted this so early, and then it has noted all the guests that go.
-    if !Fate::Goes(vmid).is_noted() || Fate::Begun(vmid).is_noted() {
-        return Ok(());
+/// At apply: Terraform destroys a guest before its template and its lenders, and makes it anew only if they go too.
+pub(super) async fn check_suppliers(pve: &Proxmox, old: &Found, state: &Value) -> Result<()> {
+    let source = (state.at("clone.0.vm_id").as_int()).and_then(|it| u32::try_from(it).ok());
+    let references = Reference::all_in(&old.options);
+    let lenders = references.iter().filter_map(|it| it.lender(old.guest.vmid));
+    for vmid in BTreeSet::from_iter(lenders.chain(source)) {
+        // Only the plan can have noted this so early, and then it has noted all the guests that go.
+        if !Fate::Goes(vmid).is_noted() || Fate::Begun(vmid).is_noted() {
+            continue;
+        }
+        let Some(supplier) = pve.cluster.listed_guest(vmid).await? else {
+            continue;
+        };
+        let held = Reference::all_in(&pve.cluster.read_guest(&supplier).await?.options);
+        let own = held.into_iter().filter(|it| it.id().owner() == Some(vmid));
+        let volumes = Vec::from_iter(own.map(|it| it.volume));
+        let users = pve.users_of(&supplier, &volumes).await?.known;
+        let stays = |user: &&User| !user.lets_go() && !Fate::Changes(user.guest.vmid).is_noted();
+        if let Some(user) = users.iter().find(stays) {
+            let (old, mut objection) = (&old.guest, user.objection(&supplier, Purpose::Destroy));
+            objection.detail += &format!(
+                "\n\nThis run destroys {supplier} before it makes {old} anew, so {old} was not destroyed."
+            );
+            return Err(objection.into());
+        }
     }
-    let Some(template) = pve.cluster.listed_guest(vmid).await? else {
-        return Ok(());
-    };
-    let options = pve.cluster.read_guest(&template).await?.options;
-    let users = pve
-        .users_of(&template, &D::owned_volumes(&options, vmid))
-        .await?;
-    let stays = |user: &&User| !user.lets_go() && !Fate::Changes(user.guest.vmid).is_noted();
-    let Some(user) = users.known.iter().find(stays) else {
-        return Ok(());
-    };
-    let mut objection = user.objection(&template, Purpose::Destroy);
-    objection.detail += &format!(
-        "\n\nThis run destroys {template} before it makes {old} anew, so {old} was not destroyed."
-    );
-    Err(objection.into())
+    Ok(())
 }
 
 /// At apply, before the old guest is touched: a saved plan may have outlived what it found.
