@@ -4,7 +4,7 @@
 //! They are lines in one file in Terraform's data folder, named for the CLI's process: a cluster, a
 //! tab, and JSON. The first note of a run removes the files of runs that have ended.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value as Json;
 
 use super::{Process, TERRAFORM, data_folder};
 
@@ -20,7 +21,7 @@ const FOLDER: &str = "proxmox-planned";
 /// What this process has noted or read. It suffices for one alias where no file can be written.
 #[derive(Default)]
 struct Notes {
-    lines: HashSet<String>,
+    lines: BTreeSet<String>,
     /// Empty while it is not known, and then any cluster may be meant.
     cluster: String,
     bytes_read: u64,
@@ -113,8 +114,17 @@ pub fn has(note: &impl Serialize) -> bool {
 
 /// The notes of one type.
 pub fn all<T: DeserializeOwned>() -> Vec<T> {
+    beginning_with(String::new())
+}
+
+/// Those whose first field has this name and value. A note for each guest would make [`all`] quadratic.
+pub fn about<T: DeserializeOwned>(first_field: &str, value: impl Into<Json>) -> Vec<T> {
+    beginning_with(format!("{{{}:{},", Json::from(first_field), value.into()))
+}
+
+fn beginning_with<T: DeserializeOwned>(prefix: String) -> Vec<T> {
     let notes = current();
-    let lines = notes.lines.iter();
+    let lines = (notes.lines.range(prefix.clone()..)).take_while(|it| it.starts_with(&prefix));
     lines
         .filter_map(|it| serde_json::from_str(it).ok())
         .collect()

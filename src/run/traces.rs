@@ -38,6 +38,16 @@ impl Trace {
         }
     }
 
+    /// The work, if a run that has ended left it.
+    pub fn abandoned<T: DeserializeOwned>(&self) -> Option<T> {
+        let text = fs::read(&self.0).ok()?;
+        let (run, work): (Option<(u32, u64)>, T) = serde_json::from_slice(&text).ok()?;
+        let is_alive = run.is_some_and(|(id, started)| {
+            Process::find(id).is_some_and(|cli| cli.started == started)
+        });
+        (!is_alive).then_some(work)
+    }
+
     pub fn remove(&self) {
         // Most have never been left, or are gone already.
         let _ = fs::remove_file(&self.0);
@@ -48,12 +58,8 @@ impl Trace {
 pub fn abandoned<T: DeserializeOwned>() -> Vec<(Trace, T)> {
     let entries = fs::read_dir(folder()).into_iter().flatten().flatten();
     let traces = entries.filter_map(|entry| {
-        let text = fs::read(entry.path()).ok()?;
-        let (run, work): (Option<(u32, u64)>, T) = serde_json::from_slice(&text).ok()?;
-        let is_alive = run.is_some_and(|(id, started)| {
-            Process::find(id).is_some_and(|cli| cli.started == started)
-        });
-        (!is_alive).then(|| (Trace(entry.path()), work))
+        let trace = Trace(entry.path());
+        trace.abandoned().map(|work| (trace, work))
     });
     traces.collect()
 }

@@ -30,7 +30,7 @@ fn is_asked_for_by_another<D: Driver>(planned: &Value, vmid: u32) -> bool {
         asks_for: vmid,
         guest: guest.clone(),
     });
-    (notes::all::<Bid>().iter()).any(|it| it.asks_for == vmid && it.guest != guest)
+    (notes::about::<Bid>("asks_for", vmid).iter()).any(|it| it.guest != guest)
 }
 
 fn doubled(vmid: u32) -> Diagnostic {
@@ -82,6 +82,14 @@ pub(super) async fn of_new<D: Driver>(
         return warn_of_strays::<D>(pve, plan, vmid).await;
     }
     let answer = pve.will_happen(|| Fate::Goes(vmid).is_noted()).await;
+    let predecessor = match predecessor {
+        Some(old) if answer != Answer::No => {
+            await_it(old, answer == Answer::Yes);
+            return None;
+        }
+        None if answer == Answer::Yes => return None,
+        other => other,
+    };
     let wanted = Guest {
         kind: D::KIND,
         vmid,
@@ -91,11 +99,6 @@ pub(super) async fn of_new<D: Driver>(
     // One that no plan has named may be tainted.
     let is_sure = answer == Answer::No && !roll().unplanned.contains_key(&vmid);
     match predecessor {
-        Some(old) if answer != Answer::No => {
-            await_it(old, answer == Answer::Yes);
-            None
-        }
-        None if answer == Answer::Yes => None,
         Some(old) => Some(replacement::refusal(finding, &old.guest(D::KIND))),
         None if is_sure => {
             finding.detail += &format!("\n\n{SWITCH}");

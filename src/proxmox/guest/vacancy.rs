@@ -56,10 +56,10 @@ pub(super) async fn wait_for_release(pve: &Proxmox, vmid: u32, patience: Duratio
         return Ok(());
     }
     // Under `create_before_destroy` the holder waits for this create.
-    let may_be_next = succession::keeps_its_id(vmid);
+    let may_await_this = succession::keeps_its_id(vmid);
     let (wait, mut last_hope) = (Wait::begin(vmid), Instant::now());
     while is_going() && last_hope.elapsed() < GRACE && wait.started.elapsed() < patience {
-        if Turn::is_under_way(vmid) || (!may_be_next && wait.has_hope()) {
+        if Turn::is_under_way(vmid) || (!may_await_this && wait.has_hope()) {
             last_hope = Instant::now();
         }
         pve.api.pause_since(wait.started).await?;

@@ -1,16 +1,17 @@
 //! Which of SDN's objects are this configuration's, so that applying SDN applies nobody else's changes.
 //!
 //! An object is ours if a resource of this run has read or written it. What an earlier run staged
-//! may have no resource any more, or one that a saved plan does not read, and is known by the trace that it left in Terraform's data folder.
+//! may have no resource any more, or one that a saved plan does not read. It is known by the trace
+//! that it left in Terraform's data folder.
 
 use serde::{Deserialize, Serialize};
 
 use crate::proxmox::Proxmox;
 use crate::run::notes;
-use crate::run::traces::{self, Trace};
+use crate::run::traces::Trace;
 
 /// An object of SDN, by its kind's folder in the API and its name.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Staged {
     endpoint: String,
     kind: String,
@@ -40,7 +41,7 @@ impl Staged {
     }
 
     pub fn is_ours(&self) -> bool {
-        notes::has(self) || (traces::abandoned::<Self>().iter()).any(|(_, it)| it == self)
+        notes::has(self) || self.trace().abandoned::<Self>().is_some()
     }
 
     pub fn note_applied(&self) {

@@ -11,8 +11,8 @@ use crate::run::notes;
 
 #[derive(Serialize, Deserialize)]
 struct Writer {
-    vmid: u32,
     writes_to: String,
+    vmid: u32,
 }
 
 fn two_writers(other_runs: &str, volume: &str, name: &str) -> Diagnostic {
@@ -39,8 +39,8 @@ pub async fn warn_of_second_writer(
             vmid: guest.vmid,
             writes_to: volume.clone(),
         });
-        let writers = notes::all::<Writer>().into_iter();
-        let mut others = writers.filter(|it| it.writes_to == *volume && it.vmid != guest.vmid);
+        let writers = notes::about::<Writer>("writes_to", volume.as_str()).into_iter();
+        let mut others = writers.filter(|it| it.vmid != guest.vmid);
         if let Some(other) = others.find(|it| !Fate::Releases(it.vmid, volume).is_noted()) {
             warnings.push(two_writers(
                 &format!("Guest {} is to run", other.vmid),
