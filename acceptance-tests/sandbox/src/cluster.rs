@@ -43,6 +43,7 @@ pub struct Cluster {
     /// By the name of the file.
     pub acme_accounts: BTreeMap<String, acme::Account>,
     pub acme_plugins: Sections,
+    pub ceph_pools: Sections,
     pub realms: Sections,
     pub metric_servers: Sections,
     pub datacenter: Properties,
@@ -80,6 +81,7 @@ impl Cluster {
             access: Access::new(options.version),
             acme_accounts: BTreeMap::new(),
             acme_plugins: Sections::new(),
+            ceph_pools: Sections::new(),
             realms: Sections::new(),
             metric_servers: Sections::new(),
             datacenter: property::from_pairs(&[("keyboard", "en-us"), ("mac_prefix", "BC:24:11")]),

@@ -7,6 +7,7 @@ mod access;
 mod acme;
 mod acme_plugins;
 mod advice;
+mod ceph;
 mod checkpoint;
 mod cluster;
 mod datacenter;
@@ -51,6 +52,7 @@ fn routes() -> router::Routes {
     access::routes(&mut routes);
     acme::routes(&mut routes);
     acme_plugins::TABLE.mount(&mut routes);
+    ceph::routes(&mut routes);
     datacenter::routes(&mut routes);
     firewall::routes(&mut routes);
     ha::routes(&mut routes);

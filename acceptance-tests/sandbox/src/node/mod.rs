@@ -1,7 +1,12 @@
-//! A node's own settings: status, time zone, DNS and network.
+//! A node's own settings: status, time zone, DNS and network, and what its modules name.
 
+mod apt;
+mod certificates;
+mod config;
+mod hardware;
 mod interfaces;
 mod network;
+mod zfs;
 
 use crate::{
     cluster::{Cluster, lock_timeout, now},
@@ -32,6 +37,13 @@ pub struct Node {
     interfaces: Interfaces,
     /// `/etc/network/interfaces.new`, which all callers share.
     staged: Option<Interfaces>,
+    config: Properties,
+    /// `/etc/hosts`, once it has been written.
+    hosts: Option<String>,
+    /// `pveproxy-ssl.pem`
+    certificate: Option<String>,
+    apt: apt::Files,
+    zfs: zfs::Disks,
 }
 
 impl Default for Node {
@@ -44,6 +56,11 @@ impl Default for Node {
             dns: property::from_pairs(&[("search", "sandbox.test"), ("dns1", ADDRESS)]),
             interfaces: interfaces::defaults(),
             staged: None,
+            config: Properties::new(),
+            hosts: None,
+            certificate: None,
+            apt: apt::defaults(),
+            zfs: zfs::Disks::default(),
         }
     }
 }
@@ -66,9 +83,13 @@ pub fn routes(routes: &mut Routes) {
         .put("/nodes/{node}/dns", set_dns)
         .needs(PATH, &["Sys.Modify"])
         .without_quorum();
-    routes.get("/nodes/{node}/certificates/info", certificates);
     routes.get("/nodes/{node}/subscription", subscription);
+    apt::routes(routes);
+    certificates::routes(routes);
+    config::routes(routes);
+    hardware::routes(routes);
     network::routes(routes);
+    zfs::routes(routes);
 }
 
 fn addressed<'a>(cluster: &'a mut Cluster, call: &Call) -> Result<&'a mut Node> {
@@ -97,12 +118,6 @@ fn status(cluster: &mut Cluster, _: &Call) -> Result<Value> {
         "swap": {"total": 0, "used": 0, "free": 0},
         "rootfs": {"total": 96_u64 << 30, "used": 8_u64 << 30, "free": 88_u64 << 30, "avail": 88_u64 << 30},
     }))
-}
-
-fn certificates(cluster: &mut Cluster, call: &Call) -> Result<Value> {
-    let fingerprint = &addressed(cluster, call)?.fingerprint;
-    let names = [call.node(), "localhost", ADDRESS];
-    Ok(json!([{"filename": "pve-ssl.pem", "fingerprint": fingerprint, "san": names}]))
 }
 
 fn subscription(cluster: &mut Cluster, call: &Call) -> Result<Value> {

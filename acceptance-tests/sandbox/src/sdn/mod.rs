@@ -1,6 +1,7 @@
 //! Software-defined networks. Writes are staged, and `PUT /cluster/sdn` commits everyone's.
 
 mod controllers;
+mod fabrics;
 mod pending;
 mod subnets;
 mod vnets;
@@ -14,7 +15,7 @@ use crate::{
     section::{Sections, setting},
     tasks::Task,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const LOCK: &str = "domain-sdn";
 const ALLOCATE: &[&str] = &["SDN.Allocate"];
@@ -34,6 +35,7 @@ struct Files {
     vnets: Sections,
     subnets: Sections,
     controllers: Sections,
+    fabrics: Sections,
 }
 
 pub fn routes(routes: &mut Routes) {
@@ -41,9 +43,7 @@ pub fn routes(routes: &mut Routes) {
     vnets::TABLE.mount(routes);
     subnets::TABLE.mount(routes);
     controllers::TABLE.mount(routes);
-    routes.get("/cluster/sdn/fabrics/all", |_, _| {
-        Ok(json!({"fabrics": [], "nodes": []}))
-    });
+    fabrics::routes(routes);
     let table: [(_, _, Handler); 4] = [
         ("PUT", "/cluster/sdn", commit),
         ("POST", "/cluster/sdn/rollback", roll_back),

@@ -1,10 +1,12 @@
 //! Storages. Guests' disks are records in memory; ISO images, snippets and the like are real files.
 
+mod backing;
 mod config;
 mod content;
 mod fetch;
 mod files;
 mod kinds;
+mod oci;
 mod transfer;
 mod volumes;
 
@@ -132,6 +134,7 @@ pub fn defaults(directory: &Path) -> std::io::Result<BTreeMap<String, Storage>> 
 pub fn routes(routes: &mut Routes) {
     config::TABLE.mount(routes);
     content::routes(routes);
+    oci::routes(routes);
     transfer::routes(routes);
 }
 

@@ -58,7 +58,7 @@ fn may_download(cluster: &Cluster, call: &Call) -> Result<()> {
 }
 
 /// Where a file is to go.
-struct Target {
+pub(super) struct Target {
     node: String,
     storage: String,
     /// Such as `iso/x.iso`.
@@ -68,11 +68,12 @@ struct Target {
 
 impl Target {
     fn of(cluster: &Cluster, call: &Call) -> Result<Self> {
+        let file = safe_name(call.required("filename")?);
+        Self::named(cluster, call, call.required("content")?, &file)
+    }
+
+    pub(super) fn named(cluster: &Cluster, call: &Call, content: &str, file: &str) -> Result<Self> {
         let storage = cluster.storage_on(call.node(), call.required("storage")?)?;
-        let (content, file) = (
-            call.required("content")?,
-            safe_name(call.required("filename")?),
-        );
         if !storage.is_file_based() {
             let detail = if call.has("url") {
                 ", not a file based storage!"
@@ -126,7 +127,7 @@ impl Target {
         )
     }
 
-    fn install(self, cluster: &mut Cluster, log: &mut Log, source: &Path) -> Result<()> {
+    pub(super) fn install(self, cluster: &mut Cluster, log: &mut Log, source: &Path) -> Result<()> {
         let existed = self.path.exists();
         #[cfg(unix)]
         fs::set_permissions(source, std::os::unix::fs::PermissionsExt::from_mode(0o644))?;

@@ -51,6 +51,10 @@ impl Volume {
     }
 
     /// The size of a disk imported from this volume.
+    pub(crate) fn storage(&self) -> &str {
+        self.volid.split(':').next().unwrap_or_default()
+    }
+
     pub fn virtual_size(&self) -> u64 {
         self.path
             .as_deref()

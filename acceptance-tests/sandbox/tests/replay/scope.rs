@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// The routes that only types which the provider lacks would call. None that the provider calls belongs here.
-const TO_COME: [&str; 14] = [
+const TO_COME: [&str; 12] = [
     "* /cluster/backup-info/*",
     "* /cluster/backup/*/included_volumes",
     "* /cluster/config/*",
@@ -19,8 +19,6 @@ const TO_COME: [&str; 14] = [
     "* /nodes/*/vzdump",
     "* /nodes/*/vzdump/*",
     "PUT /nodes/*/content/*",
-    "* /nodes/pve1/config",
-    "* /nodes/pve1/hosts",
 ];
 
 /// Every exchange is sent, so one on these routes is compared as soon as the sandbox serves it. Any other route that
