@@ -35,6 +35,8 @@ pub enum Nesting {
     Single,
     List,
     Set,
+    /// By keys that the user chooses.
+    Map,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -332,6 +334,7 @@ impl Attr {
         match self.nesting() {
             Some(Nesting::List) => object.list(),
             Some(Nesting::Set) => object.set(),
+            Some(Nesting::Map) => object.map(),
             _ => object,
         }
     }
@@ -339,6 +342,12 @@ impl Attr {
     /// Rebuilds a block's or nested attribute's value from its objects. Null and unknown pass.
     pub fn map_objects(&self, value: &Value, mut map: impl FnMut(usize, &Value) -> Value) -> Value {
         match value {
+            Value::Map(_) if self.nesting() == Some(Nesting::Map) => Value::object(
+                (value.entries().enumerate()).map(|(index, (key, item))| match item {
+                    Value::Map(_) => (key, map(index, item)),
+                    other => (key, other.clone()),
+                }),
+            ),
             Value::Map(_) => map(0, value),
             Value::List(items) => {
                 Value::list(items.iter().enumerate().map(|(index, item)| match item {

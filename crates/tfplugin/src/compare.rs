@@ -45,7 +45,7 @@ impl Attr {
     }
 
     /// Pairs each object of `value` with its counterpart in `other`: by position in a list, by
-    /// the fields that users set in a set.
+    /// key in a map, by the fields that users set in a set.
     pub(super) fn map_pairs(
         &self,
         value: &Value,
@@ -67,6 +67,9 @@ impl Attr {
                     .get(&identity(object))
                     .map_or(&Value::Null, |found| found),
                 Some(Nesting::List) => &other[index],
+                Some(Nesting::Map) => {
+                    (value.entries().nth(index)).map_or(&Value::Null, |(key, _)| other.get(key))
+                }
                 _ => other,
             };
             map(index, object, counterpart)

@@ -20,7 +20,7 @@ mod value;
 
 pub use attribute::{Attr, Kind, Nesting, Type};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, join_path};
-pub use engine::{Engine, ListEvent, Outcome};
+pub use engine::{Engine, ListEvent, Outcome, carry_out};
 pub use environment::{FromEnvironment, Variables, with_environment};
 pub use lifecycle::{
     Action, Apply, Configure, DataSource, Ephemeral, List, Listed, Moved, Plan, Progress, Query,

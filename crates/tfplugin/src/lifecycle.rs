@@ -87,6 +87,10 @@ pub trait Resource<C: Sync>: Send + Sync {
 
     async fn delete(&self, client: &C, apply: &mut Apply) -> Result<()>;
 
+    /// The last word on a state before it is stored, to take a secret out of it. The plan
+    /// must have left that value unknown. `config` is null after a read.
+    fn conceal(&self, _config: &Value, _state: &mut Value, _private: &mut Private) {}
+
     /// Just enough state for [`read`](Self::read). Top-level defaults are filled in.
     async fn import(&self, _client: &C, _id: &str) -> Result<Value> {
         bail!("this type cannot be imported")

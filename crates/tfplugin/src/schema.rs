@@ -93,6 +93,9 @@ fn undeclared<'a>(attributes: &[Attr], object: &'a Value) -> Option<&'a str> {
         |(name, value)| match attributes.iter().find(|it| it.name == name) {
             None => Some(name.as_str()),
             Some(plain) if plain.nesting().is_none() => None,
+            Some(map) if map.nesting() == Some(super::Nesting::Map) => {
+                (value.entries()).find_map(|(_, item)| undeclared(&map.fields, item))
+            }
             Some(nested) => value
                 .items()
                 .iter()
@@ -116,6 +119,9 @@ fn conform_attribute(attribute: &Attr, value: &Value) -> Value {
     match (&attribute.kind, attribute.nesting(), value) {
         (Kind::Plain(of), ..) => conform_plain(of, value),
         (_, Some(super::Nesting::Single), _) => conform_object(&attribute.fields, value),
+        (_, Some(super::Nesting::Map), Value::Map(_)) => Value::object(
+            (value.entries()).map(|(key, item)| (key, conform_object(&attribute.fields, item))),
+        ),
         (_, _, Value::List(items)) => Value::list(
             items
                 .iter()

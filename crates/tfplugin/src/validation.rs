@@ -93,6 +93,8 @@ impl Walk<'_> {
                     .iter()
                     .for_each(|item| self.scalar(attribute, item, &path)),
                 (Kind::Plain(_), _) => self.scalar(attribute, value, &path),
+                (Kind::Nested(Nesting::Map), _) => (value.entries())
+                    .for_each(|(_, item)| self.object(&attribute.fields, item, &path, true)),
                 (_, Value::Map(_)) => self.object(&attribute.fields, value, &path, in_set),
                 _ => {
                     let in_set = in_set || attribute.nesting() == Some(Nesting::Set);

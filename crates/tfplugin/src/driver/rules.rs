@@ -58,6 +58,13 @@ fn plan_breaches(
                 plan_breaches(&attribute.fields, [config, prior, planned], &path, breaches);
                 true
             }
+            Some(Nesting::Map) => {
+                for (key, _) in config.entries() {
+                    let items = [config, prior, planned].map(|map| map.get(key));
+                    plan_breaches(&attribute.fields, items, &join_path(&path, key), breaches);
+                }
+                config.entries().count() == planned.entries().count()
+            }
             Some(Nesting::List) => {
                 for index in 0..config.items().len() {
                     let items = [config, prior, planned].map(|list| &list[index]);

@@ -8,6 +8,8 @@ mod states;
 #[cfg(test)]
 mod tests;
 
+pub use resources::carry_out;
+
 use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result};

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, bail};
 
 use super::{Engine, IMPORTED, Outcome, find, validated};
 use crate::{
-    Apply, Diagnostics, Plan, Private, Refresh, Registered, Resource, Value, fill_unknowns, notices,
+    Apply, Diagnostics, Plan, Private, Refresh, Registered, Resource, Schema, Value, fill_unknowns,
+    notices,
 };
 
 /// Marks a plan that was spared its refusals because the run looked like a destroy.
@@ -43,7 +44,7 @@ impl<C: Send + Sync> Engine<C> {
             Some(client) if !refresh.prior.is_null() => behaviour.read(client, &mut refresh).await,
             _ => Ok(Some(refresh.prior.clone())),
         };
-        let state = match fresh {
+        let mut state = match fresh {
             Ok(Some(fresh)) if imported || fresh.is_null() => fresh,
             Ok(Some(fresh)) => schema.keep_spelling(&schema.accept(&fresh), &refresh.prior),
             Ok(None) => Value::Null,
@@ -54,6 +55,7 @@ impl<C: Send + Sync> Engine<C> {
                 refresh.prior
             }
         };
+        behaviour.conceal(&Value::Null, &mut state, &mut refresh.private);
         Ok(Outcome::new(
             schema,
             &state,
@@ -129,6 +131,7 @@ impl<C: Send + Sync> Engine<C> {
         // Even after a bug, Terraform must learn of what has been created.
         let (changed, notices) = notices::gather(self.change(resource, &mut apply)).await;
         apply.diagnostics.extend(notices);
+        (resource.behaviour).conceal(&apply.config, &mut apply.state, &mut apply.private);
         if let Err(error) = changed {
             let verb = match (prior, planned) {
                 (_, Value::Null) => "destroy",
@@ -163,50 +166,60 @@ impl<C: Send + Sync> Engine<C> {
                  looked like that of a destroy. Nothing was changed. Plan again without `-destroy` there."
             );
         }
-        if apply.planned.is_null() {
-            behaviour.delete(client, apply).await?;
-            apply.state = Value::Null;
-            return Ok(());
-        }
-        if apply.prior.is_null() {
-            behaviour.create(client, apply).await?;
-        } else {
-            behaviour.update(client, apply).await?;
-        }
-        let fill = |planned: &Value, actual: &Value| {
-            fill_unknowns(
-                &schema.attributes,
-                planned,
-                &schema.accept(actual),
-                schema.legacy,
-            )
-        };
-        // An update that left `state` alone says nothing about the values that it changed.
-        let untouched = apply.state == apply.prior;
-        let filled = if untouched {
-            apply.planned.clone()
-        } else {
-            fill(&apply.planned, &apply.state)
-        };
-        let complete = filled.is_known() || (!untouched && apply.state.is_known());
-        apply.state = filled;
-        if !complete {
-            let prior = fill(&apply.state, &apply.prior).without_unknowns();
-            let private = apply.private.clone();
-            let mut refresh = Refresh {
-                prior,
-                imported: false,
-                private,
-                diagnostics: Diagnostics::default(),
-            };
-            let fresh = behaviour.read(client, &mut refresh).await?;
-            apply.state = fill(
-                &apply.state,
-                &fresh.context("it was not there when it was read back")?,
-            );
-            apply.private = refresh.private;
-            apply.diagnostics.extend(refresh.diagnostics);
-        }
-        Ok(())
+        carry_out(&**behaviour, schema, client, apply).await
     }
+}
+
+/// Makes the planned change, and completes `apply.state` as [`Apply::state`] describes.
+pub async fn carry_out<C: Sync>(
+    behaviour: &dyn Resource<C>,
+    schema: &Schema,
+    client: &C,
+    apply: &mut Apply,
+) -> Result<()> {
+    if apply.planned.is_null() {
+        behaviour.delete(client, apply).await?;
+        apply.state = Value::Null;
+        return Ok(());
+    }
+    if apply.prior.is_null() {
+        behaviour.create(client, apply).await?;
+    } else {
+        behaviour.update(client, apply).await?;
+    }
+    let fill = |planned: &Value, actual: &Value| {
+        fill_unknowns(
+            &schema.attributes,
+            planned,
+            &schema.accept(actual),
+            schema.legacy,
+        )
+    };
+    // An update that left `state` alone says nothing about the values that it changed.
+    let untouched = apply.state == apply.prior;
+    let filled = if untouched {
+        apply.planned.clone()
+    } else {
+        fill(&apply.planned, &apply.state)
+    };
+    let complete = filled.is_known() || (!untouched && apply.state.is_known());
+    apply.state = filled;
+    if !complete {
+        let prior = fill(&apply.state, &apply.prior).without_unknowns();
+        let private = apply.private.clone();
+        let mut refresh = Refresh {
+            prior,
+            imported: false,
+            private,
+            diagnostics: Diagnostics::default(),
+        };
+        let fresh = behaviour.read(client, &mut refresh).await?;
+        apply.state = fill(
+            &apply.state,
+            &fresh.context("it was not there when it was read back")?,
+        );
+        apply.private = refresh.private;
+        apply.diagnostics.extend(refresh.diagnostics);
+    }
+    Ok(())
 }

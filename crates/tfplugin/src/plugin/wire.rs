@@ -115,6 +115,7 @@ fn nesting(nesting: Nesting) -> i32 {
         Nesting::Single => proto::Nesting::Single.into(),
         Nesting::List => proto::Nesting::List.into(),
         Nesting::Set => proto::Nesting::Set.into(),
+        Nesting::Map => proto::Nesting::Map.into(),
     }
 }
 
