@@ -43,7 +43,7 @@ impl Process {
 }
 
 /// Where Terraform keeps what belongs to one working folder.
-fn data_folder() -> PathBuf {
+pub fn data_folder() -> PathBuf {
     let data = std::env::var_os("TF_DATA_DIR").filter(|path| !path.is_empty());
     data.unwrap_or(".terraform".into()).into()
 }

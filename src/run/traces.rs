@@ -1,7 +1,7 @@
 //! Traces of work under way, which outlive a run that is killed.
 //!
-//! Each is a file of JSON in Terraform's data folder. They only ever lead to a warning, so a
-//! failure to write or read one is not an error.
+//! Each is a file of JSON in Terraform's data folder. They only ever lead to a warning or spare
+//! a refusal, so a failure to write or read one is not an error.
 
 use std::fs;
 use std::path::PathBuf;

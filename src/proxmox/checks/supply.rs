@@ -19,6 +19,8 @@ pub enum Supply<'a> {
     },
     Pool(&'a str),
     Mapping(&'a str),
+    AcmeAccount(&'a str),
+    AcmePlugin(&'a str),
     /// By its volume id.
     File(&'a str),
     /// Made under this id, be it in place of another.

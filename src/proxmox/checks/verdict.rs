@@ -183,7 +183,8 @@ impl Proxmox {
         }
         let detail = format!(
             "Only root@pam may {what}, and only with a password login: no API token passes, not even root's. \
-             Remove the setting, or use a provider alias with `username = \"root@pam\"` and `password`."
+             Remove the setting, or use a provider alias with `username = \"root@pam\"` and `password`. \
+             For a guest, `root_ticket = true` in the `ssh` block does too."
         );
         finding(true, "Needs a root@pam password login", detail)
     }

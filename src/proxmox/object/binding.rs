@@ -21,6 +21,7 @@ pub struct Binding {
     head: bool,
     absent: Option<Value>,
     pub explicit: bool,
+    implied: bool,
     pub(super) partial: bool,
     pub(super) at_creation: bool,
     pub(super) unreadable: bool,
@@ -59,6 +60,11 @@ pub trait Bind: Sized {
     /// The default is sent too, since a missing option reads the same but acts differently.
     fn explicit(self) -> Self {
         self.bind(|binding| binding.explicit = true)
+    }
+
+    /// The default is Proxmox's too, and is left out although it is not empty.
+    fn implied(self) -> Self {
+        self.bind(|binding| binding.implied = true)
     }
 
     /// While it is null, the server's value is left alone, and not read.
@@ -190,8 +196,8 @@ pub fn write(attribute: &Attr, options: &mut Options, slot: &str, value: &Value)
     }
     let absent = binding.absent.as_ref().unwrap_or(&attribute.default);
     // bpg spells "unset" as the zero value, or as -1 where 0 is a real one.
-    let unset =
-        value == absent && !binding.explicit && (value.is_empty() || *value == Value::Int(-1));
+    let is_blank = value.is_empty() || *value == Value::Int(-1);
+    let unset = value == absent && !binding.explicit && (is_blank || binding.implied);
     let text = match binding.codec {
         _ if unset || value.is_null() => String::new(),
         Some((_, encode)) => encode(value),

@@ -1,7 +1,7 @@
 //! What there is to say about an object, as plain data.
 
 use anyhow::Result;
-use pve::api::{Options, Phrase};
+use pve::api::{Options, Phrase, Request};
 use serde_json::Value as Json;
 use tfplugin::{Attr, Diagnostic, Diagnostics, Value};
 
@@ -106,14 +106,23 @@ pub struct Object {
     pub legacy: bool,
     /// The template of `id`, where that is not just the identity.
     pub id: Option<&'static str>,
+    /// Where its parents are listed, by their `id`, if not above it.
+    pub parents_at: Option<&'static str>,
     /// Describes the import id, where its placeholders would not.
     pub import_id: Option<&'static str>,
     /// Its `type`, among the objects that share its path.
     pub subtype: Option<&'static str>,
+    /// Proxmox's name for the subtype.
+    pub subtype_key: &'static str,
 
     pub create: Create,
     pub update: Update,
+    pub is_updated_by_post: bool,
     pub destroy: Destroy,
+    /// The flags of a delete: each attribute, with its parameter.
+    pub destroy_with: &'static [(&'static str, &'static str)],
+    /// The read, given the segments of the path.
+    pub get: fn(Vec<String>) -> Request,
     /// Given the state.
     pub warn_at_destroy: fn(&Value) -> Option<Diagnostic>,
     /// The error that proves the object absent. Nothing else does.
@@ -122,6 +131,8 @@ pub struct Object {
     pub is_on_its_way_out: fn(&Json) -> bool,
     /// For an object that Proxmox would delete while it is in use.
     pub tenants: Option<FindTenants>,
+    /// Whether its tenants lose their data with it, so that they stop its replacement too.
+    pub holds_data: bool,
     /// Whether the last segment of the path goes as a parameter instead.
     pub is_named_by_parameter: bool,
     /// Whether an update can carry the digest of what was read.
@@ -132,6 +143,7 @@ pub struct Object {
     /// Options that an update must carry although they are unchanged.
     pub always: &'static [&'static str],
     /// Options that are arrays: one item a line in `Options`, a repeated parameter when sent.
+    /// `delete` may be one.
     pub arrays: &'static [&'static str],
     /// Whether every attribute is [`partial`](super::binding::Bind::partial).
     pub partial: bool,
@@ -164,6 +176,8 @@ pub struct Object {
     pub options: fn(&Json) -> Options,
     /// Corrects what was read, given what was stored, where Proxmox reports less than it holds.
     pub reconcile: fn(&mut Value, &Value),
+    /// The column of the parent path that names it, where that is not the path's own word.
+    pub listed_as: Option<&'static str>,
     /// Whether a row of the parent path is one that a resource could manage.
     pub is_listed: fn(&Json) -> bool,
     pub data_source: bool,
@@ -187,18 +201,24 @@ impl Object {
             attributes,
             legacy: false,
             id: None,
+            parents_at: None,
             import_id: None,
             subtype: None,
+            subtype_key: "type",
             create: if path.ends_with('}') {
                 Create::InParent
             } else {
                 Create::Singleton
             },
             update: Update::Changes,
+            is_updated_by_post: false,
             destroy: Destroy::Delete,
+            destroy_with: &[],
+            get: Request::get,
             gone: None,
             is_on_its_way_out: |_| false,
             tenants: None,
+            holds_data: false,
             is_named_by_parameter: false,
             takes_digest: false,
             writes_in_tasks: false,
@@ -222,6 +242,7 @@ impl Object {
             check_import_id: |_| Ok(()),
             options: Options::from_reply,
             reconcile: |_, _| {},
+            listed_as: None,
             is_listed: |_| true,
             data_source: false,
             plural: None,

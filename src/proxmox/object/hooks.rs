@@ -16,6 +16,9 @@ pub trait Hooks: Send + Sync {
         Ok(())
     }
 
+    /// For the plan of a destroy, or of a replacement.
+    async fn plan_removal(&self, _pve: &Proxmox, _plan: &mut Plan) {}
+
     /// The name that Proxmox will give a new object, for [`Create::Derived`](super::Create::Derived).
     async fn derive_name(&self, _pve: &Proxmox, _planned: &Value) -> Result<Option<String>> {
         Ok(None)

@@ -27,6 +27,10 @@ impl Managed {
             .map(|(end, _)| &self.path[..end]);
         for (list, (attribute, column)) in lists.zip(template::names(self.path)) {
             let is_own = attribute == self.name_attribute();
+            let (list, column) = match self.parents_at {
+                Some(elsewhere) if !is_own => (elsewhere, "id"),
+                _ => (list, self.listed_as.filter(|_| is_own).unwrap_or(column)),
+            };
             for parent in std::mem::take(&mut found) {
                 let get = Request::get(segments(list, &parent)).params(filter.filter(|_| is_own));
                 let reply = match pve.api.send(get).await {

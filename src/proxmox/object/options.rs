@@ -139,7 +139,7 @@ impl Managed {
         secrets: Options,
     ) -> api::Result<Request> {
         let options = self.overlay(secrets, &Value::Null, planned)?;
-        Ok(self.with_options(post.maybe("type", self.subtype), &options))
+        Ok(self.with_options(post.maybe(self.subtype_key, self.subtype), &options))
     }
 
     /// `put` with the parameters that turn the object in `reply` into `planned`; `None` if it is so
@@ -172,6 +172,10 @@ impl Managed {
         let (put, options) = match self.update {
             Update::Whole | Update::Unread => (put, whole),
             Update::Blanks => (put.params(removed.iter().map(|key| (key, ""))), changed),
+            Update::Changes if self.arrays.contains(&"delete") => (
+                put.params(removed.iter().map(|key| ("delete", key))),
+                changed,
+            ),
             Update::Changes => (put.deleting(&removed), changed),
         };
         Ok(Some(

@@ -34,6 +34,13 @@ impl Managed {
         }
     }
 
+    pub(super) fn update_request(&self, object: &Value) -> Request {
+        match self.is_updated_by_post {
+            true => self.request(Request::post, object),
+            false => self.request(Request::put, object),
+        }
+    }
+
     pub(super) fn post(&self, object: &Value) -> Request {
         match self.create {
             Create::InParent => self.to_parent(Request::post, object),
@@ -56,7 +63,8 @@ impl Managed {
     }
 
     pub(super) fn is_of_its_subtype(&self, reply: &Json) -> bool {
-        self.subtype.is_none_or(|own| reply.text("type") == own)
+        self.subtype
+            .is_none_or(|own| reply.text(self.subtype_key) == own)
     }
 
     /// What has the object's name, or `None` on proof that nothing does.
@@ -86,7 +94,7 @@ impl Managed {
     /// The object as a write would find it. One of another subtype has only taken its name.
     pub(super) async fn fetch(&self, pve: &Proxmox, object: &Value) -> api::Result<Option<Json>> {
         let reply = self
-            .ask(pve, object, self.request(Request::get, object))
+            .ask(pve, object, self.request(self.get, object))
             .await?;
         Ok(reply.filter(|reply| self.is_of_its_subtype(reply)))
     }
@@ -121,7 +129,7 @@ impl Managed {
     /// kept from `prior`.
     pub async fn read(&self, pve: &Proxmox, prior: &Value, in_full: bool) -> Result<Option<Value>> {
         let get = self
-            .request(Request::get, prior)
+            .request(self.get, prior)
             .maybe("pending", self.is_staged.then_some(1));
         match self.ask(pve, prior, get).await? {
             Some(reply) if self.is_staged && reply.text("state") == DELETED => Ok(None),
@@ -132,7 +140,7 @@ impl Managed {
             Some(other) if in_full => bail!(
                 "{} is of type {}, not {}",
                 self.import_id_of(prior),
-                other.text("type"),
+                other.text(self.subtype_key),
                 self.subtype.unwrap_or_default()
             ),
             _ => Ok(None),
@@ -178,7 +186,7 @@ impl Managed {
             let Some(reply) = self.fetch(pve, object).await? else {
                 return Ok(false);
             };
-            if let Some(put) = edit(self.request(Request::put, object), &reply)? {
+            if let Some(put) = edit(self.update_request(object), &reply)? {
                 self.write(pve, put.repeatable()).await?;
             }
             Ok(true)

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use pve::api::{Error, Phrase, Request};
 use pve::ssh::quote;
 use serde_json::Value as Json;
-use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value};
 
 use super::options::has;
 use super::succession::{HEIR, Parent};
@@ -89,6 +89,21 @@ impl Managed {
         }
     }
 
+    /// The computed attributes that the last applied configuration set, and this one does not.
+    fn dropped(&self, config: &Value, prior: &Value, private: &Private) -> Vec<&'static str> {
+        let mirrored: Option<Vec<String>> = private.get(MIRRORED);
+        let was_set = |name: &str| {
+            mirrored
+                .as_ref()
+                .is_some_and(|it| !it.iter().any(|it| it == name))
+        };
+        let open = (self.attributes().iter()).filter(|it| it.computed && it.default.is_null());
+        let names = open.map(|it| it.name).filter(|name| was_set(name));
+        names
+            .filter(|name| config[*name].is_null() && !prior[*name].is_null())
+            .collect()
+    }
+
     async fn put(&self, pve: &Proxmox, prior: &Value, planned: &Value) -> Result<()> {
         let edit = |put, reply: &Json| self.edit(put, reply, prior, planned);
         if self.update != Update::Unread {
@@ -96,7 +111,7 @@ impl Managed {
                 self.rewrite(pve, planned, edit).await?,
                 "it is not there any more; plan again"
             );
-        } else if let Some(put) = edit(self.request(Request::put, planned), &Json::Null)? {
+        } else if let Some(put) = edit(self.update_request(planned), &Json::Null)? {
             self.write(pve, put.repeatable()).await?;
         }
         Ok(())
@@ -115,6 +130,24 @@ impl Managed {
         Ok(())
     }
 
+    fn exists(&self, object: &Value, evidence: impl std::fmt::Display) -> Diagnostic {
+        let detail = format!(
+            "{evidence}\n\nTo manage it, import it:\n\n  terraform import <address> {}",
+            quote(&self.import_id_of(object))
+        );
+        Diagnostic::error("It already exists", detail).at(self.name_attribute())
+    }
+
+    /// The attributes that Proxmox takes only at creation, and that the plan gives another value.
+    fn changed_creation_secrets(&self, plan: &Plan) -> Vec<String> {
+        let fixed = (self.attributes().iter()).filter(|it| has(it, |it| it.replaces_if_stored));
+        let changed = fixed.map(|it| it.name).filter(|name| {
+            let (stored, wanted) = (&plan.prior[*name], &plan.planned[*name]);
+            !stored.is_null() && !wanted.is_null() && wanted != stored
+        });
+        changed.map(str::to_owned).collect()
+    }
+
     async fn make(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         if let Some(name) = self.hooks.derive_name(pve, &apply.planned).await? {
             apply.planned.set(self.name_attribute(), name);
@@ -130,18 +163,17 @@ impl Managed {
         )?;
         // If the reply is lost, only this tells our object from one that was there before.
         let was_absent = self.is_free(pve, planned).await?;
+        // Ceph takes a create of a pool that it has for an edit.
+        if self.holds_data && !was_absent && self.fetch(pve, planned).await?.is_some() {
+            return Err(self.exists(planned, "Proxmox has one of this name.").into());
+        }
         let reply = self.write(pve, post).await;
         let may_be_running = |error: &Error| {
             self.writes_in_tasks && matches!(error, Error::TaskTimeout { .. } | Error::Interrupted)
         };
         match &reply {
             Err(error) if error.is(Phrase::AlreadyExists) => {
-                let detail = format!(
-                    "{error}\n\nTo manage it, import it:\n\n  terraform import <address> {}",
-                    quote(&self.import_id_of(planned))
-                );
-                let exists = Diagnostic::error("It already exists", detail);
-                return Err(exists.at(self.name_attribute()).into());
+                return Err(self.exists(planned, error).into());
             }
             Err(error) if !(was_absent && (error.is_uncertain() || may_be_running(error))) => {}
             _ => apply.state = self.with_id(planned),
@@ -154,7 +186,9 @@ impl Managed {
             return Ok(());
         }
         self.staged(pve, prior).iter().for_each(Staged::note_write);
-        let request = self.request(Request::delete, prior).repeatable();
+        let flags = (self.destroy_with.iter())
+            .filter_map(|(name, key)| Some((key, u8::from(prior[*name].as_bool()?))));
+        let request = (self.request(Request::delete, prior).params(flags)).repeatable();
         match self.write(pve, request).await {
             Err(error) if self.proves_absence(pve, prior, &error).await => Ok(()),
             // Some calls trip over a missing object before they say so.
@@ -178,31 +212,25 @@ impl Resource<Proxmox> for Lifecycle {
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         let object = &self.0;
+        plan.replace.extend(object.changed_creation_secrets(plan));
         let is_replaced = !plan.destroys()
-            && !object
-                .schema()
-                .replacements(&plan.planned, &plan.prior)
-                .is_empty();
+            && !(plan.replace.is_empty()
+                && (object.schema().replacements(&plan.planned, &plan.prior)).is_empty());
         if plan.destroys() || is_replaced {
             plan.diagnostics
                 .extend((object.warn_at_destroy)(&plan.prior));
             if let Some(pve) = pve {
+                object.hooks.plan_removal(pve, plan).await;
                 object.warn_of_tenants(pve, plan).await;
+            }
+        }
+        if !plan.destroys() {
+            for name in object.dropped(&plan.config, &plan.prior, &plan.private) {
+                plan.planned.set(name, Value::Unknown);
             }
         }
         if !plan.writes() {
             return Ok(());
-        }
-        for name in object
-            .attributes()
-            .iter()
-            .filter(|it| has(it, |it| it.replaces_if_stored))
-            .map(|it| it.name)
-        {
-            let (stored, wanted) = (&plan.prior[name], &plan.planned[name]);
-            if !stored.is_null() && !wanted.is_null() && wanted != stored {
-                plan.replace.push(name.into());
-            }
         }
         if plan.creates() {
             (object.parent_in(&plan.planned).iter()).for_each(Parent::note_made_anew);
@@ -264,7 +292,7 @@ impl Resource<Proxmox> for Lifecycle {
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        self.0.note_mirrored(apply);
+        let dropped = self.0.dropped(&apply.config, &apply.prior, &apply.private);
         let mut prior = apply.prior.clone();
         for name in apply
             .private
@@ -278,7 +306,9 @@ impl Resource<Proxmox> for Lifecycle {
             .iter()
             .for_each(Staged::note_write);
         let (prior, planned) = self.0.with_secrets(&apply.config, &prior, &apply.planned);
+        let planned = (dropped.iter()).fold(planned, |it, name| it.with(name, Value::Null));
         self.0.put(pve, &prior, &planned).await?;
+        self.0.note_mirrored(apply);
         apply.private.remove(ADOPTED);
         self.0.hooks.updated(pve, apply).await
     }
@@ -290,7 +320,7 @@ impl Resource<Proxmox> for Lifecycle {
             Destroy::Delete => {
                 let heir: Option<String> = apply.private.get(HEIR);
                 let keeps_name = heir == Some(object.import_id_of(prior));
-                if !keeps_name {
+                if !keeps_name || object.holds_data {
                     object.await_vacancy(pve, prior).await?;
                 }
                 match heir {

@@ -19,6 +19,12 @@ pub fn output(attribute: &Attr) -> Attr {
     output
 }
 
+/// Marks text that bpg's data source gives as `""` where its resource has null.
+pub struct BlankInSource;
+
+/// Marks an attribute that only the resource has.
+pub struct NotInSource;
+
 /// One object, by its identity.
 pub struct One(pub Arc<Managed>);
 
@@ -30,6 +36,7 @@ impl DataSource<Proxmox> for One {
             .attributes()
             .iter()
             .filter(|it| !has(it, |it| it.unreadable) && it.extension::<OfTwin>().is_none())
+            .filter(|it| it.extension::<NotInSource>().is_none())
             .map(|attribute| match attribute.name {
                 name if object.identity().contains(&name) => {
                     let mut key = attribute.clone();
@@ -54,12 +61,20 @@ impl DataSource<Proxmox> for One {
 
     async fn read(&self, pve: &Proxmox, query: &mut Query) -> Result<Value> {
         let object = &self.0;
-        let found = object.read(pve, &query.config, true).await?;
+        let named = Value::declared(object.attributes(), |it| query.config.get(it.name).clone());
+        let found = object.read(pve, &named, true).await?;
         let absent = || {
             let detail = format!("Proxmox has no {:?}.", object.import_id_of(&query.config));
             Diagnostic::error("It does not exist", detail).at(object.name_attribute())
         };
-        Ok(found.ok_or_else(absent)?)
+        let mut found = found.ok_or_else(absent)?;
+        for attribute in object.attributes() {
+            if attribute.extension::<BlankInSource>().is_some() && found[attribute.name].is_null() {
+                found.set(attribute.name, "");
+            }
+        }
+        let shown = query.config.entries().map(|(name, _)| name.as_str());
+        Ok(Value::object(shown.map(|name| (name, found[name].clone()))))
     }
 }
 

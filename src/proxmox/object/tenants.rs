@@ -50,7 +50,9 @@ impl Managed {
     pub(super) async fn warn_of_tenants(&self, pve: &Proxmox, plan: &mut Plan) {
         let Some(find) = self.tenants else { return };
         let name = self.import_id_of(&plan.prior);
-        let consequence = match plan.destroys() || self.import_id_of(&plan.planned) != name {
+        let stops_it =
+            plan.destroys() || self.holds_data || self.import_id_of(&plan.planned) != name;
+        let consequence = match stops_it {
             true => "Unless this run removes each of them first, the apply stops here.",
             false => "They will refer to what is made in its place.",
         };
@@ -68,7 +70,7 @@ impl Managed {
         plan.diagnostics.extend(warning);
     }
 
-    /// For a destroy that makes nothing under the same name.
+    /// For a destroy that makes nothing under the same name, or that takes data along.
     pub(super) async fn await_vacancy(&self, pve: &Proxmox, prior: &Value) -> Result<()> {
         let Some(find) = self.tenants else {
             return Ok(());

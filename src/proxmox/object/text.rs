@@ -4,7 +4,7 @@
 //! beyond Latin-1. Then it writes all of the file as UTF-8, which garbles the other values in it.
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use tfplugin::Value;
+use tfplugin::{Attr, Value};
 
 /// With everything beyond ASCII, this is what bpg escapes in a mapping's comment.
 pub const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
@@ -94,6 +94,31 @@ pub fn email_address(address: &Value) -> Result<(), String> {
             "must be an email address, of Latin letters, digits, `.`, `_`, `+`, `-` and `~`".into(),
         ),
     }
+}
+
+pub fn regular_expression(pattern: &Value) -> Result<(), String> {
+    let parsed = regex_lite::Regex::new(pattern.text());
+    parsed
+        .map(drop)
+        .map_err(|error| format!("must be a regular expression: {error}"))
+}
+
+/// An IP address or network of the type `T`.
+pub fn address<T: std::str::FromStr>(
+    name: &'static str,
+    example: &'static str,
+    doc: &'static str,
+) -> Attr {
+    Attr::string(name, doc)
+        .validate(move |value| {
+            value
+                .text()
+                .trim()
+                .parse::<T>()
+                .map(drop)
+                .map_err(|_| format!("must have the form {example}"))
+        })
+        .normalized(|value| value.text().trim().to_lowercase().into())
 }
 
 #[cfg(test)]

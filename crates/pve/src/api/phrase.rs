@@ -46,6 +46,7 @@ pub enum Phrase<'a> {
     NoSuchStorage(&'a str),
     /// Said of the one that the request names.
     NoSuchStorageDefinition,
+    NoSuchCephPool,
     FileInTheWay,
 
     NoSuchPool,
@@ -71,6 +72,8 @@ pub enum Phrase<'a> {
     NoSuchHaRule,
     NoSuchMapping,
     NoSuchSdnObject,
+    /// Or the node in it.
+    NoSuchFabric,
     NoSuchAcmeAccount,
     NoSuchAcmePlugin,
     NoSuchJob,
@@ -168,6 +171,16 @@ impl Phrase<'_> {
             // Storage.pm
             Self::NoSuchStorage(_) => (ABSENT, &["storage '{}' does not exist"]),
             Self::NoSuchStorageDefinition => (ABSENT, &["storage '*' does not exist"]),
+            // Ceph's monitor, to a call or in a task
+            Self::NoSuchCephPool => (ANY, &["unrecognized pool"]),
+            // proxmox-ve-config's sdn/fabric
+            Self::NoSuchFabric => (
+                ABSENT,
+                &[
+                    "does not exist in configuration",
+                    "does not exist in fabric",
+                ],
+            ),
             // Tools.pm, API2/Storage/Status.pm
             Self::FileInTheWay => (
                 ANY,

@@ -26,6 +26,10 @@ impl Size {
     }
 
     /// Rounded up.
+    pub fn bytes(self) -> i64 {
+        self.bytes
+    }
+
     pub fn mebibytes(self) -> i64 {
         (self.bytes + (1 << 20) - 1) >> 20
     }

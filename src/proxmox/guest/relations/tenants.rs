@@ -8,8 +8,13 @@ use crate::proxmox::guest::roll::{Fate, Turn};
 use crate::proxmox::object::Tenant;
 
 impl Proxmox {
-    pub async fn guests_on_storage(&self, storage: &str) -> Result<Vec<Tenant>> {
-        self.tenants(|holdings| {
+    /// With a `node`, only the guests there.
+    pub async fn guests_on_storage(
+        &self,
+        storage: &str,
+        node: Option<&str>,
+    ) -> Result<Vec<Tenant>> {
+        self.tenants(node, |holdings| {
             let mut references = holdings.references.iter();
             let used = references.find(|it| it.id().storage == Some(storage))?;
             Some(used.volume.clone())
@@ -18,7 +23,7 @@ impl Proxmox {
     }
 
     pub async fn guests_on_bridge(&self, bridge: &str) -> Result<Vec<Tenant>> {
-        self.tenants(|holdings| {
+        self.tenants(None, |holdings| {
             let (slot, _) = holdings.bridges.iter().find(|(_, it)| it == bridge)?;
             Some(slot.clone())
         })
@@ -28,9 +33,11 @@ impl Proxmox {
     /// `use_in` names what makes a guest one. Each is read again by the next call.
     async fn tenants(
         &self,
+        node: Option<&str>,
         use_in: impl Fn(&Holdings) -> Option<String> + Sync,
     ) -> Result<Vec<Tenant>> {
         let found = self.survey_all(use_in).await?.into_iter();
+        let found = found.filter(|(guest, _)| node.is_none_or(|node| node == guest.node));
         let tenants = found.map(|(guest, what)| {
             let vmid = guest.vmid;
             self.survey_anew(vmid, Some(&guest));

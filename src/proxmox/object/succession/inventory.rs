@@ -70,6 +70,7 @@ impl Proxmox {
     pub async fn heirlooms_of(&self, parent: &Parent) -> Result<Vec<Heirloom>> {
         let mut heirlooms = match parent {
             Parent::HaEntry(vmid) => return self.places_in_rules(*vmid).await,
+            Parent::Fabric(fabric) => return self.places_in_fabric(fabric).await,
             Parent::Guest(_) | Parent::Storage(_) => self.places_in_pools(parent).await?,
             Parent::Group(group) => self.members_of(group).await?,
             Parent::User(user) => self.credentials_of(user).await?,
@@ -152,6 +153,15 @@ impl Proxmox {
             member: member.clone(),
         });
         Ok(places.map(Heirloom::bare).collect())
+    }
+
+    async fn places_in_fabric(&self, fabric: &str) -> Result<Vec<Heirloom>> {
+        let nodes = self.visible(["cluster", "sdn", "fabrics", "node", fabric]);
+        let place = |row: &Json| {
+            let (fabric, node) = (fabric.into(), row.text("node_id"));
+            Heirloom::new(Link::InFabric { fabric, node }, row)
+        };
+        Ok((nodes.await?.unwrap_or_default().rows().iter().map(place)).collect())
     }
 
     async fn members_of(&self, group: &str) -> Result<Vec<Heirloom>> {

@@ -17,6 +17,7 @@ pub enum Parent {
     Token(String),
     Pool(String),
     Storage(String),
+    Fabric(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -33,6 +34,10 @@ pub enum Link {
     InPool {
         pool: String,
         member: Parent,
+    },
+    InFabric {
+        fabric: String,
+        node: String,
     },
     Token(String),
     SecondFactor(String),
@@ -109,6 +114,7 @@ impl Parent {
             Self::Token(id) => ("token", id.clone()),
             Self::Pool(id) => ("pool", id.clone()),
             Self::Storage(id) => ("storage", id.clone()),
+            Self::Fabric(id) => ("fabric", id.clone()),
         }
     }
 
@@ -153,6 +159,7 @@ impl Link {
                 vec![Parent::Group(group.clone()), Parent::User(user.clone())]
             }
             Self::InPool { pool, member } => vec![Parent::Pool(pool.clone()), member.clone()],
+            Self::InFabric { fabric, .. } => vec![Parent::Fabric(fabric.clone())],
             Self::Token(id) | Self::SecondFactor(id) => vec![user_of(id)],
             Self::InRule { vmid, .. } => {
                 vec![Parent::Guest(*vmid), Parent::HaEntry(*vmid)]
@@ -232,6 +239,9 @@ impl fmt::Display for Link {
             }
             Self::InGroup { group, user } => write!(f, "the place of {user} in group {group}"),
             Self::InPool { pool, member } => write!(f, "the place of {member} in pool {pool}"),
+            Self::InFabric { fabric, node } => {
+                write!(f, "the place of node {node} in fabric {fabric}")
+            }
             Self::Token(id) => write!(f, "the API token {id}, with its grants"),
             Self::SecondFactor(user) => write!(f, "the second factors of {user}"),
             Self::HaEntry(vmid) => write!(f, "the HA entry of guest {vmid}"),

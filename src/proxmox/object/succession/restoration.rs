@@ -12,6 +12,7 @@ use serde_json::Value as Json;
 use super::ledger::Entries;
 use super::{Heirloom, Link, Parent, firewall, vmid_in};
 use crate::proxmox::Proxmox;
+use crate::proxmox::object::Staged;
 use crate::proxmox::object::text;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
@@ -118,6 +119,13 @@ impl Proxmox {
                     storage => storage.parts(),
                 };
                 return Ok(self.cluster.join_pool(pool, kind, &id, false).await?);
+            }
+            Link::InFabric { fabric, node } => {
+                Staged::new(self, fabric, node).note_write();
+                let interfaces = detail["interfaces"].rows().iter().filter_map(Json::as_str);
+                Request::post(["cluster", "sdn", "fabrics", "node", fabric])
+                    .params(parameters(detail, &["fabric_id", "interfaces"]))
+                    .params(interfaces.map(|it| ("interfaces", it)))
             }
             Link::Token(_) => bail!("Proxmox alone chooses a token's secret"),
             Link::SecondFactor(_) => bail!("only the user can enrol one"),

@@ -4,6 +4,7 @@ use pve::api::{Fields, Options, Phrase};
 use pve::ids::split_list;
 use tfplugin::Attr;
 
+use crate::proxmox::checks::Supply;
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::section::section_name;
 use crate::proxmox::object::{Names, Object, Plural};
@@ -12,6 +13,7 @@ pub fn account() -> Object {
     let doc = "An account with an ACME authority. Destroying this deactivates it there for good.";
     let path = "cluster/acme/account/{name}";
     Object {
+        supplies: Some(|name| Supply::AcmeAccount(name)),
         gone: Some(Phrase::NoSuchAcmeAccount),
         writes_in_tasks: true,
         plural: Some(Plural {

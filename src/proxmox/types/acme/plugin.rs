@@ -5,6 +5,7 @@ use pve::api::{Fields, Options, Phrase};
 use serde_json::Value as Json;
 use tfplugin::{Attr, Diagnostics, Value};
 
+use crate::proxmox::checks::Supply;
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::secret::with_twin;
 use crate::proxmox::object::section::section_name;
@@ -15,6 +16,7 @@ pub fn dns() -> Object {
     let doc = "How Proxmox proves control of a domain through a DNS service.";
     let path = "cluster/acme/plugins/{plugin=id}";
     Object {
+        supplies: Some(|name| Supply::AcmePlugin(name)),
         subtype: Some("dns"),
         gone: Some(Phrase::NoSuchAcmePlugin),
         takes_digest: true,
