@@ -17,6 +17,8 @@ use crate::proxmox::object::Staged;
 
 const RELOAD_PATIENCE: Duration = Duration::from_secs(600);
 
+const NODES: &str = "fabric nodes";
+
 pub struct Applier;
 
 /// The objects whose staged form differs from the running one, each with words for it.
@@ -42,18 +44,25 @@ async fn staged_objects(pve: &Proxmox) -> Result<Vec<(Staged, String)>> {
     if pve.cluster.release().await?.0 >= 9 {
         let fabrics = pending(&["fabrics", "all"]).await?;
         lists.push(("fabric", "id", fabrics["fabrics"].clone()));
-        lists.push(("fabric nodes", "node_id", fabrics["nodes"].clone()));
+        lists.push((NODES, "node_id", fabrics["nodes"].clone()));
     }
     let mut staged = Vec::new();
     for (kind, column, list) in lists {
         for row in list.rows().iter().filter(|it| !it.text("state").is_empty()) {
-            let name = row.text(column);
+            // A new fabric has even its name among what is pending.
+            let field = |key| row.get(key).map_or(&row["pending"], |_| row).text(key);
+            let name = field(column);
             let words = format!(
                 "{} {name}: {}",
                 kind.trim_end_matches('s'),
                 row.text("state")
             );
-            staged.push((Staged::new(pve, kind, &name), words));
+            let folder = if kind == NODES {
+                &field("fabric_id")
+            } else {
+                kind
+            };
+            staged.push((Staged::new(pve, folder, &name), words));
         }
     }
     Ok(staged)

@@ -2,6 +2,7 @@
 
 mod applier;
 mod controller;
+mod fabric;
 mod subnet;
 mod vnet;
 mod zone;
@@ -14,7 +15,7 @@ use crate::proxmox::object::{Names, Object};
 
 pub fn objects() -> Vec<Object> {
     let others = vec![controller::evpn(), vnet::vnet(), subnet::subnet()];
-    [zone_types::all(), others].concat()
+    [zone_types::all(), fabric::all(), others].concat()
 }
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
