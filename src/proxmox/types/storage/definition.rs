@@ -51,7 +51,7 @@ pub fn validate(storage: &Value, diagnostics: &mut Diagnostics) {
 }
 
 async fn tenants(pve: &Proxmox, storage: &str) -> Result<Vec<Tenant>> {
-    let mut tenants = pve.guests_on_storage(storage).await?;
+    let mut tenants = pve.guests_on_storage(storage, None).await?;
     let jobs = match pve.api.send(Request::get(["cluster", "backup"])).await {
         Err(error) if error.is_forbidden() => return Ok(tenants),
         jobs => jobs?,

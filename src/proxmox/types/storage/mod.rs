@@ -1,11 +1,16 @@
-//! Storages.
+//! Storages, and the pools of ZFS and Ceph that they lie over.
 
+mod backing;
+mod ceph;
+mod ceph_pool;
+mod ceph_status;
 mod cifs;
 mod datastores;
 mod definition;
 mod local;
 mod nfs;
 mod pbs;
+mod zfs_pool;
 
 use tfplugin::Provider;
 
@@ -21,15 +26,21 @@ pub fn objects() -> Vec<Object> {
         local::lvm(),
         local::thin_lvm(),
         local::zfs(),
+        ceph::rbd(),
+        ceph::cephfs(),
+        ceph_pool::ceph_pool(),
+        zfs_pool::zfs_pool(),
     ]
 }
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    provider.data_source(
-        &[
-            "proxmox_virtual_environment_datastores",
-            "proxmox_datastores",
-        ],
-        datastores::Datastores,
-    )
+    provider
+        .data_source(&["proxmox_ceph_status"], ceph_status::CephStatus)
+        .data_source(
+            &[
+                "proxmox_virtual_environment_datastores",
+                "proxmox_datastores",
+            ],
+            datastores::Datastores,
+        )
 }

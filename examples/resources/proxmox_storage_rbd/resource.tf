@@ -1,0 +1,5 @@
+resource "proxmox_storage_rbd" "vms" {
+  id      = "ceph-vms"
+  pool    = "vms"
+  content = ["images", "rootdir"]
+}
