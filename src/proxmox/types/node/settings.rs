@@ -1,4 +1,4 @@
-//! `proxmox_virtual_environment_time` and `_dns`. Destroying either leaves the node as it is.
+//! `proxmox_virtual_environment_time` and `_dns`, and `proxmox_node_config`.
 
 use std::net::IpAddr;
 
@@ -8,15 +8,15 @@ use tfplugin::{Attr, Diagnostics, Value};
 
 use crate::proxmox::object::binding::{Bind, trimmed_text};
 use crate::proxmox::object::text::not_zero;
-use crate::proxmox::object::{Destroy, Names, Object, Update};
+use crate::proxmox::object::{BlankInSource, Destroy, Names, Object, Update};
 
 const SERVER_KEYS: [&str; 3] = ["dns1", "dns2", "dns3"];
 
 pub fn objects() -> Vec<Object> {
-    vec![time(), dns()]
+    vec![time(), dns(), notes()]
 }
 
-fn attributes(own: Vec<Attr>) -> Vec<Attr> {
+pub(super) fn attributes(own: Vec<Attr>) -> Vec<Attr> {
     let shared = vec![
         Attr::legacy_id("The node's name, with a suffix."),
         Attr::string("node_name", "The node.").required().replaces(),
@@ -24,7 +24,7 @@ fn attributes(own: Vec<Attr>) -> Vec<Attr> {
     [shared, own].concat()
 }
 
-fn settings(object: Object) -> Object {
+pub(super) fn settings(object: Object) -> Object {
     Object {
         legacy: true,
         update: Update::Whole,
@@ -150,6 +150,36 @@ fn dns() -> Object {
             doc,
             dns_attributes,
         ))
+    }
+}
+
+fn notes() -> Object {
+    let doc = "A node's notes. Destroying this removes them, and leaves its other options.";
+    let attributes = || {
+        vec![
+            Attr::string("id", "The node's name.").read_only(),
+            Attr::string("node_name", "The node.").required().replaces(),
+            Attr::string("description", "The notes, in Markdown.")
+                .validate(not_zero)
+                .normalized(trimmed_text)
+                .key("description")
+                .codec(|text| text.trim_end_matches('\n').into(), Value::to_string)
+                .extend(BlankInSource),
+        ]
+    };
+    Object {
+        destroy: Destroy::Reset,
+        partial: true,
+        takes_digest: true,
+        read_with: Some(("/", "Sys.Audit")),
+        write_with: Some(("/", "Sys.Modify")),
+        data_source: true,
+        ..Object::new(
+            Names::Short("node_config"),
+            "nodes/{node_name=node}/config",
+            doc,
+            attributes,
+        )
     }
 }
 
