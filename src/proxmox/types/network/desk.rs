@@ -58,6 +58,12 @@ pub async fn listing_at_rest(api: &Client, node: &str) -> Option<Listing> {
     Listing::fetch_settled(api, node).await.ok()
 }
 
+pub async fn apply_deferred(api: &Client, node: &str, timeout: Duration) -> Result<(), Error> {
+    let desk = desk(node);
+    let _turn = desk.turn.write().await;
+    staging::apply_deferred(api, node, timeout).await
+}
+
 /// Stages the edit and returns after the reload that applies it, unless it is put off.
 pub async fn submit(api: &Client, node: &str, edit: Edit) -> Served {
     let desk = desk(node);

@@ -98,14 +98,16 @@ pub fn without_takings(from: &Value, to: &Value) -> Value {
     for half in Half::all_in(from, to).iter().filter(|half| half.takes) {
         interface.set(half.gateway, Value::Null);
     }
-    let ports = |it: &Value| -> Vec<String> {
-        let names = it.get("ports").strings().flat_map(split_list);
-        names.map(str::to_owned).collect()
-    };
-    let (held, mut kept) = (ports(from), ports(to));
-    if kept.iter().any(|port| !held.contains(port)) {
-        kept.retain(|port| held.contains(port));
-        interface.set("ports", Value::list(kept));
+    for name in ["ports", "slaves"] {
+        let ports = |it: &Value| -> Vec<String> {
+            let names = it.get(name).strings().flat_map(split_list);
+            names.map(str::to_owned).collect()
+        };
+        let (held, mut kept) = (ports(from), ports(to));
+        if kept.iter().any(|port| !held.contains(port)) {
+            kept.retain(|port| held.contains(port));
+            interface.set(name, Value::list(kept));
+        }
     }
     interface
 }

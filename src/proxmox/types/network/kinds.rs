@@ -1,7 +1,7 @@
-//! What a Linux bridge and a Linux VLAN declare.
+//! What a Linux bridge, bond and VLAN declare.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, Ipv6Addr};
-use std::str::FromStr;
 
 use ipnet::{Ipv4Net, Ipv6Net};
 use pve::ids::split_list;
@@ -9,19 +9,14 @@ use tfplugin::{Attr, Diagnostics, Plan, Schema, Value};
 
 use super::Interface;
 use crate::proxmox::object::binding::{Bind, trimmed_text};
-use crate::proxmox::object::text::{not_ending_in, not_zero};
+use crate::proxmox::object::text::{address, not_ending_in, not_zero};
 
-fn address<T: FromStr>(name: &'static str, example: &'static str, doc: &'static str) -> Attr {
-    Attr::string(name, doc)
-        .validate(move |value| {
-            value
-                .text()
-                .trim()
-                .parse::<T>()
-                .map(drop)
-                .map_err(|_| format!("must have the form {example}"))
-        })
-        .normalized(|value| value.text().trim().to_lowercase().into())
+pub fn reload_timeout() -> Attr {
+    let doc = "How many seconds the reload of the node's network may take.";
+    Attr::int("timeout_reload", doc)
+        .computed()
+        .default(100)
+        .at_least(5)
 }
 
 fn schema(doc: &'static str, name: Attr, own: Vec<Attr>) -> Schema {
@@ -72,16 +67,98 @@ fn schema(doc: &'static str, name: Attr, own: Vec<Attr>) -> Schema {
                     .join("\n")
                     .into()
             }),
-        Attr::int(
-            "timeout_reload",
-            "How many seconds the reload of the node's network may take.",
-        )
-        .computed()
-        .default(100)
-        .at_least(5),
+        reload_timeout(),
+        Attr::bool("reload", "Whether a change reloads the node's network. If not, it is only staged, for a `proxmox_network_applier`.")
+            .computed()
+            .default(true),
     ];
     attributes.extend(own);
     Schema::new(doc, attributes).import_id("`<node_name>:<name>`")
+}
+
+fn sorted_ports(ports: &Value) -> Value {
+    let ports = ports.strings().flat_map(split_list);
+    Value::list(BTreeSet::from_iter(ports.filter(|port| *port != "none")))
+}
+
+pub fn bond() -> Interface {
+    let name = Attr::string("name", "The bond's name, such as `bond0`.").matching(
+        "[A-Za-z][A-Za-z0-9_]{0,9}",
+        "a letter and then at most nine letters, digits or `_`",
+    );
+    let modes = &[
+        "balance-rr",
+        "active-backup",
+        "balance-xor",
+        "broadcast",
+        "802.3ad",
+        "balance-tlb",
+        "balance-alb",
+    ];
+    let own = vec![
+        Attr::strings("slaves", "The interfaces that it joins, in any order.")
+            .required()
+            .key("slaves")
+            .separator(" ")
+            .normalized(sorted_ports),
+        Attr::string(
+            "bond_mode",
+            "How it spreads traffic; `balance-rr` for a new one. Left out, it keeps its setting.",
+        )
+        .computed()
+        .one_of(modes)
+        .key("bond_mode"),
+        Attr::string(
+            "bond_primary",
+            "The interface that `active-backup` prefers.",
+        )
+        .key("bond-primary"),
+        Attr::string(
+            "bond_xmit_hash_policy",
+            "What `balance-xor` and `802.3ad` choose an interface by.",
+        )
+        .one_of(&["layer2", "layer2+3", "layer3+4"])
+        .key("bond_xmit_hash_policy"),
+    ];
+    Interface {
+        kind: "bond",
+        schema: schema("A Linux bond on a node.", name, own),
+        validate: |bond, diagnostics| {
+            if let Some(primary) = bond["bond_primary"]
+                .filled()
+                .filter(|_| bond["slaves"].is_known())
+                && !sorted_ports(&bond["slaves"])
+                    .strings()
+                    .any(|it| it == primary)
+            {
+                diagnostics.error(
+                    "bond_primary",
+                    "Invalid bond_primary",
+                    "It must be one of `slaves`.",
+                );
+            }
+        },
+        refine: plan_bond,
+    }
+}
+
+/// Proxmox drops a setting that the mode has no use for, without a word.
+fn plan_bond(plan: &mut Plan) {
+    if plan.creates() && plan.config["bond_mode"].is_null() {
+        plan.planned.set("bond_mode", "balance-rr");
+    }
+    for (name, modes) in [
+        ("bond_primary", &["active-backup"][..]),
+        ("bond_xmit_hash_policy", &["balance-xor", "802.3ad"]),
+    ] {
+        let is_unused =
+            (plan.planned["bond_mode"].filled()).is_some_and(|mode| !modes.contains(&mode));
+        if is_unused && plan.planned[name].filled().is_some() {
+            let detail = format!("`{name}` needs the `bond_mode` {}.", modes.join(" or "));
+            plan.diagnostics
+                .error(name, format!("Invalid {name}"), detail);
+        }
+    }
 }
 
 pub fn bridge() -> Interface {
@@ -90,12 +167,7 @@ pub fn bridge() -> Interface {
         "a letter and then at most nine letters, digits or `_`",
     );
     let own = vec![
-        Attr::strings("ports", "The interfaces that it bridges, in any order.").key("bridge_ports").separator(" ").normalized(|ports| {
-            let mut ports: Vec<_> = ports.strings().flat_map(split_list).filter(|port| *port != "none").collect();
-            ports.sort_unstable();
-            ports.dedup();
-            ports.into()
-        }),
+        Attr::strings("ports", "The interfaces that it bridges, in any order.").key("bridge_ports").separator(" ").normalized(sorted_ports),
         Attr::bool("vlan_aware", "Whether it filters by VLAN. Left out, it keeps its setting.").computed().key("bridge_vlan_aware").absent(false),
         Attr::string("vids", "The VLANs that it carries, such as `10 20-30`; Proxmox starts with `2-4094`. Needs `vlan_aware`.")
             .computed()

@@ -4,7 +4,12 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use pve::api::{Client, Fields, Request, Result};
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+
+use crate::run::notes;
+use crate::run::traces::Trace;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 /// Another Terraform run, or another provider alias, reloads its staged edits within this time.
@@ -24,13 +29,28 @@ const TELLING: [&str; 10] = [
 ];
 
 /// A node's interfaces as staged, less the bridges that the caller may not see.
-pub struct Listing(Json);
+pub struct Listing {
+    reply: Json,
+    /// Names the node among all clusters.
+    place: String,
+}
+
+/// The note, and the trace, that these very changes were staged from this folder with `reload = false`.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Deferred {
+    deferred_on: String,
+    /// A digest, since the file may hold keys.
+    changes: String,
+}
 
 impl Listing {
     pub async fn fetch(api: &Client, node: &str) -> Result<Self> {
-        api.send_for_body(Request::get(["nodes", node, "network"]))
-            .await
-            .map(Self)
+        let request = Request::get(["nodes", node, "network"]);
+        let endpoints = Vec::from_iter(api.endpoints().iter().map(ToString::to_string));
+        Ok(Self {
+            reply: api.send_for_body(request).await?,
+            place: format!("network of {node} at {}", endpoints.join(" ")),
+        })
     }
 
     /// Gives edits that are about to be applied the time for that.
@@ -38,7 +58,7 @@ impl Listing {
         let started = Instant::now();
         loop {
             let listing = Self::fetch(api, node).await?;
-            if !listing.has_staged_changes() || started.elapsed() > FOREIGN_PATIENCE {
+            if !listing.has_foreign_changes() || started.elapsed() > FOREIGN_PATIENCE {
                 return Ok(listing);
             }
             api.pause(BETWEEN_LOOKS).await?;
@@ -46,7 +66,7 @@ impl Listing {
     }
 
     pub fn interface(&self, name: &str) -> Option<&Json> {
-        self.0["data"]
+        self.reply["data"]
             .rows()
             .iter()
             .find(|row| row.text("iface") == name)
@@ -54,16 +74,35 @@ impl Listing {
 
     /// The interface that has this setting, of which a node has one.
     pub fn holder_of(&self, key: &str) -> Option<&Json> {
-        let mut rows = self.0["data"].rows().iter();
+        let mut rows = self.reply["data"].rows().iter();
         rows.find(|row| !row.text(key).is_empty())
     }
 
     pub fn staged_changes(&self) -> String {
-        self.0.text("changes")
+        self.reply.text("changes")
     }
 
     pub fn has_staged_changes(&self) -> bool {
         !self.staged_changes().is_empty()
+    }
+
+    fn as_deferred(&self) -> Deferred {
+        Deferred {
+            deferred_on: self.place.clone(),
+            changes: hex::encode(Sha256::digest(self.staged_changes())),
+        }
+    }
+
+    /// Call when all that is staged is ours, and is left for later.
+    pub fn note_deferred(&self) {
+        notes::leave(&self.as_deferred());
+        Trace::of(&self.place).leave(&self.as_deferred());
+    }
+
+    pub fn has_foreign_changes(&self) -> bool {
+        self.has_staged_changes()
+            && !notes::has(&self.as_deferred())
+            && Trace::of(&self.place).abandoned() != Some(self.as_deferred())
     }
 
     /// Whether the two agree on every interface but `ours`.
@@ -72,7 +111,7 @@ impl Listing {
     }
 
     pub fn stages_removal_of(&self, name: &str) -> bool {
-        self.0
+        self.reply
             .text("changes")
             .contains(&format!("\n-iface {name} "))
     }
@@ -87,7 +126,7 @@ impl Listing {
             words.sort();
             words
         };
-        let rows = self.0["data"]
+        let rows = self.reply["data"]
             .rows()
             .iter()
             .map(|row| (row.text("iface"), TELLING.map(|key| words(row, key))));
@@ -99,7 +138,7 @@ impl Listing {
 /// The changes themselves are not quoted: the file may hold keys.
 pub fn explain_staged_changes(node: &str) -> String {
     format!(
-        "Node {node} has staged network changes that are not this run's, and a reload would apply them too. \
+        "Node {node} has staged network changes that this configuration is not known to have made, and a reload would apply them too. \
          Review them under System > Network. Then, as root on a node, apply or discard them:\n\n  \
          pvesh set /nodes/{node}/network\n  pvesh delete /nodes/{node}/network"
     )

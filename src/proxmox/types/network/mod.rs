@@ -1,5 +1,6 @@
-//! A node's Linux bridges and VLANs.
+//! A node's Linux bridges, bonds and VLANs.
 
+mod applier;
 mod desk;
 mod handover;
 mod kinds;
@@ -40,6 +41,8 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
             ],
             kinds::vlan(),
         )
+        .resource(&["proxmox_network_linux_bond"], kinds::bond())
+        .resource(&["proxmox_network_applier"], applier::Applier)
 }
 
 struct Interface {
@@ -60,6 +63,40 @@ fn path(interface: &Value) -> [&str; 4] {
     ]
 }
 
+fn reload_timeout(object: &Value) -> Duration {
+    Duration::from_secs(
+        object["timeout_reload"]
+            .as_int()
+            .unwrap_or(100)
+            .unsigned_abs(),
+    )
+}
+
+/// What any edit of the node's network needs. Returns its listing, unless that is in flux.
+async fn check_node(
+    pve: &Proxmox,
+    node: &str,
+    is_edited: bool,
+    plan: &mut Plan,
+) -> Option<Listing> {
+    if is_edited {
+        let mut needs = Needs::default();
+        needs.node("node_name", node);
+        needs.privilege("node_name", format!("/nodes/{node}"), "Sys.Modify");
+        pve.check(needs, &mut plan.diagnostics).await;
+    }
+    let listing = desk::listing_at_rest(&pve.api, node).await?;
+    if listing.has_foreign_changes() {
+        let finding = Finding {
+            certain: is_edited && pve.checks_enabled(),
+            summary: format!("Node {node} has staged network changes"),
+            detail: explain_staged_changes(node),
+        };
+        plan.diagnostics.push(finding.into_diagnostic());
+    }
+    Some(listing)
+}
+
 /// `None` if the edit was put off.
 async fn submit(
     pve: &Proxmox,
@@ -69,13 +106,14 @@ async fn submit(
 ) -> Option<Outcome> {
     let interface = apply.planned.or(&apply.prior);
     let (node, name) = (interface["node_name"].text(), &interface["name"]);
-    let seconds = interface["timeout_reload"].as_int().unwrap_or(100);
     let edit = Edit {
         interface: name.to_string(),
         action,
         request,
         halves: Half::all_in(&apply.prior, &apply.planned),
-        reload_timeout: Duration::from_secs(seconds.unsigned_abs()),
+        reload_timeout: interface["reload"]
+            .is_true()
+            .then(|| reload_timeout(interface)),
     };
     let served = desk::submit(&pve.api, node, edit).await;
     pve.cluster.forget_lists();
@@ -161,24 +199,9 @@ impl Interface {
         let Some(node) = interface["node_name"].filled() else {
             return;
         };
-        if plan.writes() {
-            let mut needs = Needs::default();
-            needs.node("node_name", node);
-            needs.privilege("node_name", format!("/nodes/{node}"), "Sys.Modify");
-            pve.check(needs, &mut plan.diagnostics).await;
-        }
-        let Some(listing) = desk::listing_at_rest(&pve.api, node).await else {
+        let Some(listing) = check_node(pve, node, plan.writes(), plan).await else {
             return;
         };
-        if listing.has_staged_changes() {
-            let detail = explain_staged_changes(node);
-            let finding = Finding {
-                certain: plan.writes() && pve.checks_enabled(),
-                summary: format!("Node {node} has staged network changes"),
-                detail,
-            };
-            plan.diagnostics.push(finding.into_diagnostic());
-        }
         handover::warn_of_halves(&pve.api, &listing, plan);
         let held = listing.interface(interface["name"].text());
         if plan.writes()
@@ -223,12 +246,12 @@ impl Resource<Proxmox> for Interface {
             let node = plan.planned["node_name"].text();
             pve.supplies(Supply::Bridge { node, name });
         }
-        let only_the_timeout = plan
-            .planned
-            .clone()
-            .with("timeout_reload", &plan.prior["timeout_reload"])
-            == plan.prior;
-        if !only_the_timeout {
+        let settings = |it: &Value| {
+            it.clone()
+                .with("timeout_reload", Value::Null)
+                .with("reload", Value::Null)
+        };
+        if settings(&plan.planned) != settings(&plan.prior) {
             self.check(pve, plan).await;
         }
         Ok(())
@@ -316,5 +339,11 @@ impl Resource<Proxmox> for Interface {
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
         parse(ID, id)
+    }
+
+    /// A state from before `reload` would otherwise plan it as a change.
+    fn upgrade(&self, _version: i64, state: Value) -> Result<Value> {
+        let reloads = state.get("reload").as_bool().unwrap_or(true);
+        Ok(state.with("reload", reloads))
     }
 }

@@ -17,7 +17,8 @@ pub struct Edit {
     pub action: Action,
     pub request: Request,
     pub halves: Vec<Half>,
-    pub reload_timeout: Duration,
+    /// `None` if it asks for no reload.
+    pub reload_timeout: Option<Duration>,
 }
 
 pub enum Action {
@@ -60,14 +61,31 @@ impl Outcome {
     }
 }
 
+async fn own_listing(api: &Client, node: &str) -> Result<Listing> {
+    let listing = Listing::fetch_settled(api, node).await?;
+    match listing.has_foreign_changes() {
+        true => Err(Error::Unusable(explain_staged_changes(node))),
+        false => Ok(listing),
+    }
+}
+
+/// Applies the edits that asked for no reload of their own.
+pub async fn apply_deferred(api: &Client, node: &str, timeout: Duration) -> Result<()> {
+    let batch = Batch {
+        api,
+        node,
+        before: own_listing(api, node).await?,
+        edits: &[],
+    };
+    batch
+        .finish(Some(timeout))
+        .await
+        .map_err(|(error, _)| error)
+}
+
 /// One outcome for each edit.
 pub async fn carry_out(api: &Client, node: &str, edits: &[Edit]) -> Vec<Outcome> {
-    let before = Listing::fetch_settled(api, node).await.and_then(|listing| {
-        match listing.has_staged_changes() {
-            true => Err(Error::Unusable(explain_staged_changes(node))),
-            false => Ok(listing),
-        }
-    });
+    let before = own_listing(api, node).await;
     let mut outcomes = Vec::from_iter(edits.iter().map(|_| Outcome::unwritten(Ok(()))));
     let before = match before {
         Ok(before) => before,
@@ -80,7 +98,8 @@ pub async fn carry_out(api: &Client, node: &str, edits: &[Edit]) -> Vec<Outcome>
         edits,
     };
     let Err((culprit, error)) = batch.stage(&mut outcomes).await else {
-        return match batch.reload().await {
+        let timeout = edits.iter().filter_map(|edit| edit.reload_timeout).max();
+        return match batch.finish(timeout).await {
             Ok(()) => outcomes,
             Err((error, discarded)) => fail_all(outcomes, &error, discarded),
         };
@@ -164,8 +183,8 @@ impl Batch<'_> {
             && self.api.send(Request::delete(self.path())).await.is_ok()
     }
 
-    /// With an error comes whether the staged edits were discarded.
-    async fn reload(&self) -> Result<(), (Error, bool)> {
+    /// Reloads if there is a `timeout`. With an error comes whether the staged edits were discarded.
+    async fn finish(&self, timeout: Option<Duration>) -> Result<(), (Error, bool)> {
         let Self { api, node, .. } = *self;
         let staged = Listing::fetch(api, node)
             .await
@@ -180,9 +199,11 @@ impl Batch<'_> {
             );
             return Err((Error::Unusable(problem), false));
         }
+        let Some(timeout) = timeout else {
+            staged.note_deferred();
+            return Ok(());
+        };
         let path = self.path();
-        let timeouts = self.edits.iter().map(|edit| edit.reload_timeout);
-        let timeout = timeouts.max().unwrap_or_default();
         let reload = |left| api.run_once(Request::put(path).repeatable().starts_task(), left);
         let is_busy = |error: &Error| error.is(Phrase::ReloadIsBusy);
         let Err(error) = api.wait_out(timeout, is_busy, reload).await else {
