@@ -306,3 +306,15 @@ fn large_files_stream_in_little_memory() {
     tf.assert_settled();
     tf.destroy();
 }
+
+#[test]
+fn an_inferred_content_type_follows_the_source() {
+    let pve = sandbox();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.write("a.iso", "image");
+    tf.write("b.tar.zst", "archive");
+    tf.config(from("it", "a.iso", "")).apply();
+    tf.edit("a.iso", "b.tar.zst").apply();
+    assert_eq!(tf.resource(&address("it"))["id"], "local:vztmpl/b.tar.zst");
+    assert_eq!(listed(&pve, "template/iso"), [""; 0]);
+}

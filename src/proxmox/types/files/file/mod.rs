@@ -185,6 +185,11 @@ fn plan_identity(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<(), Diagnosti
             ));
         }
         plan.planned.set("content_type", content);
+    } else if plan.config["content_type"].is_empty() {
+        let [before, now] = [&plan.prior, &plan.planned].map(schema::inferred_content_type);
+        if before == plan.prior["content_type"] && now.filled().is_some() {
+            plan.planned.set("content_type", now);
+        }
     }
     let content = plan.planned["content_type"].clone();
     plan_id(pve, plan, &content);
