@@ -8,6 +8,7 @@ mod file;
 mod holders;
 mod lookup;
 mod meter;
+mod oci;
 mod seed;
 mod source;
 mod upload;
@@ -16,6 +17,7 @@ mod volume;
 use tfplugin::Provider;
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::object::Names;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     provider
@@ -27,7 +29,10 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
             ],
             download::Download,
         )
+        .resource(&Names::Both("oci_image").all(), oci::OciImage)
+        .data_source(&["proxmox_files"], lookup::Files)
         .resource(&["proxmox_cloud_init_seed"], seed::Seed)
+        .resource(&["proxmox_cloudinit_bootstrap"], seed::bootstrap::Bootstrap)
         .data_source(
             &["proxmox_file", "proxmox_virtual_environment_file"],
             lookup::Lookup,

@@ -76,6 +76,19 @@ impl Volume {
         Self::parse(&format!("{}/{}", value["node_name"], value["id"]))
     }
 
+    /// A file beside it, under a name that nothing else has.
+    pub fn for_trial(&self) -> Self {
+        let name = format!(
+            "terraform-trial-{:08x}-{}",
+            rand::random::<u32>(),
+            self.name
+        );
+        Self {
+            name,
+            ..self.clone()
+        }
+    }
+
     /// The attributes that identify it.
     pub fn to_state(&self) -> Value {
         self.place().with("content_type", &self.content)

@@ -15,6 +15,7 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Need;
 use crate::proxmox::storage::{Presence, Volume};
 use transfer::Offer;
+pub(super) use transfer::run_or_abort;
 
 const SIZES: &str = "sizes";
 

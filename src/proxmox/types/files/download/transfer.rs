@@ -50,19 +50,17 @@ pub async fn fetch(pve: &Proxmox, volume: &Volume, download: &Value) -> api::Res
             checksum.as_ref().map(|_| &download["checksum_algorithm"]),
         )
         .maybe("checksum", checksum)
-        .maybe("compression", download["decompression_algorithm"].filled())
-        .starts_task();
-    let Some(task) = pve.api.start(request).await? else {
+        .maybe("compression", download["decompression_algorithm"].filled());
+    let timeout = download["upload_timeout"].as_int().unwrap_or(0);
+    run_or_abort(pve, request, Duration::from_secs(timeout.unsigned_abs())).await
+}
+
+/// Runs a task that fetches a file. Left running, it would later put that in the next attempt's way.
+pub async fn run_or_abort(pve: &Proxmox, request: Request, timeout: Duration) -> api::Result<()> {
+    let Some(task) = pve.api.start(request.starts_task()).await? else {
         return Ok(());
     };
-    let timeout = Duration::from_secs(
-        download["upload_timeout"]
-            .as_int()
-            .unwrap_or(0)
-            .unsigned_abs(),
-    );
     let outcome = pve.api.wait(&task, timeout).await;
-    // Left running, it would later put a file in the next attempt's way.
     if matches!(
         outcome,
         Err(api::Error::TaskTimeout { .. } | api::Error::Interrupted)
@@ -89,15 +87,7 @@ pub async fn replace(pve: &Proxmox, volume: &Volume, download: &Value) -> Result
             let advice = pve.cluster.how_to_grant(&path, &[privilege]).await;
             anyhow::bail!("replacing {volume} needs {privilege}. {advice}");
         }
-        let name = format!(
-            "terraform-trial-{:08x}-{}",
-            rand::random::<u32>(),
-            volume.name
-        );
-        let trial = Volume {
-            name,
-            ..volume.clone()
-        };
+        let trial = volume.for_trial();
         let proven = fetch(pve, &trial, download).await;
         if trial.look_up(pve).await?.is_some() {
             trial.discard(pve).await?;

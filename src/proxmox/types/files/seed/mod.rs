@@ -1,12 +1,14 @@
 //! `proxmox_cloud_init_seed`: a NoCloud ISO image, which needs no SSH to reach the storage.
 
+pub mod bootstrap;
 mod iso;
 
 use std::time::Duration;
 
+use super::meter::Receipt;
 use anyhow::Result;
 use async_trait::async_trait;
-use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
 
 use super::holders;
 use super::source::{Source, sha256};
@@ -56,8 +58,13 @@ fn image(seed: &Value) -> Option<Vec<u8>> {
     Some(iso::image("cidata", &files.collect::<Vec<_>>()))
 }
 
-async fn write(pve: &Proxmox, volume: &Volume, apply: &mut Apply) -> Result<()> {
-    let source = Source::Memory(image(&apply.planned).unwrap_or_default().into());
+async fn upload(
+    pve: &Proxmox,
+    volume: &Volume,
+    image: Vec<u8>,
+    diagnostics: &mut Diagnostics,
+) -> Result<Receipt> {
+    let source = Source::Memory(image.into());
     let upload = Upload {
         volume,
         source: &source,
@@ -66,7 +73,12 @@ async fn write(pve: &Proxmox, volume: &Volume, apply: &mut Apply) -> Result<()> 
         sftp_only: false,
         timeout: TIMEOUT,
     };
-    let receipt = upload.send(pve, &mut apply.diagnostics).await?;
+    upload.send(pve, diagnostics).await
+}
+
+async fn write(pve: &Proxmox, volume: &Volume, apply: &mut Apply) -> Result<()> {
+    let image = image(&apply.planned).unwrap_or_default();
+    let receipt = upload(pve, volume, image, &mut apply.diagnostics).await?;
     apply.state = apply
         .planned
         .clone()
