@@ -99,9 +99,13 @@ impl Proxmox {
                 Diagnostic::error("Invalid random_vm_id_end", detail).at("random_vm_id_end")
             );
         }
+        let ssh = Opaque::new(ssh::client(&config["ssh"], &api)?);
+        if config["ssh"][0]["root_ticket"].is_true() && !api.is_root() {
+            api.use_root_ticket(ssh::root_ticket(ssh.clone()));
+        }
         Ok(Self {
             cluster: Opaque::new(Cluster::new(api.clone())),
-            ssh: Opaque::new(ssh::client(&config["ssh"], &api)?),
+            ssh,
             api,
             tmp_dir: config["tmp_dir"].filled().map(Into::into),
             memory: Default::default(),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pve::api::root_ticket::{MINT, RootTicket};
 use pve::api::{self, Credentials, Fields, Request};
 use pve::ssh::{
     Client, Directory, KeyError, Marks, NodeAddress, Settings, Socks5, parse_private_key,
@@ -40,6 +41,7 @@ pub fn block() -> Attr {
             .env(&["SSH_AUTH_SOCK", "PROXMOX_VE_SSH_AUTH_SOCK", "PM_VE_SSH_AUTH_SOCK"]),
         Attr::bool("agent_forwarding", "Whether commands on the node may use the agent.")
             .env(&["PROXMOX_VE_SSH_AGENT_FORWARDING", "PM_VE_SSH_AGENT_FORWARDING"]),
+        Attr::bool("root_ticket", "Whether guests are changed as root@pam, with a ticket that a node makes over SSH. That lets a token set what only root may."),
         Attr::string("socks5_server", "A SOCKS5 proxy for SSH, as `host:port`.").env(&["PROXMOX_VE_SSH_SOCKS5_SERVER"]),
         Attr::string("socks5_username", "The user name for the proxy.").env(&["PROXMOX_VE_SSH_SOCKS5_USERNAME"]),
         Attr::string("socks5_password", "The password for the proxy.").sensitive().env(&["PROXMOX_VE_SSH_SOCKS5_PASSWORD"]),
@@ -261,6 +263,18 @@ fn management_address(interfaces: &Json) -> Option<String> {
             .find(|row| !row.text(address).is_empty() && !row.text(needed).is_empty())?;
         found.text(address).split('/').next().map(str::to_owned)
     })
+}
+
+pub fn root_ticket(ssh: client_base::Opaque<pve::ssh::Client>) -> RootTicket {
+    RootTicket::new(Box::new(move |node| {
+        let ssh = ssh.clone();
+        Box::pin(async move {
+            let printed = ssh.run(&node, &MINT).await;
+            printed.map_err(|error| {
+                pve::api::Error::Unusable(format!("`root_ticket` needs SSH as root: {error}"))
+            })
+        })
+    }))
 }
 
 #[cfg(test)]

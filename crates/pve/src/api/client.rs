@@ -1,5 +1,6 @@
 //! Sends requests: logs in, moves on to another endpoint, and repeats what is safe to repeat.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -16,11 +17,12 @@ use url::Url;
 use super::auth::{ticket_headers, token_headers};
 use super::lull::Lulls;
 use super::reply::{self, Fields};
+use super::root_ticket::RootTicket;
 use super::task::Pace;
 use super::{Credentials, Error, Request, Result, TaskWarnings, Trust};
 
 /// A ticket lasts two hours.
-const TICKET_RENEWAL: Duration = Duration::from_secs(3600);
+pub(super) const TICKET_RENEWAL: Duration = Duration::from_secs(3600);
 /// After Ctrl-C a request still gets this long, since its reply may name something to record.
 const INTERRUPT_GRACE: Duration = Duration::from_secs(3);
 const RETRIES: usize = 3;
@@ -47,6 +49,7 @@ struct Shared {
     settings: Settings,
     endpoint: AtomicUsize,
     ticket: Mutex<Option<(Instant, HeaderMap)>>,
+    root_ticket: OnceLock<RootTicket>,
     stop: CancellationToken,
     pace: Pace,
     lulls: Lulls,
@@ -72,6 +75,7 @@ impl Client {
             settings,
             endpoint: AtomicUsize::new(0),
             ticket: Mutex::default(),
+            root_ticket: OnceLock::new(),
             pace: Pace::default(),
             lulls: Lulls::default(),
             stop,
@@ -85,6 +89,15 @@ impl Client {
     /// Root-only options compare the caller's name with this one, so no token passes.
     pub fn is_root(&self) -> bool {
         self.credentials().principal() == "root@pam"
+    }
+
+    /// From now on, guests are changed as root@pam.
+    pub fn use_root_ticket(&self, ticket: RootTicket) {
+        self.0.root_ticket.get_or_init(|| ticket);
+    }
+
+    pub fn root_ticket(&self) -> Option<&RootTicket> {
+        self.0.root_ticket.get()
     }
 
     pub fn endpoints(&self) -> &[Url] {
@@ -211,6 +224,11 @@ impl Client {
     }
 
     async fn authenticated(&self, request: &Request, endpoint: &Url) -> Result<Json> {
+        if let Some((ticket, node)) = self.root_ticket().zip(RootTicket::node_for(request)) {
+            return self
+                .call(request, endpoint, ticket.headers(node).await?)
+                .await;
+        }
         let headers = self.authorization(endpoint).await?;
         let outcome = self.call(request, endpoint, headers.clone()).await;
         let expired = outcome.as_ref().is_err_and(Error::is_unauthenticated);

@@ -8,6 +8,7 @@ mod options;
 mod phrase;
 mod reply;
 mod request;
+pub mod root_ticket;
 mod task;
 mod wait;
 

@@ -24,7 +24,7 @@ enum Answer {
 #[derive(Clone)]
 pub struct Request {
     pub(super) method: Method,
-    segments: Vec<String>,
+    pub(super) segments: Vec<String>,
     pub(super) params: Vec<(String, String)>,
     pub(super) repeatable: bool,
     pub(super) retried: bool,
