@@ -213,3 +213,29 @@ fn a_volume_that_is_mounted_during_the_apply_is_not_pushed_out() {
     assert_eq!(pve.disk(200, "mp0").unwrap().volid, mounted);
     assert!(pve.is_running(200));
 }
+
+#[test]
+fn a_destroy_takes_stray_volumes_and_jobs_only_as_its_flags_say() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(
+        container(300, "delete_unreferenced_disks_on_destroy = true")
+            + &container(301, "purge_on_destroy = false"),
+    )
+    .apply();
+    for vmid in [300, 301] {
+        let stray = json!({"vmid": vmid, "filename": format!("vm-{vmid}-disk-7"), "size": "1G"});
+        pve.api("POST", "/nodes/pve1/storage/local-lvm/content", stray)
+            .unwrap();
+    }
+    let job = json!({"id": "all", "vmid": "300,301", "schedule": "02:00", "storage": "local"});
+    pve.api("POST", "/cluster/backup", job).unwrap();
+
+    let run = tf.run(&["plan", "-destroy", "-json"]).succeeds();
+    assert!(run.stdout.contains("vm-300-disk-7") && !run.stdout.contains("vm-301-disk-7"));
+    tf.destroy();
+    let left = Vec::from_iter(pve.volumes().into_iter().map(|it| it.volid));
+    assert_eq!(left, ["local-lvm:vm-301-disk-7"]);
+    let job = pve.api("GET", "/cluster/backup/all", json!({})).unwrap();
+    assert_eq!(job["vmid"], "301");
+}

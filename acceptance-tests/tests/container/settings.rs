@@ -103,7 +103,7 @@ fn settings_take_effect_and_only_announced_changes_restart() {
             "rootfs local-zfs:subvol-205-disk-0 size=8G replicate=0 mountoptions=noatime;discard",
             "mp0 /srv/media mp=/media ro=1",
             "net0 name=eth0 ip=dhcp",
-            "net1 hwaddr=BC:24:11:00:00:0A tag=20 rate=2.5 ip=198.51.100.7/24 gw=198.51.100.1 ip6=2001:db8::7/64",
+            "net1 hwaddr=bc:24:11:00:00:0a tag=20 rate=2.5 ip=198.51.100.7/24 gw=198.51.100.1 ip6=2001:db8::7/64",
         ],
     );
     holds(

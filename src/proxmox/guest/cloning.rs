@@ -73,6 +73,28 @@ impl Proxmox {
             .unwrap_or(planned["node_name"].text())
             .to_owned();
         let guest = Guest { kind, vmid, node };
+        if let Some(snapshot) = block.get("snapshot_name").filled() {
+            return self.snapshot_source(guest, snapshot).await.map(Some);
+        }
+        self.present_source(guest).await.map(Some)
+    }
+
+    /// A copy has what the snapshot had, and not what its guest has now.
+    async fn snapshot_source(&self, guest: Guest, snapshot: &str) -> Result<Source> {
+        let mut source = self.present_source(guest).await?;
+        if source.options.is_some() {
+            let request = Request::get(source.guest.path(&["config"])).param("snapshot", snapshot);
+            let reply = self.api.send(request).await.map_err(|error| {
+                let summary = format!("The snapshot {snapshot} of {} cannot be read", source.guest);
+                Diagnostic::error(summary, error.to_string()).at("clone.0.snapshot_name")
+            })?;
+            source.options = Some(Options::from_reply(&reply));
+        }
+        Ok(source)
+    }
+
+    async fn present_source(&self, guest: Guest) -> Result<Source> {
+        let Guest { kind, vmid, .. } = guest;
         let slot = self
             .shared::<Templates>()
             .slots()
@@ -84,7 +106,7 @@ impl Proxmox {
             && since.elapsed() < TEMPLATE_MEMORY
             && source.guest.kind == kind
         {
-            return Ok(Some(source.clone()));
+            return Ok(source.clone());
         }
         match self.cluster.find_guest(&guest).await {
             Ok(Lookup::Here(found)) => {
@@ -95,7 +117,7 @@ impl Proxmox {
                     options: Some(found.options),
                 };
                 *remembered = is_template.then(|| (Instant::now(), source.clone()));
-                Ok(Some(source))
+                Ok(source)
             }
             Ok(_) => Err(Diagnostic::error(
                 "No such template",
@@ -109,11 +131,11 @@ impl Proxmox {
                     .may(&format!("/vms/{vmid}"), "VM.Audit")
                     .await? =>
             {
-                Ok(Some(Source {
+                Ok(Source {
                     guest,
                     options: None,
                     lock_warning: None,
-                }))
+                })
             }
             Err(error) => Err(error),
         }
@@ -140,6 +162,9 @@ impl Proxmox {
                     .maybe("description", claim.marker.map(Marker::description))
                     .maybe("pool", planned["pool_id"].filled())
                     .maybe("storage", storage)
+                    .maybe("format", block.get("file_format").filled())
+                    .maybe("snapname", block.get("snapshot_name").filled())
+                    .maybe("bwlimit", block.get("bandwidth_limit").as_int())
                     .maybe("target", (node != source.node).then_some(&node)))
             };
             let guest = Guest {

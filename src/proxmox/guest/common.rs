@@ -52,8 +52,20 @@ pub fn seconds(name: &'static str, default: i64, doc: &'static str) -> Attr {
         .between(0, 30 * 24 * 3600)
 }
 
+pub fn duration(name: &'static str, doc: &'static str) -> Attr {
+    Attr::string(name, doc).validate(|text| match humantime::parse_duration(text.text()) {
+        Ok(_) => Ok(()),
+        Err(_) => Err("must be a duration such as 90s or 15m".into()),
+    })
+}
+
+/// In its own case, which Proxmox keeps and hands on to the guest's network configuration.
+pub fn sent_mac(mac: &Value) -> Value {
+    mac.text().trim().replace('-', ":").into()
+}
+
 pub fn usual_mac(mac: &Value) -> Value {
-    mac.text().trim().to_uppercase().replace('-', ":").into()
+    sent_mac(mac).text().to_uppercase().into()
 }
 
 pub fn lines(text: &str) -> impl Iterator<Item = &str> {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use pve::api::Options;
 use pve::guest::{Found, Guest, Kind};
-use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Value};
+use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Private, Refresh, Value};
 
 use super::cloning::Source;
 use super::job::{Goal, Job};
@@ -93,6 +93,15 @@ pub trait Driver: Sized + Send + Sync + 'static {
     );
 
     async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>>;
+
+    /// The last word on a plan, to make unknown what [`Self::conceal`] will change.
+    fn veil(_plan: &mut Plan) {}
+
+    /// Undoes that, before an apply.
+    fn unveil(_apply: &mut Apply) {}
+
+    /// See [`tfplugin::Resource::conceal`].
+    fn conceal(_config: &Value, _state: &mut Value, _private: &mut Private) {}
 
     // Planning.
 

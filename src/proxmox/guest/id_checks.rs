@@ -125,7 +125,7 @@ async fn warn_of_strays<D: Driver>(pve: &Proxmox, plan: &Plan, vmid: u32) -> Opt
     let node = plan.planned["node_name"]
         .filled()
         .filter(|_| D::KIND == Kind::Qemu)?;
-    let mut strays = pve.images(node).await.ok()?.get(&vmid)?.clone();
+    let mut strays = pve.images(node, Kind::Qemu).await.ok()?.get(&vmid)?.clone();
     let attached = D::named_volumes(&plan.planned);
     strays.retain(|stray| !attached.iter().any(|(_, volume)| volume == stray));
     let detail = format!(

@@ -58,7 +58,10 @@ async fn belongings(
     let snapshots = pve.cluster.snapshots(guest).await?;
     // A storage that cannot be listed shows no stray volume, and then none is destroyed.
     let images = match takes_strays {
-        true => pve.images(&guest.node).await.unwrap_or_default(),
+        true => pve
+            .images(&guest.node, guest.kind)
+            .await
+            .unwrap_or_default(),
         false => Default::default(),
     };
     let images = images.get(&guest.vmid).cloned().unwrap_or_default();

@@ -4,6 +4,7 @@
 //! kind. A driver decides on `work`, which the plan announces and a `job` runs.
 
 pub mod announce;
+pub mod awaited;
 mod claim;
 pub mod cloning;
 pub mod common;
@@ -53,7 +54,7 @@ pub use ha::plan_entry_state;
 pub use plan::names_another;
 pub use recorded::{Stored, find};
 pub use resource::GuestResource;
-pub use sighting::{Moment, is_routable};
+pub use sighting::Moment;
 use vmid::Reservations;
 
 /// A `timeout_*` attribute; `fallback` seconds where a state has none.

@@ -1,5 +1,6 @@
 //! What a planned change to a guest needs from the cluster.
 
+use pve::api::root_ticket::MINT;
 use pve::guest::Guest;
 use pve::ids::VolumeId;
 use tfplugin::{Diagnostics, Plan};
@@ -59,6 +60,11 @@ pub(super) async fn check<D: Driver>(
     rights.extend(work.steps.contains(&Step::MakeTemplate).then_some(TEMPLATE));
     rights.extend(switches_power::<D>(plan, work).then_some(POWER));
     let old = predecessor.as_ref().map(|doom| doom.guest(D::KIND));
+    let as_root = pve.api.root_ticket().is_some();
+    for change in work.changes.iter().filter(|it| it.needs_root && !as_root) {
+        let what = format!("change {}", names(std::iter::once(change)));
+        needs.root(&change.path, what);
+    }
     privileges(plan, work, &rights, old.as_ref(), &mut needs);
     let node = plan.planned["node_name"].filled();
     if let Some(node) = node {
@@ -86,6 +92,9 @@ pub(super) async fn check<D: Driver>(
     }));
 
     if let Some(node) = node {
+        if as_root {
+            pve.check_ssh_command("", node, &MINT, &mut findings).await;
+        }
         for (at, command) in commands {
             let argv: Vec<&str> = command.iter().map(String::as_str).collect();
             pve.check_ssh_command(&at, node, &argv, &mut findings).await;
@@ -110,12 +119,6 @@ fn privileges(plan: &Plan, work: &Work, further: &[Right], old: Option<&Guest>, 
     let changes = &work.changes;
     let planned = &plan.planned;
     let changed = |name: &str| planned[name] != plan.prior[name];
-    for change in changes.iter().filter(|change| change.needs_root) {
-        needs.root(
-            &change.path,
-            format!("change {}", names(std::iter::once(change))),
-        );
-    }
     let pool = planned["pool_id"].filled();
     if let Some(pool) = pool.filter(|_| changed("pool_id")) {
         needs.add("pool_id", Need::Pool(pool.to_owned()));

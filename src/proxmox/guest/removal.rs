@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use pve::api::{self, Phrase};
-use pve::guest::Found;
+use pve::guest::{Found, Kind};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
 use super::doom::{Belongings, Doom};
@@ -106,7 +106,7 @@ async fn destroy<D: Driver>(
     }
     if may_have_strays
         && !teardown.unreferenced_disks
-        && let Ok(strays) = pve.images_of(&guest.node, guest.vmid).await
+        && let Ok(strays) = pve.images_of(&guest.node, Kind::Qemu, guest.vmid).await
         && !strays.is_empty()
     {
         let reason = "They are deleted only if a plan has named each, and no other guest uses any.";
@@ -130,7 +130,10 @@ async fn may_take_strays(
     let Some(named) = named.map(|it| &it.strays).filter(|it| !it.is_empty()) else {
         return Ok(false);
     };
-    let strays = loss::strays_among(pve.images_of(&guest.node, guest.vmid).await?, volumes);
+    let strays = loss::strays_among(
+        pve.images_of(&guest.node, guest.kind, guest.vmid).await?,
+        volumes,
+    );
     let users = pve.users_of(guest, &strays).await?;
     Ok(strays.iter().all(|it| named.contains(it))
         && users.known.is_empty()

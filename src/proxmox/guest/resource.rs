@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use anyhow::Result;
 use async_trait::async_trait;
 use pve::guest::Guest;
-use tfplugin::{Apply, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value};
 
 use super::recorded::guest_in;
 use super::roll::{Call, Turn, roll};
@@ -30,11 +30,14 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         let _call = Call::begin();
         plan.config = usual::<D>(&plan.config);
-        plan::plan::<D>(pve, plan).await
+        plan::plan::<D>(pve, plan).await?;
+        D::veil(plan);
+        Ok(())
     }
 
     async fn create(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         apply.config = usual::<D>(&apply.config);
+        D::unveil(apply);
         create::create::<D>(pve, apply).await
     }
 
@@ -49,12 +52,17 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         apply.config = usual::<D>(&apply.config);
+        D::unveil(apply);
         let _turn = Turn::begin(guest_in(D::KIND, &apply.prior)?.vmid);
         update::update::<D>(pve, apply).await
     }
 
     async fn delete(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         removal::remove::<D>(pve, apply).await
+    }
+
+    fn conceal(&self, config: &Value, state: &mut Value, private: &mut Private) {
+        D::conceal(config, state, private);
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {

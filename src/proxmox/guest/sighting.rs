@@ -1,7 +1,5 @@
 //! What a refresh learns of any guest beyond its options: its power, its pool, its addresses.
 
-use std::net::IpAddr;
-
 use anyhow::Result;
 use pve::guest::{Found, Kind};
 use tfplugin::{Refresh, Value};
@@ -73,19 +71,5 @@ impl Proxmox {
         } else {
             Moment::Stopped
         })
-    }
-}
-
-/// Whether another machine could reach a guest at this address.
-pub fn is_routable(address: &str) -> bool {
-    match address.parse::<IpAddr>() {
-        Ok(address)
-            if address.is_loopback() || address.is_unspecified() || address.is_multicast() =>
-        {
-            false
-        }
-        Ok(IpAddr::V4(address)) => !address.is_link_local(),
-        Ok(IpAddr::V6(address)) => !address.is_unicast_link_local(),
-        Err(_) => false,
     }
 }

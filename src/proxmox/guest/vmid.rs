@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, bail};
 use pve::api::Request;
-use pve::guest::Guest;
+use pve::guest::{Guest, Kind};
 use tfplugin::{Diagnostic, Value};
 
 use crate::proxmox::Proxmox;
@@ -66,7 +66,7 @@ impl Proxmox {
     /// It owns no volume on `node`: a guest with that id would take those along when it goes.
     pub(super) async fn reserve_vmid(&self, node: &str) -> Result<u32> {
         // A storage that cannot be listed costs no volume, since a destroy takes only those it names.
-        let images = self.images(node).await.unwrap_or_default();
+        let images = self.images(node, Kind::Qemu).await.unwrap_or_default();
         let take = |vmid| !images.contains_key(&vmid) && self.shared::<Reservations>().take(vmid);
         if let Some(range) = &self.random_vm_ids {
             for _ in 0..MOST_CANDIDATES {

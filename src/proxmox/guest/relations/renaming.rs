@@ -22,7 +22,7 @@ impl Renamed {
         own.retain(|it| change.owns(it));
         if let Some(pve) = pve.filter(|_| !target.is_empty())
             && let Ok(storages) = pve.cluster.storages(&change.guest.node).await
-            && let Ok(images) = pve.images(target).await
+            && let Ok(images) = pve.images(target, change.guest.kind).await
         {
             let there = images
                 .get(&change.guest.vmid)

@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 use tfplugin::{Diagnostics, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::{Moment, is_routable, timeout};
+use crate::proxmox::guest::awaited::Awaited;
+use crate::proxmox::guest::{Moment, timeout};
 
 /// Each attribute, and Proxmox's name for its family.
 pub const FAMILIES: [(&str, &str); 2] = [("ipv4", "inet"), ("ipv6", "inet6")];
@@ -31,18 +32,13 @@ fn addresses(interface: &Json, family: &str) -> Vec<String> {
         .collect()
 }
 
-fn is_ready(interfaces: &Json, wait: &Value) -> bool {
-    let has = |family: &str| {
-        interfaces
-            .rows()
+fn is_ready(interfaces: &Json, wait: &Awaited) -> bool {
+    wait.is_met(interfaces.rows().iter().flat_map(|interface| {
+        let all = FAMILIES
             .iter()
-            .flat_map(|interface| addresses(interface, family))
-            .any(|address| is_routable(&address))
-    };
-    FAMILIES.iter().any(|(_, family)| has(family))
-        && FAMILIES
-            .iter()
-            .all(|(name, family)| !wait[*name].is_true() || has(family))
+            .flat_map(|(_, family)| addresses(interface, family));
+        all.map(|address| (interface.text("name"), address))
+    }))
 }
 
 /// Fills in `ipv4` and `ipv6`. A running container that cannot be asked keeps those in `state`.
@@ -53,10 +49,14 @@ pub async fn read(
     state: &mut Value,
     diagnostics: &mut Diagnostics,
 ) {
-    let wait = state["wait_for_ip"][0].clone();
-    let insists = FAMILIES.iter().any(|(name, _)| wait[*name].is_true());
+    let wait = Awaited::of(&state["wait_for_ip"][0]);
+    // At its default, it gives way to `timeout_start`, which has the same.
+    let own_timeout = wait.timeout.filter(|it| it.as_secs() != 300);
+    let insists = wait.is_particular() || own_timeout.is_some();
     let patience = match moment {
-        Moment::JustStarted if insists => timeout(state, "timeout_start", 300),
+        Moment::JustStarted if insists => {
+            own_timeout.unwrap_or(timeout(state, "timeout_start", 300))
+        }
         Moment::JustStarted => USUAL_PATIENCE,
         _ => Duration::ZERO,
     };

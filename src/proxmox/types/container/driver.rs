@@ -16,6 +16,7 @@ use super::{
     ties, volume, warnings,
 };
 use crate::proxmox::Proxmox;
+use crate::proxmox::guest::awaited;
 use crate::proxmox::guest::cloning::Source;
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::needs::Demands;
@@ -57,6 +58,7 @@ impl Driver for Container {
     }
 
     fn validate(config: &Value, diagnostics: &mut Diagnostics) {
+        awaited::validate(config, "wait_for_ip.0", diagnostics);
         mounts::validate(config, diagnostics);
     }
 
@@ -191,6 +193,13 @@ impl Driver for Container {
     fn limit(wait: Wait, wanted: &Value, _: &Options) -> Duration {
         match wait {
             Wait::Start => timeout(wanted, "timeout_start", 300),
+            Wait::Migration
+                if wanted["timeout_migrate"]
+                    .as_int()
+                    .is_some_and(|it| it != 1800) =>
+            {
+                timeout(wanted, "timeout_migrate", 1800)
+            }
             Wait::Shutdown | Wait::Restart | Wait::Migration => requests::limit(wanted),
         }
     }
@@ -216,8 +225,8 @@ impl Driver for Container {
         let grace = limit.saturating_sub(HARD_STOP_SHARE);
         Teardown {
             stop: Stop::Graceful(grace.max(Duration::from_secs(1))),
-            purge: true,
-            unreferenced_disks: false,
+            purge: state["purge_on_destroy"].as_bool().unwrap_or(true),
+            unreferenced_disks: state["delete_unreferenced_disks_on_destroy"].is_true(),
             timeout: limit.max(requests::limit(state)),
         }
     }

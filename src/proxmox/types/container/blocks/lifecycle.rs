@@ -4,6 +4,7 @@ use pve::api::Options;
 use tfplugin::{Attr, Value};
 
 use super::{by_its_own_step, file_id, flag, text};
+use crate::proxmox::guest::awaited;
 use crate::proxmox::guest::common::{pool_id, seconds, vm_id};
 use crate::proxmox::guest::settings::Declare;
 use crate::proxmox::object::binding::Bind;
@@ -67,16 +68,16 @@ pub fn attributes() -> Vec<Attr> {
             Attr::bool("full", "Whether the volumes are copied, rather than linked to the template's.").default(true),
         ])
         .creation_only(),
-        Attr::block("wait_for_ip", "The addresses to wait for after a start, for up to `timeout_start`. Without it, any address is waited for, for 10 seconds.", vec![
-            flag("ipv4", "Whether to wait for an IPv4 address that is not link-local."),
-            flag("ipv6", "Whether to wait for an IPv6 address that is not link-local."),
-        ]),
+        Attr::block("wait_for_ip", "The addresses to wait for after a start, for up to `timeout_start`. Without it, any address is waited for, for 10 seconds.", awaited::attributes("How long to wait; at its default, `timeout_start`.", Some("5m"))),
+        Attr::bool("purge_on_destroy", "Whether a destroy also removes the container from HA, replication and backup jobs.").default(true),
+        flag("delete_unreferenced_disks_on_destroy", "Whether a destroy also removes volumes that carry the container's id but are not attached to it."),
+        seconds("timeout_migrate", 1800, "Seconds to wait for a migration; at its default, `timeout_update`."),
         seconds("timeout_clone", 1800, "Seconds to wait for a copy, locks included."),
         seconds("timeout_create", 1800, "Seconds to wait for a create."),
         seconds("timeout_delete", 60, "Seconds that the container gets to shut down before it is stopped hard and destroyed."),
         seconds("timeout_start", 300, "Seconds to wait for a start, and for the addresses of `wait_for_ip`.")
             .deprecated("bpg/proxmox is removing it. Here it still limits each start."),
-        seconds("timeout_update", 1800, "Seconds to wait for each step of an update, a shutdown or migration included."),
+        seconds("timeout_update", 1800, "Seconds to wait for each step of an update, a shutdown included."),
         Attr::string_map("ipv4", "The first IPv4 address of each interface but `lo`, by name.").read_only(),
         Attr::string_map("ipv6", "The first IPv6 address of each interface but `lo`, by name.").read_only(),
         Attr::string("fingerprint", "The root volume and MAC addresses by which the container is told from another with the same id.").read_only(),

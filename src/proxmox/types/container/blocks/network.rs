@@ -3,7 +3,7 @@
 use tfplugin::Attr;
 
 use super::{NETWORK, amount, flag};
-use crate::proxmox::guest::common::usual_mac;
+use crate::proxmox::guest::common::{sent_mac, usual_mac};
 use crate::proxmox::guest::settings::{Declare, Slot};
 use crate::proxmox::object::binding::Bind;
 
@@ -24,7 +24,7 @@ pub fn attributes() -> Vec<Attr> {
             .matching(r"\s*[[:xdigit:]]{2}([:-][[:xdigit:]]{2}){5}\s*", "a MAC address such as BC:24:11:00:00:01")
             .normalized(usual_mac)
             .property("hwaddr")
-            .codec(|mac| mac.into(), |mac| usual_mac(mac).to_string()),
+            .codec(|mac| mac.into(), |mac| sent_mac(mac).to_string()),
         flag("firewall", "Whether Proxmox's firewall filters the interface.").property("firewall"),
         flag("host_managed", "Whether the node sets the addresses, for a container with no network tools. Needs Proxmox 9.1.").property("host-managed").restarts(),
         amount("vlan_id", "The VLAN tag; none if 0.").between(0, 4094).property("tag"),
