@@ -55,7 +55,7 @@ fn a_vm_is_made_updated_in_place_and_destroyed_and_untidy_input_settles() {
                 ("scsihw", "virtio-scsi-pci"),
                 ("boot", "order=scsi0;net0"),
                 ("scsi0", "size=1T"),
-                ("net0", "virtio=BC:24:11:AA:BB:CC"),
+                ("net0", "virtio=bc:24:11:aa:bb:cc"),
                 ("net1", "bridge=vmbr0,tag=5"),
                 ("ipconfig0", "ip=192.0.2.10/24,gw=192.0.2.1"),
                 ("nameserver", "192.0.2.1 192.0.2.2"),

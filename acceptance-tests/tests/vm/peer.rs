@@ -203,3 +203,18 @@ fn a_destroy_of_the_peers_state_without_a_refresh_names_no_borrowed_volume() {
         .says(":vm-201-disk-");
     assert!(!warnings.mention("vm-777"), "{warnings}");
 }
+
+#[test]
+fn a_machine_version_that_the_peer_only_read_stays() {
+    let (pve, tf) = prepared();
+    replay(&pve, &tf);
+    let pinned = json!({"machine": "pc-i440fx-10.0"});
+    pve.api("PUT", "/nodes/pve1/qemu/200/config", pinned)
+        .unwrap();
+    let mut state = tf.state();
+    let mut resources = state["resources"].as_array_mut().unwrap().iter_mut();
+    let plain = resources.find(|it| it["instances"][0]["attributes"]["id"] == "200");
+    plain.unwrap()["instances"][0]["attributes"]["machine"] = json!("pc-i440fx-10.0");
+    tf.set_state(&state);
+    tf.assert_settled();
+}

@@ -57,6 +57,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         jobs::register,
         mapping::register,
         network::register,
+        node::register,
         pool::register,
         realms::register,
         sdn::register,

@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 use tfplugin::{Diagnostics, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::{Moment, is_routable};
+use crate::proxmox::guest::Moment;
+use crate::proxmox::guest::awaited::Awaited;
 
 pub const ADDRESS_ATTRIBUTES: [&str; 4] = [
     "ipv4_addresses",
@@ -41,8 +42,8 @@ pub async fn read(
         moment != Moment::Stopped && has_agent(&found.options) && !wait["disabled"].is_true();
     let patience = match moment {
         Moment::JustStarted => {
-            humantime::parse_duration(agent["timeout"].filled().unwrap_or("15m"))
-                .unwrap_or_default()
+            let timeout = wait["timeout"].filled().or(agent["timeout"].filled());
+            humantime::parse_duration(timeout.unwrap_or("15m")).unwrap_or_default()
         }
         _ => Duration::ZERO,
     };
@@ -136,17 +137,10 @@ fn addresses<'a>(interface: &'a Json, family: &'a str) -> impl Iterator<Item = S
 }
 
 fn is_ready(interfaces: &Json, wait: &Value) -> bool {
-    let has = |family| {
-        interfaces
-            .rows()
-            .iter()
-            .flat_map(|interface| addresses(interface, family))
-            .any(|address| is_routable(&address))
-    };
-    (has("ipv4") || has("ipv6"))
-        && ["ipv4", "ipv6"]
-            .into_iter()
-            .all(|family| !wait[family].is_true() || has(family))
+    Awaited::of(wait).is_met(interfaces.rows().iter().flat_map(|interface| {
+        let all = addresses(interface, "ipv4").chain(addresses(interface, "ipv6"));
+        all.map(|address| (interface.text("name"), address))
+    }))
 }
 
 fn store(interfaces: &Json, state: &mut Value) {

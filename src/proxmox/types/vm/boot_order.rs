@@ -11,6 +11,7 @@ fn devices(vm: &Value) -> Vec<String> {
     let named = [
         ("disk", "interface"),
         ("cdrom", "interface"),
+        ("extra_cdrom", "interface"),
         ("hostpci", "device"),
     ];
     let named = named.into_iter().flat_map(|(block, field)| {

@@ -9,9 +9,12 @@ use super::intent::size_new_disks;
 use super::steps::decide;
 use super::{Job, password};
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::settings::{Change, observe};
+use crate::proxmox::guest::settings::{Change, Record, observe};
 use crate::proxmox::guest::work::{Situation, StepId, Work};
 use crate::proxmox::guest::{Claim, Remains, timeout};
+
+/// Beside the attributes of a configuration: the new VM gets no default written out.
+pub const SPARSE: &str = "sparse";
 
 /// As configured, or else bpg's: the CD-ROM, the first disk of each bus, the first network device.
 fn boot_order(planned: &Value) -> Value {
@@ -46,9 +49,11 @@ pub fn foresee(planned: &Value, config: &Value, vmid: u32) -> Result<Work, Diagn
     for name in blocks.into_iter().filter(|name| planned[*name].is_empty()) {
         wanted.set(name, &defaults[name]);
     }
-    let nothing = Options::default();
+    let (nothing, mut record) = (Options::default(), Record::default());
+    record.declare(&ATTRIBUTES, config);
     let situation = Situation {
-        creating: true,
+        creating: !config.get(SPARSE).is_true(),
+        declared: &record.declared,
         ..Situation::foreseen(&nothing, vmid)
     };
     let mut work = decide(&situation, &Value::Null, &wanted)?;
@@ -65,7 +70,7 @@ pub fn foresee(planned: &Value, config: &Value, vmid: u32) -> Result<Work, Diagn
 
 fn is_of_a_drive(change: &Change) -> bool {
     change.name == "initialization.0"
-        || ["disk", "cdrom", "efi_disk", "tpm_state"].contains(&change.attribute())
+        || ["disk", "cdrom", "extra_cdrom", "efi_disk", "tpm_state"].contains(&change.attribute())
 }
 
 pub async fn make(

@@ -62,11 +62,11 @@ fn privileges(plan: &Plan, work: &Work, needs: &mut Needs) {
             }
         }
     }
-    if changes
-        .iter()
-        .any(|change| change.name == "cdrom.0.file_id")
-        && matches!(planned.at("cdrom.0.file_id").as_str(), Some("" | "cdrom"))
-    {
+    if changes.iter().any(|change| {
+        change.attribute().ends_with("cdrom")
+            && change.path.ends_with(".file_id")
+            && matches!(planned.at(&change.path).as_str(), Some("" | "cdrom"))
+    }) {
         let purpose = "for `cdrom`, which without an image in `file_id` is the host's own drive. \
             For an empty drive, set `file_id = \"none\"` instead";
         needs.add_for("cdrom", purpose, Need::privilege("/", "Sys.Console"));
@@ -147,6 +147,9 @@ fn files(planned: &Value) -> Vec<String> {
     snippets
         .into_iter()
         .chain(images)
+        .chain(
+            (0..planned["extra_cdrom"].items().len()).map(|it| format!("extra_cdrom.{it}.file_id")),
+        )
         .chain(["cdrom.0.file_id".into(), "hook_script_file_id".into()])
         .collect()
 }

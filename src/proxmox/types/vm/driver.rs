@@ -7,13 +7,13 @@ use anyhow::Result;
 use async_trait::async_trait;
 use pve::api::Options;
 use pve::guest::{Found, Guest, Kind, Stop};
-use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Refresh, Value};
+use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Private, Refresh, Value};
 
 use super::addresses::{self, has_agent};
 use super::blocks::ATTRIBUTES;
 use super::{
-    Job, Vm, clone, create, demands, drive, intent, outdated, read, requests, restart, steps, ties,
-    validate, volumes, warnings,
+    Job, Vm, clone, create, demands, drive, intent, outdated, password, read, requests, restart,
+    steps, ties, validate, volumes, warnings,
 };
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::cloning::Source;
@@ -87,6 +87,18 @@ impl Driver for Vm {
 
     async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
         read::refresh(pve, refresh).await
+    }
+
+    fn veil(plan: &mut Plan) {
+        password::veil(plan);
+    }
+
+    fn unveil(apply: &mut Apply) {
+        password::unveil(apply);
+    }
+
+    fn conceal(config: &Value, state: &mut Value, private: &mut Private) {
+        password::conceal(config, state, private);
     }
 
     fn intend(plan: &mut Plan, stored: Option<&Stored>) -> Vec<Diagnostic> {

@@ -29,7 +29,7 @@ pub fn intend(plan: &mut Plan, stored: Option<&Stored>) -> Vec<Diagnostic> {
         Origin::Guest,
     )
     .with("mac_addresses", &plan.prior["mac_addresses"]);
-    password::plan(&mut plan.planned, &plan.prior, &plan.config);
+    password::plan(&mut plan.planned, &plan.prior, &plan.config, &plan.private);
     ip_configs::plan(plan);
     boot_order::plan(plan);
     machine::plan(&mut plan.planned, &plan.prior, &record.options);

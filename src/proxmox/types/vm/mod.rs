@@ -1,6 +1,7 @@
 //! `proxmox_virtual_environment_vm`
 //!
-//! `blocks` declares the attributes, and `driver` lists what a VM does unlike a container.
+//! `blocks` declares the attributes, and `driver` lists what a VM does unlike a container. `faces`
+//! serves bpg's other types of VM from this one.
 
 mod addresses;
 mod blocks;
@@ -11,6 +12,7 @@ mod demands;
 mod drift;
 mod drive;
 mod driver;
+mod faces;
 mod intent;
 mod ip_configs;
 mod machine;
@@ -36,7 +38,7 @@ struct Vm;
 type Job<'p> = job::Job<'p, Vm>;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    provider.resource(
+    faces::register(provider).resource(
         &["proxmox_virtual_environment_vm"],
         GuestResource::<Vm>::default(),
     )

@@ -12,9 +12,16 @@ use crate::proxmox::guest::work::{Step, Work};
 pub fn forget(plan: &mut Plan, work: &Work, restarts: bool, renamed: &Renamed) {
     let changed = |name: &str| plan.planned[name] != plan.prior[name];
     let converts = changed("template");
-    let drives = ["disk", "cdrom", "efi_disk", "tpm_state", "initialization"]
-        .into_iter()
-        .any(changed);
+    let drives = [
+        "disk",
+        "cdrom",
+        "extra_cdrom",
+        "efi_disk",
+        "tpm_state",
+        "initialization",
+    ]
+    .into_iter()
+    .any(changed);
     let undecided = !plan.config.is_known();
     let mut outdated: Vec<String> = Vec::new();
     if restarts

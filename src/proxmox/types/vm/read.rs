@@ -47,6 +47,9 @@ pub fn describe(found: &Found, prior: &Value, everything: bool) -> Value {
             "volumes",
             drive::owned_volumes(&found.options, found.guest.vmid),
         );
+    if everything {
+        state.set("extra_cdrom", Vec::<Value>::new());
+    }
     password::keep_stored(&mut state, prior);
     // bpg takes a TPM that names no version for v2.0, and correcting that would cost its keys.
     if let (Some(version), Some(stored)) = (
@@ -80,6 +83,10 @@ pub fn adopt(state: &Value, found: &Found) -> Record {
     record.options = found.options.clone();
     record.running = state["started"].is_true();
     let is_clone = !state["clone"].is_empty();
+    // bpg hides the version that Proxmox pins for Windows from a configuration without `machine`.
+    if state["machine"].text().starts_with("pc-") {
+        record.declared.remove("machine");
+    }
     // bpg stores these as it finds them, configured or not.
     record.declared.retain(|path| {
         !(path.starts_with("vga.")

@@ -73,7 +73,9 @@ fn tie(options: &Options, key: &str, value: &str, config: &Value, home: &Home) -
             let is_of_host = volume.starts_with('/') && drive.property("shared") != Some("1");
             match drive::holds(key, value)? {
                 Use::Cdrom if is_of_host || volume == "cdrom" || home.keeps(volume) => {
-                    let block = &config["cdrom"][0];
+                    let mut extras = config["extra_cdrom"].items().iter();
+                    let extra = extras.find(|it| it["interface"].text() == key);
+                    let block = extra.unwrap_or(&config["cdrom"][0]);
                     let is_configured = !block["file_id"].is_null()
                         && block["interface"].filled().is_none_or(|slot| slot == key);
                     Tie {

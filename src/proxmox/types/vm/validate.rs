@@ -6,6 +6,7 @@ use tfplugin::{Diagnostics, Value};
 
 use super::blocks::ATTRIBUTES;
 use super::volumes;
+use crate::proxmox::guest::awaited;
 use crate::proxmox::guest::settings::Setting;
 
 pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {
@@ -13,6 +14,7 @@ pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {
     for (block, field) in [
         ("disk", "interface"),
         ("cdrom", "interface"),
+        ("extra_cdrom", "interface"),
         ("initialization", "interface"),
         ("hostpci", "device"),
         ("numa", "device"),
@@ -22,6 +24,7 @@ pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {
             Some((format!("{block}.{index}.{field}"), item[field].filled()?))
         }));
     }
+    awaited::validate(config, "agent.0.wait_for_ip.0", diagnostics);
     let mut taken = HashSet::new();
     for (path, slot) in slots.into_iter().filter(|(_, slot)| !taken.insert(*slot)) {
         diagnostics.error(

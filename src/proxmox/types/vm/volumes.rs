@@ -37,6 +37,18 @@ pub fn wanted<'a>(prior: &'a Value, wanted: &'a Value) -> Vec<Wanted<'a>> {
             prior,
         });
     }
+    for (index, block) in wanted["extra_cdrom"].items().iter().enumerate() {
+        let slot = block["interface"].text();
+        let mut stored = prior["extra_cdrom"].items().iter();
+        drives.push(Wanted {
+            kind: Use::Cdrom,
+            slot,
+            name: format!("extra_cdrom.{slot}"),
+            path: format!("extra_cdrom.{index}"),
+            block,
+            prior: (stored.find(|it| it["interface"].text() == slot)).unwrap_or(&Value::Null),
+        });
+    }
     for (name, kind, fixed_slot) in [
         ("cdrom", Use::Cdrom, None),
         ("initialization", Use::CloudInit, None),

@@ -3,6 +3,8 @@
 use tfplugin::Attr;
 
 use super::{OPTIONS, flag};
+use crate::proxmox::guest::awaited;
+use crate::proxmox::guest::common::duration;
 use crate::proxmox::guest::settings::{Declare, Slot};
 use crate::proxmox::object::binding::Bind;
 
@@ -10,14 +12,14 @@ pub fn attributes() -> Vec<Attr> {
     let wait_for_ip = Attr::block(
         "wait_for_ip",
         "Which addresses to wait for after a start; by default, one of either family.",
-        vec![
-            flag(
+        [
+            vec![flag(
                 "disabled",
                 "Whether the agent is never asked for addresses.",
-            ),
-            flag("ipv4", "Whether to wait for an IPv4 address."),
-            flag("ipv6", "Whether to wait for an IPv6 address."),
-        ],
+            )],
+            awaited::attributes("How long to wait, in place of `agent.timeout`.", None),
+        ]
+        .concat(),
     );
     let agent = Attr::block(
         "agent",
@@ -39,16 +41,11 @@ pub fn attributes() -> Vec<Attr> {
                 .default("virtio")
                 .one_of(&["isa", "virtio"])
                 .property("type"),
-            Attr::string(
+            duration(
                 "timeout",
                 "How long an apply that starts the VM waits for its addresses, such as `5m`.",
             )
-            .default("15m")
-            .validate(|timeout| {
-                humantime::parse_duration(timeout.text())
-                    .map(drop)
-                    .map_err(|_| "must be a duration such as 90s or 15m".into())
-            }),
+            .default("15m"),
             wait_for_ip,
         ],
     );

@@ -155,6 +155,20 @@ fn cdrom() -> Attr {
     .restarts_when(plugging_restarts)
 }
 
+fn extra_cdroms() -> Attr {
+    let mut drives = cdrom().count(0, 0);
+    (drives.name, drives.doc) = (
+        "extra_cdrom",
+        "A further CD-ROM drive. An import does not list these.",
+    );
+    drives.fields.retain(|field| field.name != "enabled");
+    for slot in drives.fields.iter_mut().filter(|it| it.name == "interface") {
+        *slot = slot.clone().required().default(Value::Null);
+        slot.doc = "The bus and slot.";
+    }
+    drives
+}
+
 pub fn attributes() -> Vec<Attr> {
-    vec![disk(), cdrom()]
+    vec![disk(), cdrom(), extra_cdroms()]
 }

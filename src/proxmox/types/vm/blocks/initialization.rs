@@ -148,7 +148,7 @@ pub fn attributes() -> Vec<Attr> {
                     family("ipv6", "IPv6.", "ip6", "gw6"),
                 ],
             )
-            .count(0, 8)
+            .count(0, 32)
             .slot(Slot::Indexed("ipconfig")),
             user_account(),
         ],

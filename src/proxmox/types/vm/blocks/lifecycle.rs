@@ -34,6 +34,9 @@ pub fn attributes() -> Vec<Attr> {
             text("node_name", "The node of the source; it is found wherever it is."),
             text("datastore_id", "The storage for the copied disks; the source's if omitted."),
             Attr::bool("full", "Whether the disks are copied, rather than linked to the template's.").default(true),
+            Attr::string("file_format", "The format of the copied disks, on a storage of files.").one_of(&["qcow2", "raw", "vmdk"]),
+            Attr::string("snapshot_name", "The snapshot of the source to copy, in place of its present state."),
+            Attr::int("bandwidth_limit", "The most KiB a second that the copy may take.").at_least(0),
             Attr::int("retries", "How often a failing copy is tried in all. Waiting for a lock does not count.").default(1).at_least(0),
         ])
         .creation_only(),

@@ -33,6 +33,12 @@ pub fn attributes() -> Vec<Attr> {
             .key("balloon")
             .explicit()
             .restarts_when(switches_balloon),
+            Attr::int("shares", "Its weight when the node shares out memory by ballooning; 1000 unless set, and 0 for none.")
+                .between(0, 50_000)
+                .key("shares")
+                .default(1000)
+                .implied()
+                .live(),
             amount("shared", "Memory shared with the host (ivshmem), in MiB.")
                 .key("ivshmem")
                 .custom(

@@ -20,7 +20,7 @@ use tfplugin::Attr;
 
 use crate::proxmox::guest::common::{amount, by_its_own_step, flag, text};
 
-pub use disk::plugging_restarts;
+pub use disk::{BUSES, plugging_restarts};
 pub use initialization::{MASKED_PASSWORD, runs_cloud_init_again};
 pub use passthrough::plugs_usb;
 

@@ -5,7 +5,7 @@ use pve::ids::PropertyString;
 use tfplugin::{Attr, Nesting};
 
 use super::{amount, flag, hotplugs, text};
-use crate::proxmox::guest::common::usual_mac;
+use crate::proxmox::guest::common::{sent_mac, usual_mac};
 use crate::proxmox::guest::settings::{Declare, Slot};
 use crate::proxmox::object::binding::Bind;
 
@@ -86,7 +86,7 @@ pub fn attributes() -> Vec<Attr> {
                 .custom(
                     |options, slot| model_and_mac(&options.properties(slot)).1.into(),
                     |options, slot, mac| {
-                        write_identity(options, slot, None, usual_mac(mac).filled())
+                        write_identity(options, slot, None, sent_mac(mac).filled())
                     },
                 ),
             Attr::string("bridge", "The bridge or SDN network to connect to.")
