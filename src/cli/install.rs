@@ -7,12 +7,16 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, bail};
 use regex_lite::Regex;
 
+use super::lock_file::{self, LOCK_FILE, locked_version};
 use crate::providers::PROVIDERS;
 
-const LOCK_FILE: &str = ".terraform.lock.hcl";
+pub(super) const PROJECT_MIRROR: &str = "terraform.d/plugins";
 
 /// The host that each CLI assumes for a source such as `bpg/proxmox`.
-const REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
+pub(super) const REGISTRIES: [&str; 2] = ["registry.terraform.io", "registry.opentofu.org"];
+
+pub(super) const CACHE_ADVICE: &str = "If you use a plugin cache (TF_PLUGIN_CACHE_DIR or `plugin_cache_dir`), give this project its own:\n\
+    `init` would put this provider in the original's place there, for your other projects too.";
 
 #[derive(clap::Args)]
 pub struct Install {
@@ -29,8 +33,8 @@ pub struct Install {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Peer {
-    source: &'static str,
+pub(super) struct Peer {
+    pub source: &'static str,
     matched_version: &'static str,
     asked_version: Option<String>,
 }
@@ -65,19 +69,19 @@ impl FromStr for Peer {
 }
 
 /// The CLIs pass over a folder whose name is anything else, and it becomes part of a path.
-fn is_version(text: &str) -> bool {
+pub(super) fn is_version(text: &str) -> bool {
     Regex::new(r"^\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?$").is_ok_and(|version| version.is_match(text))
 }
 
 /// One provider in a mirror.
 #[derive(Debug, PartialEq)]
-struct Package {
+pub(super) struct Package {
     address: String,
     version: String,
 }
 
 impl Package {
-    fn executable(&self, mirror: &Path) -> PathBuf {
+    pub fn executable(&self, mirror: &Path) -> PathBuf {
         let name = self.address.rsplit('/').next().unwrap_or_default();
         let file = format!(
             "terraform-provider-{name}_v{}{}",
@@ -94,7 +98,7 @@ impl Package {
 }
 
 /// Go's name for this system and processor.
-fn platform() -> String {
+pub(super) fn platform() -> String {
     let system = match env::consts::OS {
         "macos" => "darwin",
         same => same,
@@ -146,19 +150,14 @@ Name the providers in your configuration:
     }
 
     fn under_peers_addresses(self) -> Result<()> {
-        let lock = match fs::read_to_string(LOCK_FILE) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-            read => read.with_context(|| format!("cannot read {LOCK_FILE}"))?,
-        };
+        let lock = lock_file::read(Path::new(LOCK_FILE))?;
         let packages: Vec<_> = self
             .peers
             .iter()
             .flat_map(|peer| peer.packages(&lock))
             .collect();
         lay_out(
-            self.dir
-                .as_deref()
-                .unwrap_or(Path::new("terraform.d/plugins")),
+            self.dir.as_deref().unwrap_or(Path::new(PROJECT_MIRROR)),
             &packages,
         )?;
         println!();
@@ -171,8 +170,8 @@ Name the providers in your configuration:
             }
         }
         println!(
-            "If you use a plugin cache (TF_PLUGIN_CACHE_DIR or `plugin_cache_dir`), give this project its own:\n\
-             `init` would put this provider in the original's place there, for your other projects too.\n"
+            "{CACHE_ADVICE}
+"
         );
         self.say_how_to_init();
         Ok(())
@@ -189,7 +188,7 @@ Name the providers in your configuration:
 }
 
 impl Peer {
-    fn packages(&self, lock: &str) -> [Package; 2] {
+    pub fn packages(&self, lock: &str) -> [Package; 2] {
         let addresses = REGISTRIES.map(|host| format!("{host}/{}", self.source));
         // What one CLI locked also meets the configuration's constraints under the other.
         let locked_by_either = addresses
@@ -209,16 +208,6 @@ impl Peer {
     }
 }
 
-/// The CLIs write the lock file, and always put `version` first in a block.
-fn locked_version<'a>(lock: &'a str, address: &str) -> Option<&'a str> {
-    let block = format!(
-        r#"(?m)^\x{{feff}}?\s*provider\s+"{}"\s*\{{\s*version\s*=\s*"([^"]*)""#,
-        regex_lite::escape(address)
-    );
-    let version = Regex::new(&block).ok()?.captures(lock)?.get(1)?.as_str();
-    is_version(version).then_some(version)
-}
-
 /// A folder that both CLIs search when their configuration has no `provider_installation` block.
 fn user_mirror() -> Result<PathBuf> {
     let settings = if cfg!(windows) {
@@ -231,7 +220,7 @@ fn user_mirror() -> Result<PathBuf> {
         .join("plugins"))
 }
 
-fn lay_out(mirror: &Path, packages: &[Package]) -> Result<()> {
+pub(super) fn lay_out(mirror: &Path, packages: &[Package]) -> Result<()> {
     let running = env::current_exe().context("cannot find this executable")?;
     let mut first_copy: Option<PathBuf> = None;
     for package in packages {

@@ -8,6 +8,8 @@ mod enc;
 mod fleet;
 mod install;
 mod inventory;
+mod lock_file;
+mod switch;
 
 use std::process::ExitCode;
 
@@ -27,6 +29,8 @@ struct Arguments {
 enum Command {
     /// Install the proxmox and consul providers where Terraform and OpenTofu find them
     Install(install::Install),
+    /// Put this provider in the place of bpg/proxmox and hashicorp/consul in the current project, or go back
+    Switch(switch::Switch),
     /// Check the connection, privileges, storages and SSH of a whole cluster, changing nothing on it
     Doctor(doctor::Args),
     /// Print import blocks for a cluster's pools, VMs and containers
@@ -47,6 +51,7 @@ pub async fn run() -> anyhow::Result<ExitCode> {
     };
     match command {
         Command::Install(install) => install.run()?,
+        Command::Switch(switch) => switch.run()?,
         Command::Doctor(args) => return doctor::run(args).await,
         Command::Discover(args) => discover::run(args).await?,
         Command::Inventory(args) => inventory::run(args).await?,
