@@ -113,13 +113,31 @@ fn the_reference_needs_an_example_of_every_type_and_notices_stale_pages() {
 const APPLIED: [&str; 4] = [
     "acme_dns_plugin backup_job metrics_server realm_ldap realm_openid replication \
      sdn_controller_evpn sdn_zone_simple sdn_zone_qinq sdn_zone_vlan sdn_zone_vxlan \
-     storage_cifs storage_directory storage_lvm storage_lvmthin storage_nfs storage_pbs storage_zfspool",
-    "realm_sync sdn_vnet sdn_zone_evpn",
+     storage_cifs storage_directory storage_lvm storage_lvmthin storage_nfs storage_pbs storage_zfspool \
+     apt_repository apt_standard_repository ceph_pool node_config node_disk_zfs oci_image vm \
+     network_applier network_linux_bond sdn_fabric_openfabric sdn_fabric_ospf virtual_environment_hosts",
+    "realm_sync sdn_vnet sdn_zone_evpn acme_certificate cloned_vm storage_cephfs storage_rbd \
+     sdn_fabric_node_openfabric sdn_fabric_node_ospf",
     "sdn_subnet",
     "sdn_applier",
 ];
 /// Each data source, and its example's outputs.
-const READ: [(&str, &str); 17] = [
+const READ: [(&str, &str); 29] = [
+    ("apt_repository", r#"{"enabled":false}"#),
+    ("apt_standard_repository", r#"{"status":1}"#),
+    ("ceph_status", r#"{"health":"HEALTH_OK"}"#),
+    ("files", r#"{"templates":["local:vztmpl/alpine_3.tar"]}"#),
+    ("hardware_pci", r#"{"graphics_cards":["0000:01:00.0"]}"#),
+    ("node_config", r#"{"notes":"Rack 4, unit 12"}"#),
+    ("sdn_fabric_node_openfabric", r#"{"ip":"10.20.0.1"}"#),
+    ("sdn_fabric_node_ospf", r#"{"interfaces":["eno3"]}"#),
+    ("sdn_fabric_openfabric", r#"{"prefix":"10.20.0.0/24"}"#),
+    ("sdn_fabric_ospf", r#"{"area":"0"}"#),
+    (
+        "virtual_environment_hosts",
+        r#"{"addresses":["127.0.0.1","192.0.2.10"]}"#,
+    ),
+    ("vm", r#"{"cores":2}"#),
     ("acme_account", r#"{"status":"valid"}"#),
     ("acme_accounts", r#"{"accounts":["default"]}"#),
     ("acme_plugin", r#"{"api":"cf"}"#),

@@ -61,6 +61,10 @@ fn differences(name: &str, ours: &Value, theirs: &Value) -> Vec<String> {
             Some(_)
                 if path.ends_with("storage_cifs.password")
                     || path.ends_with("storage_pbs.password") => {}
+            // Optional here, since `private_key_wo` can take its place.
+            Some(_) if path.ends_with("certificate.private_key") => {}
+            // Later releases take as many as here.
+            Some(_) if path.ends_with("_vm.initialization.ip_config") => {}
             // Also computed here, so that leaving them out takes what the account has.
             Some(_)
                 if path.ends_with("acme_account.directory")
@@ -114,6 +118,8 @@ fn compare(provider: &str, variable: &str) {
         ("data_source_schemas", "data."),
         ("ephemeral_resource_schemas", "ephemeral."),
     ] {
+        let lacking = entries(&theirs[kind]).filter(|(name, _)| ours[kind].get(name).is_none());
+        found.extend(lacking.map(|(name, _)| format!("{prefix}{name}: missing")));
         for (name, schema) in
             entries(&ours[kind]).filter(|(name, _)| theirs[kind].get(name).is_some())
         {

@@ -2,7 +2,9 @@
 //! first of each family. A new type needs an entry in `samples.json`, and nothing else.
 
 mod hazards;
+mod node;
 mod particular;
+mod pools;
 mod sample;
 mod secrets;
 mod steps;

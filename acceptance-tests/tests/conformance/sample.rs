@@ -33,6 +33,9 @@ pub struct Sample {
     /// Requests that make what it refers to.
     #[serde(default)]
     before: Vec<(String, String, Json)>,
+    /// Whether Proxmox can neither change it nor say how it was made.
+    #[serde(default)]
+    pub is_fixed: bool,
     #[serde(default)]
     on_proxmox_8: bool,
 }

@@ -3,7 +3,7 @@
 
 use pve_sandbox::{Fault, Sandbox, When};
 use serde_json::{Value as Json, json};
-use terraform_provider_proxmox::proxmox::object::{Create, Destroy, Managed, Names};
+use terraform_provider_proxmox::proxmox::object::{Create, Destroy, Managed, Names, NotInSource};
 use tfplugin::driver::Change;
 use tfplugin::{Attr, Value};
 
@@ -78,15 +78,22 @@ fn writes(sample: &Sample, method: &str) -> When {
     When::request(method, &format!("/{fixed_part}*"))
 }
 
+fn update_method(sample: &Sample) -> &'static str {
+    match sample.object().is_updated_by_post {
+        true => "POST",
+        false => "PUT",
+    }
+}
+
+fn updates(sample: &Sample) -> When {
+    writes(sample, update_method(sample))
+}
+
 fn creates(sample: &Sample) -> When {
-    writes(
-        sample,
-        if sample.object().create == Create::Singleton {
-            "PUT"
-        } else {
-            "POST"
-        },
-    )
+    match sample.object().create {
+        Create::Singleton => updates(sample),
+        _ => writes(sample, "POST"),
+    }
 }
 
 fn assert_destroyed(sample: &Sample, pve: &Sandbox, ours: &impl Workspace) {
@@ -104,15 +111,23 @@ pub fn life_cycle<W: Workspace>(sample: &Sample, pve: &Sandbox, ours: &mut W) {
     pve.inject(creates(sample).times(LOCKED_TIMES), Fault::HeldLock);
     settle(ours, &first, Change::Create);
     pve.clear_faults();
+    if sample.is_fixed {
+        assert_eq!(ours.import(&import_id(sample), &first), Change::Update);
+        ours.apply(&first).unwrap();
+        assert_eq!(ours.apply(&first), Ok(Change::Nothing));
+        assert!(ours.list().contains(&identity(sample)));
+        assert_eq!(ours.apply(NONE), Ok(Change::Destroy));
+        return assert_destroyed(sample, pve, ours);
+    }
     assert_proxmox_holds(sample, pve, &first);
 
     pve.clear_requests();
-    pve.inject(writes(sample, "PUT"), Fault::ResetAfter);
+    pve.inject(updates(sample), Fault::ResetAfter);
     settle(ours, &second, Change::Update);
     let requests = pve.requests();
     let put = requests
         .iter()
-        .find(|request| request.method == "PUT")
+        .find(|request| request.is_write() && request.method == update_method(sample))
         .unwrap();
     assert_eq!(put.params.contains_key("digest"), sample.digest);
     assert_proxmox_holds(sample, pve, &second);
@@ -128,8 +143,13 @@ pub fn life_cycle<W: Workspace>(sample: &Sample, pve: &Sandbox, ours: &mut W) {
 
     if object.data_source {
         let read = ours.data(&sample.name, &identity(sample));
+        let mut shown = second.clone();
+        let hidden = sample.attributes().into_iter();
+        for attribute in hidden.filter(|it| it.extension::<NotInSource>().is_some()) {
+            shown.as_object_mut().unwrap().remove(attribute.name);
+        }
         assert!(
-            holds(&read, &second) && read["id"] == ours.state()["id"],
+            holds(&read, &shown) && read["id"] == ours.state()["id"],
             "{read}"
         );
     }
@@ -161,8 +181,10 @@ pub fn details(sample: &Sample, pve: &Sandbox, ours: &mut InProcess) {
         assert!(pve.wait_for_tasks(std::time::Duration::from_secs(10)));
         settle(ours, &first, Change::Replace);
     }
-    pve.inject(writes(sample, "PUT").times(LOCKED_TIMES), Fault::HeldLock);
-    settle(ours, &second, Change::Update);
+    pve.inject(updates(sample).times(LOCKED_TIMES), Fault::HeldLock);
+    if !sample.is_fixed {
+        settle(ours, &second, Change::Update);
+    }
     pve.clear_faults();
 
     for attribute in sample.attributes() {
@@ -174,14 +196,11 @@ pub fn details(sample: &Sample, pve: &Sandbox, ours: &mut InProcess) {
     }
     if sample.digest {
         let stale = "detected modified configuration - file changed by other user? Try again.";
-        pve.inject(
-            writes(sample, "PUT").times(2),
-            Fault::Reply(500, stale.into()),
-        );
+        pve.inject(updates(sample).times(2), Fault::Reply(500, stale.into()));
         settle(ours, &first, Change::Update);
         settle(ours, &second, Change::Update);
     }
-    if identity(sample) != json!({}) {
+    if identity(sample) != json!({}) && !sample.is_fixed {
         ours.adopt(identity(sample)).unwrap();
         assert_eq!(ours.apply(&second), Ok(after_import(sample)));
     }
@@ -213,11 +232,12 @@ pub fn details(sample: &Sample, pve: &Sandbox, ours: &mut InProcess) {
     assert_destroyed(sample, pve, ours);
 }
 
-/// Left out, an option goes back to its default, unless it is computed and has none.
+/// Left out, an option goes back to its default, unless it is computed and has none. One of
+/// an object that is managed in part is removed even then.
 fn clear(sample: &Sample, pve: &Sandbox, ours: &mut InProcess, attribute: &Attr) {
     let (name, mut config) = (attribute.name, sample.second());
     let written = config.as_object_mut().unwrap().remove(name).unwrap();
-    let stays = attribute.computed && attribute.default.is_null();
+    let stays = attribute.computed && attribute.default.is_null() && !sample.object().partial;
     let is_default = attribute.default.to_json() == written;
     settle(
         ours,
