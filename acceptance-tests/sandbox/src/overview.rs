@@ -62,7 +62,7 @@ impl Cluster {
         ) {
             (false, _) => entry,
             (true, false) => merge(entry, &json!({"level": ""})),
-            (true, true) => merge(entry, &node::usage()),
+            (true, true) => merge(entry, &node::usage(&self.nodes[name])),
         }
     }
 }

@@ -143,6 +143,12 @@ impl Sandbox {
         self.shared.cluster().volumes.clone()
     }
 
+    /// Every node starts with 256 GiB. An eighth shows as used, whatever runs there, and no start fails for want of it.
+    pub fn set_node_memory(&self, node: &str, bytes: u64) {
+        let mut cluster = self.shared.cluster();
+        cluster.nodes.get_mut(node).expect("the node exists").memory = bytes;
+    }
+
     /// Calls the API as `root@pam` and returns `data`. `params` is a JSON object, or null. If the call starts a
     /// task, this waits for it and returns its error. It is not recorded, and meets no latency, fault or outage.
     pub fn api(&self, method: &str, path: &str, params: Value) -> Result<Value, Error> {

@@ -20,7 +20,6 @@ use serde_json::{Value, json};
 
 /// Every node reports this address, so that a client that follows it stays on this machine.
 pub const ADDRESS: &str = "127.0.0.1";
-const MEMORY: u64 = 256 << 30;
 pub const CPUS: u32 = 32;
 const KERNEL: &str = "6.17.0-1-pve";
 const UPTIME: u64 = 86_400;
@@ -32,6 +31,8 @@ pub struct Node {
     pub fingerprint: String,
     /// Proxmox makes it from the machine's own files, so there is none until a test gives one.
     pub server_id: Option<String>,
+    /// In bytes.
+    pub memory: u64,
     timezone: String,
     dns: Properties,
     interfaces: Interfaces,
@@ -52,6 +53,7 @@ impl Default for Node {
             online: true,
             fingerprint: String::new(),
             server_id: None,
+            memory: 256 << 30,
             timezone: "UTC".to_owned(),
             dns: property::from_pairs(&[("search", "sandbox.test"), ("dns1", ADDRESS)]),
             interfaces: interfaces::defaults(),
@@ -100,11 +102,12 @@ fn addressed<'a>(cluster: &'a mut Cluster, call: &Call) -> Result<&'a mut Node> 
 }
 
 /// The figures that the cluster-wide lists show for a node.
-pub fn usage() -> Value {
-    json!({"level": "", "uptime": UPTIME, "cpu": 0.02, "maxcpu": CPUS, "mem": MEMORY / 8, "maxmem": MEMORY, "disk": 8_u64 << 30, "maxdisk": 96_u64 << 30})
+pub fn usage(node: &Node) -> Value {
+    json!({"level": "", "uptime": UPTIME, "cpu": 0.02, "maxcpu": CPUS, "mem": node.memory / 8, "maxmem": node.memory, "disk": 8_u64 << 30, "maxdisk": 96_u64 << 30})
 }
 
-fn status(cluster: &mut Cluster, _: &Call) -> Result<Value> {
+fn status(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let memory = addressed(cluster, call)?.memory;
     Ok(json!({
         "uptime": UPTIME, "cpu": 0.02, "wait": 0, "idle": 0, "loadavg": ["0.10", "0.08", "0.05"],
         "pveversion": format!("pve-manager/{}/5a9db0c5", cluster.release().1),
@@ -114,7 +117,7 @@ fn status(cluster: &mut Cluster, _: &Call) -> Result<Value> {
             "model": "Sandbox CPU", "vendor": "AuthenticAMD", "family": "25", "flags": "fpu svm", "hvm": "1",
             "cpus": CPUS, "cores": CPUS / 4, "sockets": 2, "mhz": "3000.000", "user_hz": 100,
         },
-        "memory": {"total": MEMORY, "used": MEMORY / 8, "free": MEMORY / 8 * 7, "available": MEMORY / 8 * 7},
+        "memory": {"total": memory, "used": memory / 8, "free": memory / 8 * 7, "available": memory / 8 * 7},
         "swap": {"total": 0, "used": 0, "free": 0},
         "rootfs": {"total": 96_u64 << 30, "used": 8_u64 << 30, "free": 88_u64 << 30, "avail": 88_u64 << 30},
     }))

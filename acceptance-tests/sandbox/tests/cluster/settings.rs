@@ -132,3 +132,25 @@ fn cluster_options_read_back_parsed_and_bound_the_next_id() {
     );
     assert_eq!(client.data("GET /cluster/nextid"), "500");
 }
+
+#[test]
+fn the_resources_give_the_capacity_of_nodes_guests_and_storages() {
+    let sandbox = crate::start();
+    sandbox.set_node_memory("pve2", 8 << 30);
+    let vm = json!({"vmid": 100, "memory": 2048, "scsi0": "shared:1"});
+    sandbox.api("POST", "/nodes/pve1/qemu", vm).unwrap();
+    sandbox.sample_status();
+    let all = sandbox.api("GET", "/cluster/resources", json!({})).unwrap();
+    for (id, key, expected) in [
+        ("node/pve1", "maxmem", 256_u64 << 30),
+        ("node/pve2", "maxmem", 8 << 30),
+        ("qemu/100", "maxmem", 2 << 30),
+        ("storage/pve2/shared", "disk", 1 << 30),
+        ("storage/pve2/shared", "maxdisk", 64 << 40),
+        ("storage/pve2/shared", "shared", 1),
+        ("storage/pve2/local", "shared", 0),
+    ] {
+        let entry = all.as_array().unwrap().iter().find(|it| it["id"] == id);
+        assert_eq!(entry.unwrap()[key], expected, "{id} {key}");
+    }
+}
