@@ -37,8 +37,6 @@ pub struct Controls {
     pub exclusive_clones: bool,
     /// The source of each clone under way, by new VMID.
     pub cloning: BTreeMap<u32, u32>,
-    /// The volume that each copy was made from, by the copy's `data`.
-    pub origins: BTreeMap<u64, String>,
 }
 
 impl Controls {
@@ -124,12 +122,17 @@ impl Sandbox {
 
     /// The id of the volume that a disk was imported or cloned from.
     pub fn origin_of(&self, disk: &Volume) -> Option<String> {
-        self.shared
-            .cluster()
-            .controls
-            .origins
-            .get(&disk.data)
-            .cloned()
+        disk.origin.clone()
+    }
+
+    /// Changes a disk's contents, as its guest would. Panics unless exactly one disk has that id.
+    pub fn write_volume(&self, volid: &str, data: u64) {
+        let mut cluster = self.shared.cluster();
+        let mut named = cluster.volumes.iter_mut().filter(|it| it.volid == volid);
+        match (named.next(), named.next()) {
+            (Some(volume), None) => volume.data = data,
+            _ => panic!("there is no disk {volid}, or one on several nodes"),
+        }
     }
 
     /// Gives a container raw `lxc.*: value` lines, as an edit of its file would.

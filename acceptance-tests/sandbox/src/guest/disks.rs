@@ -157,11 +157,10 @@ impl Cluster {
             for_container,
             data: None,
         };
-        let copy = self.allocate(&guest.node, storage, new)?;
-        self.controls
-            .origins
-            .insert(copy.data, source.volid.clone());
-        Ok(copy)
+        let volid = self.allocate(&guest.node, storage, new)?.volid;
+        let copy = self.volume_mut(&guest.node, &volid)?;
+        copy.origin = Some(source.volid.clone());
+        Ok(copy.clone())
     }
 
     /// Like [`Self::copy_volume`], but the copy takes over the source's identity. If the source is kept, both have it.
@@ -174,7 +173,7 @@ impl Cluster {
     ) -> Result<Volume> {
         let volid = self.copy_volume(guest, source, storage, format)?.volid;
         let copy = self.volume_mut(&guest.node, &volid)?;
-        copy.data = source.data;
+        (copy.data, copy.origin) = (source.data, source.origin.clone());
         Ok(copy.clone())
     }
 
@@ -209,7 +208,7 @@ impl Cluster {
             )?
         } else {
             let link = self.link_clone(&guest.node, volid, guest.vmid)?;
-            self.controls.origins.insert(link.data, volid.to_owned());
+            self.volume_mut(&guest.node, &link.volid)?.origin = Some(volid.to_owned());
             link
         };
         guest.repoint(key, &copy.volid, Some(copy.size));

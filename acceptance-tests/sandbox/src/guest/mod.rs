@@ -5,6 +5,7 @@ pub mod config;
 mod controls;
 pub mod destroy;
 pub mod disks;
+pub mod features;
 pub mod files;
 pub mod formats;
 mod local_volumes;
@@ -82,6 +83,8 @@ pub struct Guest {
     /// Options whose deletion is pending, each with whether it was forced.
     pub deleting: BTreeMap<String, bool>,
     pub snapshots: BTreeMap<String, Properties>,
+    /// What the disks held at each snapshot, oldest first.
+    pub contents: Vec<snapshots::Contents>,
     pub running: bool,
     pub paused: bool,
     pub boots: u32,
@@ -102,6 +105,7 @@ impl Guest {
             pending: Properties::new(),
             deleting: BTreeMap::new(),
             snapshots: BTreeMap::new(),
+            contents: Vec::new(),
             running: false,
             paused: false,
             boots: 0,

@@ -1,9 +1,12 @@
-//! Snapshots of a guest's options. They pin its volumes and forbid a template, and hold no contents.
+//! Snapshots of a guest's options and contents. They pin its volumes and forbid a template.
 
 use super::{
     Guest, Kind,
     checks::refuse_if,
-    disks::{storage_of, volume_in, volumes_in},
+    disks::{storage_of, volumes_in},
+    features::is_disk,
+    files::System,
+    power::spawn_start,
     types::family,
 };
 use crate::{
@@ -12,15 +15,31 @@ use crate::{
     property::{self, Properties, parse_size},
     router::Call,
     storage::NewVolume,
-    tasks::Task,
+    tasks::{Log, Task},
 };
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Debug)]
+pub struct Contents {
+    snapshot: String,
+    /// By option, since a migration may rename the volumes.
+    data: BTreeMap<String, u64>,
+    system: System,
+}
 
 impl Guest {
     pub fn snapshot(&self, name: &str) -> Result<&Properties> {
         self.snapshots
             .get(name)
             .ok_or_else(|| Error::new(format!("snapshot '{name}' does not exist")))
+    }
+
+    /// Tells a VM that it has gone back in time, unless it has opted out.
+    pub fn renew_generation(&mut self) {
+        if self.get("vmgenid").is_some_and(|id| id != "0") {
+            self.set("vmgenid", uuid::Uuid::new_v4().to_string());
+        }
     }
 
     /// The options that a clone starts from.
@@ -92,9 +111,7 @@ fn stays_with_guest(key: &str) -> bool {
 /// The options that refer to a disk, which a CD-ROM or the cloud-init drive is not, with that disk.
 fn disks(options: &Properties) -> Vec<(String, String)> {
     let mut disks = volumes_in(options);
-    disks.retain(|(key, _)| {
-        !matches!(family(key), "unused" | "vmstate") && !options[key].contains("media=cdrom")
-    });
+    disks.retain(|(key, _)| is_disk(key, &options[key]));
     disks
 }
 
@@ -118,7 +135,17 @@ pub fn take(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
                 guest.snapshots.contains_key(name),
                 format!("snapshot name '{name}' already used"),
             )?;
-            check_able(cluster, guest)?;
+            let able = cluster.has_feature(guest.kind, &guest.config, "snapshot", false)?;
+            refuse_if(!able, "snapshot feature is not available")?;
+            let mut data = BTreeMap::new();
+            for (key, volid) in disks(&guest.config) {
+                data.insert(key, cluster.volume(&guest.node, &volid)?.data);
+            }
+            guest.contents.push(Contents {
+                snapshot: name.to_owned(),
+                data,
+                system: guest.system.clone(),
+            });
             let mut options = guest.config.clone();
             options.retain(|key, _| !stays_with_guest(key));
             if call.flag("vmstate") && guest.running {
@@ -134,22 +161,6 @@ pub fn take(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
             Ok(())
         },
     )
-}
-
-/// One disk or mount point that cannot take part is enough. A borrowed one takes part like any other.
-fn check_able(cluster: &Cluster, guest: &Guest) -> Result<()> {
-    const UNABLE: &str = "snapshot feature is not available";
-    let is_of_host =
-        |(key, value): (&String, &String)| family(key) == "mp" && volume_in(key, value).is_none();
-    refuse_if(guest.config.iter().any(is_of_host), UNABLE)?;
-    for (_, volid) in disks(&guest.config) {
-        let storage = cluster.storage(storage_of(&volid))?;
-        let able = matches!(storage.kind(), "btrfs" | "lvmthin" | "rbd" | "zfspool")
-            || volid.ends_with(".qcow2");
-        refuse_if(!able || cluster.can_link(&volid), UNABLE)?;
-        cluster.volume(&guest.node, &volid)?;
-    }
-    Ok(())
 }
 
 /// Allocates the volume for a VM's memory: on a shared storage that holds one of its disks, else on a local one.
@@ -172,38 +183,75 @@ fn save_memory(cluster: &mut Cluster, guest: &Guest, snapshot: &str) -> Result<S
 }
 
 pub fn roll_back(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
+    // Proxmox makes no such check for a container.
+    if call.flag("start") && kind == Kind::Qemu && !cluster.is_pve8() {
+        cluster.check_guest(call, call.vmid()?, None, &["VM.PowerMgmt"])?;
+    }
     change(
         cluster,
         call,
         kind,
         "rollback",
-        |cluster, _, guest, name| {
+        |cluster, call, guest, name| {
+            refuse_if(
+                guest.is_on("template"),
+                "you can't rollback if vm is a template",
+            )?;
             let mut options = guest.snapshot(name)?.clone();
-            options
-                .retain(|key, _| !stays_with_guest(key) && key != "snaptime" && key != "vmstate");
+            let has_memory = options.remove("vmstate").is_some();
+            options.retain(|key, _| !stays_with_guest(key) && key != "snaptime");
             cluster.halt(guest);
-            let restored = disks(&options);
-            for (key, volid) in &restored {
-                let size = property::parse(&options[key], Some("volume"))?.remove("size");
-                let volume = cluster.volume_mut(&guest.node, volid)?;
-                volume.size = size
-                    .and_then(|size| parse_size(&size))
-                    .unwrap_or(volume.size);
-            }
-            for (_, volid) in disks(&guest.config) {
-                if restored.iter().all(|(_, kept)| *kept != volid) {
+            revert_disks(cluster, guest, name, &options)?;
+            let restored = volumes_in(&options);
+            for (key, volid) in volumes_in(&guest.config) {
+                let is_own = is_disk(&key, &guest.config[&key]) || volid.contains("-cloudinit");
+                if is_own && restored.iter().all(|(_, kept)| *kept != volid) {
                     guest.keep_unused(&volid);
                 }
             }
             guest.config.retain(|key, _| stays_with_guest(key));
             guest.config.extend(options);
             guest.set("parent", name);
-            if guest.get("vmgenid").is_some_and(|id| id != "0") {
-                guest.set("vmgenid", uuid::Uuid::new_v4().to_string());
+            guest.renew_generation();
+            if has_memory {
+                cluster.boot(guest, &mut Log::default())?;
+            } else if call.flag("start") {
+                spawn_start(cluster, call, call.address(guest.kind)?)?;
             }
             Ok(())
         },
     )
+}
+
+fn revert_disks(
+    cluster: &mut Cluster,
+    guest: &mut Guest,
+    name: &str,
+    options: &Properties,
+) -> Result<()> {
+    let since = guest.contents.iter().skip_while(|it| it.snapshot != name);
+    let [contents, later @ ..] = &since.collect::<Vec<_>>()[..] else {
+        return Ok(());
+    };
+    for (key, volid) in disks(options) {
+        let holds = |it: &&Contents| {
+            disks(&guest.snapshots[&it.snapshot])
+                .iter()
+                .any(|(_, held)| *held == volid)
+        };
+        refuse_if(
+            cluster.storage(storage_of(&volid))?.kind() == "zfspool" && later.iter().any(holds),
+            format!("can't rollback, '{name}' is not most recent snapshot on '{volid}'"),
+        )?;
+        let size = property::parse(&options[&key], Some("volume"))?.remove("size");
+        let volume = cluster.volume_mut(&guest.node, &volid)?;
+        volume.size = size
+            .and_then(|size| parse_size(&size))
+            .unwrap_or(volume.size);
+        volume.data = contents.data[&key];
+    }
+    guest.system = contents.system.clone();
+    Ok(())
 }
 
 pub fn delete(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
@@ -223,6 +271,7 @@ pub fn delete(cluster: &mut Cluster, call: &Call, kind: Kind) -> Result<Value> {
                 guest.keep_unused(&volid);
             }
             guest.snapshots.remove(name);
+            guest.contents.retain(|it| it.snapshot != name);
             for options in guest.snapshots.values_mut().chain([&mut guest.config]) {
                 if options.get("parent").is_some_and(|parent| parent == name) {
                     options.remove("parent");

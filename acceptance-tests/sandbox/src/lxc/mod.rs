@@ -14,7 +14,8 @@ pub use update::apply_pending;
 
 use crate::{
     guest::{
-        GUEST, Kind::Lxc, checks::may_clone, config, destroy::destroy, power, snapshots, status,
+        GUEST, Kind::Lxc, checks::may_clone, config, destroy::destroy, features, power, snapshots,
+        status,
     },
     router::{Guard, Handler, Routes},
 };
@@ -81,6 +82,9 @@ const CALLS: &[(&str, &str, &[&str], Handler)] = &[
         &["VM.PowerMgmt"],
         |cluster, call| power::reboot(cluster, call, Lxc),
     ),
+    ("GET", "/feature", &["VM.Audit"], |cluster, call| {
+        features::read(cluster, call, Lxc)
+    }),
     ("GET", "/snapshot", &["VM.Audit"], |cluster, call| {
         snapshots::list(cluster, call, Lxc)
     }),
@@ -98,6 +102,18 @@ const CALLS: &[(&str, &str, &[&str], Handler)] = &[
         "/snapshot/{snapname}/config",
         &["VM.Snapshot", "VM.Snapshot.Rollback", "VM.Audit"],
         |cluster, call| snapshots::read(cluster, call, Lxc),
+    ),
+    (
+        "PUT",
+        "/snapshot/{snapname}/config",
+        &["VM.Snapshot"],
+        |cluster, call| snapshots::describe(cluster, call, Lxc),
+    ),
+    (
+        "POST",
+        "/snapshot/{snapname}/rollback",
+        &["VM.Snapshot", "VM.Snapshot.Rollback"],
+        |cluster, call| snapshots::roll_back(cluster, call, Lxc),
     ),
 ];
 

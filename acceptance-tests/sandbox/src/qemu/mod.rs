@@ -27,7 +27,8 @@ pub use pending::apply_pending;
 
 use crate::{
     guest::{
-        GUEST, Kind::Qemu, checks::may_clone, config, destroy::destroy, power, snapshots, status,
+        GUEST, Kind::Qemu, checks::may_clone, config, destroy::destroy, features, power, snapshots,
+        status,
     },
     router::{Guard, Handler, Routes},
 };
@@ -99,6 +100,9 @@ const CALLS: &[(&str, &str, &[&str], Handler)] = &[
     ("POST", "/status/reset", &["VM.PowerMgmt"], boot::reset),
     ("POST", "/status/suspend", &["VM.PowerMgmt"], boot::suspend),
     ("POST", "/status/resume", &["VM.PowerMgmt"], boot::resume),
+    ("GET", "/feature", &["VM.Audit"], |cluster, call| {
+        features::read(cluster, call, Qemu)
+    }),
     ("GET", "/snapshot", &["VM.Audit"], |cluster, call| {
         snapshots::list(cluster, call, Qemu)
     }),

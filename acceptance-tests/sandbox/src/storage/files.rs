@@ -153,6 +153,7 @@ impl Storage {
                 .ok()?
                 .as_secs(),
             data: 0,
+            origin: None,
             path: Some(path),
         })
     }

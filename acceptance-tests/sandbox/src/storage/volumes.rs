@@ -26,6 +26,8 @@ pub struct Volume {
     pub created: u64,
     /// Stands for a disk's contents: it survives a move, a migration or a rename, and no new disk repeats it.
     pub data: u64,
+    /// The volume that the contents were imported or cloned from.
+    pub(crate) origin: Option<String>,
     /// The real file, for anything but a guest's disk.
     pub path: Option<PathBuf>,
 }
@@ -46,6 +48,7 @@ impl Volume {
             parent: None,
             created: now(),
             data: 0,
+            origin: None,
             path: None,
         }
     }
@@ -214,6 +217,7 @@ impl Cluster {
             parent: None,
             created: now(),
             data: new.data.unwrap_or_else(rand::random),
+            origin: None,
             path: None,
         };
         self.volumes.push(volume.clone());

@@ -6,14 +6,13 @@ use crate::{
 };
 
 /// The routes that only types which the provider lacks would call. None that the provider calls belongs here.
-const TO_COME: [&str; 12] = [
+const TO_COME: [&str; 11] = [
     "* /cluster/backup-info/*",
     "* /cluster/backup/*/included_volumes",
     "* /cluster/config/*",
     "* /cluster/ha/status/*",
     "* /cluster/jobs/*",
     "* /cluster/sdn/ipams*",
-    "* /nodes/*/feature",
     "* /nodes/*/firewall/refs",
     "* /nodes/*/prunebackups",
     "* /nodes/*/vzdump",

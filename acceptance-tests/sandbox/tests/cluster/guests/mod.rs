@@ -3,6 +3,8 @@
 mod agent;
 mod containers;
 mod purge;
+mod replaced_disks;
+mod rollback;
 mod shared_volumes;
 mod vm_lifecycle;
 mod vm_options;
@@ -68,6 +70,10 @@ impl Cluster {
 
     fn get(&self, path: &str) -> Value {
         self.ok("GET", path, Value::Null)
+    }
+
+    fn data(&self, vmid: u32, option: &str) -> u64 {
+        self.0.disk(vmid, option).unwrap().data
     }
 
     fn post(&self, path: &str) {
