@@ -3,6 +3,7 @@
 use crate::{
     access::Access,
     acme,
+    backup::Backups,
     error::{Error, Result, die},
     faults::Fault,
     firewall::{Firewall, Scope},
@@ -39,6 +40,7 @@ pub struct Cluster {
     pub storages: BTreeMap<String, Storage>,
     /// Guests' disks. Files such as ISO images are on the real disk instead.
     pub volumes: Vec<Volume>,
+    pub backups: Backups,
     pub access: Access,
     /// By the name of the file.
     pub acme_accounts: BTreeMap<String, acme::Account>,
@@ -78,6 +80,7 @@ impl Cluster {
             pools: BTreeMap::new(),
             storages: storage::defaults(directory)?,
             volumes: Vec::new(),
+            backups: Backups::default(),
             access: Access::new(options.version),
             acme_accounts: BTreeMap::new(),
             acme_plugins: Sections::new(),

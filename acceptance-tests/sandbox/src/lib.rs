@@ -7,6 +7,7 @@ mod access;
 mod acme;
 mod acme_plugins;
 mod advice;
+mod backup;
 mod ceph;
 mod checkpoint;
 mod cluster;
@@ -38,6 +39,7 @@ mod server;
 mod storage;
 mod tasks;
 
+pub use backup::Archive;
 pub use checkpoint::Checkpoint;
 pub use dispatch::Request;
 pub use error::Error;
@@ -52,6 +54,7 @@ fn routes() -> router::Routes {
     access::routes(&mut routes);
     acme::routes(&mut routes);
     acme_plugins::TABLE.mount(&mut routes);
+    backup::routes(&mut routes);
     ceph::routes(&mut routes);
     datacenter::routes(&mut routes);
     firewall::routes(&mut routes);

@@ -115,7 +115,7 @@ fn remove(cluster: &mut Cluster, call: &Call, at: &Address, log: &mut Log) -> Re
 }
 
 /// The volumes with the guest's id, on the storages of its node that hold disks of its kind.
-fn strays(cluster: &Cluster, at: &Address) -> Vec<String> {
+pub fn strays(cluster: &Cluster, at: &Address) -> Vec<String> {
     let is_searched = |volid| {
         let storage = cluster.storage_on(&at.node, storage_of(volid));
         storage.is_ok_and(|storage| storage.holds(at.kind.pick("images", "rootdir")))

@@ -36,7 +36,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn pick<T>(self, qemu: T, lxc: T) -> T {
+    pub fn pick<T>(self, qemu: T, lxc: T) -> T {
         match self {
             Kind::Qemu => qemu,
             Kind::Lxc => lxc,

@@ -137,17 +137,32 @@ fn is_on(job: &Properties, key: &str) -> bool {
 
 fn verify(job: &mut Properties) -> Result<()> {
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{\{([^\s{}]+)\}\}").unwrap());
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\.").unwrap());
     for key in ["all", "exclude", "pool"] {
         if is_on(job, key) && is_on(job, "vmid") {
             return Err(Error::param(key, "option conflicts with option 'vmid'"));
         }
     }
-    let variables = VARIABLE.captures_iter(setting(job, "notes-template"));
-    let unknown: Vec<_> = variables
+    let template = setting(job, "notes-template");
+    if template.contains('\n') {
+        return Err(Error::param("notes-template", "contains a line feed\n"));
+    }
+    let escapes = ESCAPE
+        .find_iter(template)
+        .filter(|found| !matches!(found.as_str(), r"\n" | r"\\"))
+        .map(|found| {
+            format!(
+                "escape sequence '{}' at char {}",
+                found.as_str(),
+                found.start()
+            )
+        });
+    let variables = VARIABLE
+        .captures_iter(template)
         .filter_map(|found| found.get(1))
         .filter(|name| !["cluster", "guestname", "node", "vmid"].contains(&name.as_str()))
-        .map(|name| format!("variable '{}' at char {}", name.as_str(), name.start() + 2))
-        .collect();
+        .map(|name| format!("variable '{}' at char {}", name.as_str(), name.start() + 2));
+    let unknown: Vec<_> = escapes.chain(variables).collect();
     if !unknown.is_empty() {
         let problem = format!("found unknown: {}\n", unknown.join(", "));
         return Err(Error::param("notes-template", problem));
@@ -158,7 +173,7 @@ fn verify(job: &mut Properties) -> Result<()> {
     Ok(())
 }
 
-fn verify_whole(job: &mut Properties) -> Result<()> {
+pub fn verify_whole(job: &mut Properties) -> Result<()> {
     verify(job)?;
     match ["all", "stop", "pool", "vmid"]
         .iter()

@@ -3,6 +3,8 @@
 mod backup;
 mod replication;
 
+pub use backup::verify_whole as verify_backup;
+
 use crate::{cluster::Cluster, property::Properties, router::Routes, section::Sections};
 use std::{collections::BTreeMap, time::Instant};
 

@@ -1,8 +1,9 @@
-//! Creating a container from a template archive.
+//! Creating a container from a template archive, and the steps that a restore shares.
 
 use super::{
     options::{OS_TYPES, is_mount},
     privileges::check_change,
+    restore::restore,
     update,
     volumes::{self, mounts},
 };
@@ -65,14 +66,22 @@ pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     )?;
     cluster.claim(&at, "create")?;
     let caller = call.for_task();
-    Task::new(&at.node, "vzcreate", vmid)
+    let verb = if call.flag("restore") {
+        "restore"
+    } else {
+        "create"
+    };
+    Task::new(&at.node, &Kind::Lxc.task(verb), vmid)
         .locking(Kind::Lxc, vmid)
-        .on_end(move |cluster, _| {
+        .on_end(move |cluster, log| {
             let built = cluster.edit_atomically(&at, |cluster, guest| {
                 guest.config = draft.config;
-                unpack(cluster, &caller, guest, &disks)
+                match verb {
+                    "restore" => restore(cluster, &caller, guest, &disks, log),
+                    _ => unpack(cluster, &caller, guest, &disks),
+                }
             });
-            built.map_err(|error| Error::new(format!("unable to create CT {vmid} - {error}")))?;
+            built.map_err(|error| Error::new(format!("unable to {verb} CT {vmid} - {error}")))?;
             cluster.join_pool(vmid, caller.get("pool"));
             if caller.flag("start") {
                 spawn_start(cluster, &caller, at)?;
@@ -90,9 +99,14 @@ fn check_request(
     at: &Address,
     options: &Properties,
 ) -> Result<Guest> {
+    let restores = call.flag("restore");
     refuse_if(
-        call.flag("restore") || call.flag("ha-managed"),
-        "the sandbox supports neither 'restore' nor 'ha-managed'",
+        call.flag("ha-managed"),
+        "the sandbox does not support 'ha-managed'",
+    )?;
+    refuse_if(
+        restores && call.flag("force") && cluster.guest(at).is_ok(),
+        "the sandbox does not restore over an existing guest",
     )?;
     let template = call.required("ostemplate")?;
     if call
@@ -106,9 +120,9 @@ fn check_request(
     }
     let mut draft = Guest::claimed(Kind::Lxc, at.vmid, &at.node, "create");
     draft.config.clear();
-    if call.flag_or("unprivileged", !cluster.is_pve8()) {
+    if call.flag_or("unprivileged", !cluster.is_pve8() && !restores) {
         draft.set("unprivileged", "1");
-    } else if !cluster.is_pve8() {
+    } else if !cluster.is_pve8() && !restores {
         cluster.check(call, "/", &["Sys.Modify"])?;
     }
     cluster.check_vmid_unused(at.vmid)?;
@@ -117,6 +131,11 @@ fn check_request(
     options
         .iter()
         .try_for_each(|(key, value)| check_change(cluster, call, &draft, key, Some(value)))?;
+    if restores {
+        return cluster
+            .check_archive_access(call, Some(at.vmid), template)
+            .map(|()| draft);
+    }
     let wrong_content = cluster.content_of(template)? != "vztmpl";
     refuse_if(
         wrong_content,

@@ -4,6 +4,7 @@ mod clone;
 mod create;
 mod options;
 mod privileges;
+mod restore;
 mod runtime;
 mod update;
 mod volumes;

@@ -200,7 +200,7 @@ pub fn make_template(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         .map(|_| Value::Null)
 }
 
-fn convert(cluster: &mut Cluster, guest: &mut Guest) -> Result<()> {
+pub fn convert(cluster: &mut Cluster, guest: &mut Guest) -> Result<()> {
     for (_, mount) in mounts(&guest.config) {
         let volid = mount.volume();
         let possible = mount.is_volume()

@@ -1,6 +1,8 @@
-//! Creating a VM from nothing.
+//! Creating a VM from nothing, and the checks that a restore shares.
 
-use super::{boot, drive::is_drive, privileges::Rights, update::requested_options, volumes};
+use super::{
+    boot, drive::is_drive, privileges::Rights, restore, update::requested_options, volumes,
+};
 use crate::{
     cluster::{Cluster, now},
     error::{Error, Result, die},
@@ -13,6 +15,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 const NOT_OPTIONS: &[&str] = &[
+    "archive",
     "bwlimit",
     "force",
     "import-working-storage",
@@ -29,8 +32,8 @@ pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         vmid: new_vmid(call, "vmid")?,
     };
     let vmid = at.vmid;
-    if call.has("archive") || call.has("ha-managed") {
-        return die("the sandbox supports neither 'archive' nor 'ha-managed'");
+    if call.has("ha-managed") {
+        return die("the sandbox does not support 'ha-managed'");
     }
     let options = requested_options(call, NOT_OPTIONS)?;
     let rights = Rights {
@@ -42,10 +45,17 @@ pub fn create(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     if call.flag("start") && !cluster.is_pve8() {
         rights.need(&["VM.PowerMgmt"])?;
     }
+    let archive = call.text("archive");
+    if let Some(archive) = &archive {
+        restore::check_request(cluster, call, &at, archive)?;
+    }
     volumes::check_drives(cluster, call, vmid, &options)?;
     for (key, value) in &options {
         rights.check_key(key)?;
         rights.check_device(key, value)?;
+    }
+    if let Some(archive) = archive {
+        return restore::spawn(cluster, call, at, archive, options);
     }
     let failed = move |error| Error::new(format!("unable to create VM {vmid} - {error}"));
     cluster.claim(&at, "create").map_err(failed)?;

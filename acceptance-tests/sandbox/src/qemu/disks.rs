@@ -135,7 +135,7 @@ pub fn make_template(cluster: &mut Cluster, call: &Call) -> Result<Value> {
 }
 
 /// A disk that fails leaves a template, with the disks before it renamed.
-fn convert(cluster: &mut Cluster, call: &Call, guest: &mut Guest) -> Result<()> {
+pub fn convert(cluster: &mut Cluster, call: &Call, guest: &mut Guest) -> Result<()> {
     check_template(call, guest)?;
     guest.set("template", "1");
     for (key, volid) in volumes_in(&guest.config) {

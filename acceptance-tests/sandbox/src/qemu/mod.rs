@@ -15,6 +15,7 @@ mod options;
 mod pending;
 mod privileges;
 mod reassign;
+mod restore;
 mod update;
 mod volumes;
 

@@ -2,6 +2,7 @@
 
 use super::{CAPACITY, NewVolume, Storage, Volume, split_volid};
 use crate::{
+    backup::Archive,
     cluster::Cluster,
     error::{Error, Result, die},
     guest::Kind,
@@ -27,6 +28,7 @@ pub fn routes(routes: &mut Routes) {
         .post(CONTENT, allocate)
         .needs(PATH, &["Datastore.AllocateSpace"]);
     routes.get(VOLUME, read);
+    routes.put(VOLUME, annotate).without_quorum();
     routes.delete(VOLUME, delete).without_quorum();
 }
 
@@ -107,10 +109,19 @@ fn status(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     Ok(describe_storage(cluster, call.node(), storage))
 }
 
-fn describe(storage: &Storage, volume: &Volume) -> Value {
+fn describe(storage: &Storage, volume: &Volume, archive: Option<&Archive>) -> Value {
     let mut entry = json!({"volid": volume.volid, "content": volume.content, "format": volume.format, "size": volume.size, "ctime": volume.created});
     if let Some(owner) = volume.owner {
         entry["vmid"] = owner.into();
+    }
+    if let Some(archive) = archive {
+        entry["subtype"] = archive.kind.as_str().into();
+        if let Some(line) = archive.notes.lines().next() {
+            entry["notes"] = line.into();
+        }
+        if archive.protected {
+            entry["protected"] = 1.into();
+        }
     }
     let parent = volume
         .parent
@@ -130,6 +141,8 @@ fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     let storage = cluster.storage_on(call.node(), call.required("storage")?)?;
     let vmid = call.number("vmid")?;
     let mut volumes = storage.files(call.node());
+    let archives = cluster.archives_on(call.node(), &storage.id);
+    volumes.extend(archives.map(|it| it.volume.clone()));
     volumes.extend(cluster.disks_on(call.node(), &storage.id).map(|disk| {
         // A disk counts as a container's only while a container has its owner's id.
         let owner = disk.owner.and_then(|vmid| cluster.guests.get(&vmid));
@@ -155,7 +168,7 @@ fn list(cluster: &mut Cluster, call: &Call) -> Result<Value> {
     volumes.sort_by(|a, b| a.volid.cmp(&b.volid));
     Ok(volumes
         .iter()
-        .map(|volume| describe(storage, volume))
+        .map(|volume| describe(storage, volume, cluster.archive(call.node(), &volume.volid)))
         .collect())
 }
 
@@ -196,7 +209,30 @@ fn read(cluster: &mut Cluster, call: &Call) -> Result<Value> {
         "images" | "rootdir" | "import" => (volume.format.as_str(), volume.virtual_size()),
         _ => ("raw", volume.size),
     };
-    Ok(json!({"path": path, "format": format, "size": size, "used": volume.size}))
+    let mut reply = json!({"path": path, "format": format, "size": size, "used": volume.size});
+    if let Some(archive) = cluster.archive(call.node(), &volid) {
+        reply["notes"] = archive.notes.as_str().into();
+        reply["protected"] = u8::from(archive.protected).into();
+    }
+    Ok(reply)
+}
+
+fn annotate(cluster: &mut Cluster, call: &Call) -> Result<Value> {
+    let volid = addressed(call)?;
+    cluster.check_volume_access(call, &volid)?;
+    if cluster.content_of(&volid)? != "backup" {
+        return die(match call.has("notes") {
+            true => "only backups can have notes",
+            false => "only backups support attribute 'protected'",
+        });
+    }
+    cluster.open_archive(call.node(), &volid)?;
+    let archives = cluster.backups.archives.iter_mut();
+    for archive in archives.filter(|it| it.volume.is_at(call.node(), &volid)) {
+        archive.notes = call.get("notes").unwrap_or(&archive.notes).to_owned();
+        archive.protected = call.flag_or("protected", archive.protected);
+    }
+    Ok(Value::Null)
 }
 
 fn allocate(cluster: &mut Cluster, call: &Call) -> Result<Value> {

@@ -28,7 +28,7 @@ pub struct Volume {
     pub data: u64,
     /// The volume that the contents were imported or cloned from.
     pub(crate) origin: Option<String>,
-    /// The real file, for anything but a guest's disk.
+    /// The real file, for anything but a guest's disk. For an archive, where it would be.
     pub path: Option<PathBuf>,
 }
 
@@ -65,11 +65,11 @@ impl Volume {
             .unwrap_or(self.size)
     }
 
-    fn is_at(&self, node: &str, volid: &str) -> bool {
+    pub(crate) fn is_at(&self, node: &str, volid: &str) -> bool {
         self.volid == volid && self.is_visible_on(node)
     }
 
-    pub(super) fn is_visible_on(&self, node: &str) -> bool {
+    pub(crate) fn is_visible_on(&self, node: &str) -> bool {
         self.node.as_deref().is_none_or(|own| own == node)
     }
 }
@@ -135,7 +135,8 @@ impl Cluster {
             .iter()
             .find(|volume| volume.is_at(node, volid))
             .cloned();
-        disk.or_else(|| storage.file(node, name))
+        disk.or_else(|| Some(self.archive(node, volid)?.volume.clone()))
+            .or_else(|| storage.file(node, name))
             .ok_or_else(|| missing(volid))
     }
 
@@ -261,6 +262,7 @@ impl Cluster {
                 "base volume '{name}' is still in use by linked clones"
             ));
         }
+        self.remove_archive(node, volid)?;
         self.volumes.retain(|volume| !volume.is_at(node, volid));
         self.storages
             .get_mut(id)

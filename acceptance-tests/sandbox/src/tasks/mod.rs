@@ -52,6 +52,7 @@ pub struct Task {
     id: String,
     lock: Option<(Kind, u32)>,
     shared_lock: Option<String>,
+    turn: Option<Vec<u32>>,
     start: Option<Step>,
     end: Option<Step>,
     cleanup: Option<Cleanup>,
@@ -68,6 +69,7 @@ impl Task {
             id,
             lock: None,
             shared_lock: None,
+            turn: None,
             start: None,
             end: None,
             cleanup: None,
@@ -87,6 +89,14 @@ impl Task {
     pub fn locking_shared(self, name: String) -> Self {
         Self {
             shared_lock: Some(name),
+            ..self
+        }
+    }
+
+    /// Waits, without a time-out, for the node's earlier tasks of its type, and until no task holds these guests' flocks.
+    pub fn in_turn(self, vmids: Vec<u32>) -> Self {
+        Self {
+            turn: Some(vmids),
             ..self
         }
     }
@@ -264,6 +274,18 @@ impl Tasks {
             .any(|(_, locked)| locked == vmid)
     }
 
+    fn has_turn(&self, waiting: &Active) -> bool {
+        let Task {
+            node, kind, turn, ..
+        } = &waiting.task;
+        let mut alike = self
+            .active
+            .iter()
+            .filter(|it| it.task.node == *node && it.task.kind == *kind);
+        alike.next().is_some_and(|first| first.upid == waiting.upid)
+            && !turn.iter().flatten().any(|vmid| self.holds_lock(*vmid))
+    }
+
     pub fn is_idle(&self) -> bool {
         self.active.is_empty()
     }
@@ -315,6 +337,7 @@ impl Cluster {
             .active
             .iter()
             .position(|active| match active.phase {
+                Phase::Queued { .. } if active.task.turn.is_some() => self.tasks.has_turn(active),
                 Phase::Queued { give_up } => {
                     now >= give_up
                         || !active

@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// The routes that only types which the provider lacks would call. None that the provider calls belongs here.
-const TO_COME: [&str; 11] = [
+const TO_COME: [&str; 9] = [
     "* /cluster/backup-info/*",
     "* /cluster/backup/*/included_volumes",
     "* /cluster/config/*",
@@ -15,9 +15,7 @@ const TO_COME: [&str; 11] = [
     "* /cluster/sdn/ipams*",
     "* /nodes/*/firewall/refs",
     "* /nodes/*/prunebackups",
-    "* /nodes/*/vzdump",
-    "* /nodes/*/vzdump/*",
-    "PUT /nodes/*/content/*",
+    "* /nodes/*/vzdump/defaults",
 ];
 
 /// Every exchange is sent, so one on these routes is compared as soon as the sandbox serves it. Any other route that

@@ -67,6 +67,13 @@ impl Stage {
         if exchange.answer.reason.starts_with("got no worker upid") {
             sandbox.inject(When::nth(0), Fault::NoWorker);
         }
+        // Later requests name the archive, which is dated when its task started.
+        if exchange.path.ends_with("/vzdump")
+            && let Some(upid) = exchange.answer.body["data"].as_str()
+            && let Some(started) = upid.split(':').nth(4)
+        {
+            sandbox.set_next_backup_time(u64::from_str_radix(started, 16).unwrap());
+        }
         let mut params = exchange.params.clone();
         if let Some(url) = params.get_mut("url")
             && let Some(recorded) = url.as_str().and_then(|url| Url::parse(url).ok())

@@ -1,6 +1,7 @@
 //! The awkward things that Proxmox does to VMs and containers, which the provider's tests rely on meeting.
 
 mod agent;
+mod backups;
 mod containers;
 mod purge;
 mod replaced_disks;
