@@ -20,7 +20,20 @@ struct Change<'a> {
 }
 
 fn is_blank(value: &Json) -> bool {
-    value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty)
+    match value {
+        Json::String(text) => text.trim().is_empty(),
+        Json::Array(items) => items.is_empty(),
+        Json::Object(entries) => entries.is_empty(),
+        other => other.is_null(),
+    }
+}
+
+fn has_secret(mark: &Json) -> bool {
+    match mark {
+        Json::Array(marks) => marks.iter().any(has_secret),
+        Json::Object(marks) => marks.values().any(has_secret),
+        mark => *mark == true,
+    }
 }
 
 fn literal(value: &Json) -> String {
@@ -40,9 +53,11 @@ impl Change<'_> {
             {
                 continue;
             }
-            if before[0].is_object() {
+            let marks = &self.sensitive[name];
+            let is_secret_whole = *marks == true || marks.rows().contains(&true.into());
+            if before[0].is_object() && !is_secret_whole {
                 lines.extend(self.blocks(name));
-            } else if self.sensitive[name] == true {
+            } else if has_secret(marks) {
                 lines.push(format!("# {name} differs, and is secret"));
             } else if !(self.after.is_null() && attribute.flag("computed")) {
                 lines.push(format!("{name} = {}", literal(before)));
@@ -110,7 +125,7 @@ fn of_resource(trial: &Trial, resource: &Json) -> Option<String> {
     let address = resource.text("address");
     Some(match change.lines() {
         lines if lines.is_empty() => format!(
-            "The original would {verb} {address}, for a cause that no line removes. Read its plan.\n"
+            "The original would {verb} {address}. If that does not follow from another change here, read its plan.\n"
         ),
         lines => format!(
             "The original would {verb} {address}. To keep it as it is, set:\n\n  {}\n",
@@ -129,12 +144,22 @@ pub fn print(trial: &Trial, arguments: &[String]) {
             );
         }
     };
-    let changes = Vec::from_iter(
+    let mut changes = Vec::from_iter(
         plan["resource_changes"]
             .rows()
             .iter()
             .filter_map(|it| of_resource(trial, it)),
     );
+    let lost = plan["resource_drift"].rows().iter().filter(|it| {
+        it["change"]["actions"][0] == "delete"
+            && trial.schema_of(&it.text("provider_name")).is_some()
+    });
+    changes.extend(lost.map(|it| {
+        format!(
+            "The original does not find {}, and would make it anew. If it is a guest that has moved, set `node_name` to where it is, and apply that first.\n",
+            it.text("address")
+        )
+    }));
     match changes.is_empty() {
         true => println!("In this workspace, the original would change nothing that exists."),
         false => println!("{}", changes.join("\n")),
@@ -153,12 +178,12 @@ mod tests {
         let change = Change {
             block: &json!({"attributes": {"volumes": {"computed": true}}, "block_types": {"disk": disk}}),
             before: &json!({
-                "cpu": [{"cores": 2, "type": "host"}], "description": "${x}", "ip": "a", "key": "k", "tags": [], "volumes": ["v"],
+                "cpu": [{"cores": 2, "type": "host"}], "description": "${x}", "ip": "a", "key": ["k"], "tags": [], "volumes": ["v"],
                 "disk": [{"size": 8}, {"size": 9, "path": "p", "serial": ""}],
             }),
             after: &json!({"cpu": [{"cores": 2, "type": "qemu64"}], "disk": [{"size": 8}], "volumes": []}),
             unknown: &json!({"ip": true}),
-            sensitive: &json!({"key": true}),
+            sensitive: &json!({"key": [true]}),
         };
         let expected = r#"cpu { # in the block that is there
   type = "host"

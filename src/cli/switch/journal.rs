@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 enum Entry {
     Renamed {
@@ -15,8 +16,9 @@ enum Entry {
 }
 
 pub struct Journal {
-    /// Takes what is cleared away.
-    attic: PathBuf,
+    data_folder: PathBuf,
+    /// They take what is cleared away from the project and from its data folder, which may be on another file system.
+    attics: [TempDir; 2],
     entries: Vec<Entry>,
 }
 
@@ -38,9 +40,15 @@ fn rename(from: &Path, to: &Path) -> Result<()> {
 }
 
 impl Journal {
-    pub fn new(attic: &Path) -> Self {
-        let (attic, entries) = (attic.into(), Vec::new());
-        Self { attic, entries }
+    pub fn new(data_folder: &Path) -> Result<Self> {
+        Ok(Self {
+            data_folder: data_folder.into(),
+            attics: [
+                tempfile::tempdir_in(".")?,
+                tempfile::tempdir_in(data_folder)?,
+            ],
+            entries: Vec::new(),
+        })
     }
 
     fn move_if_there(&mut self, from: &Path, to: &Path) -> Result<()> {
@@ -55,7 +63,9 @@ impl Journal {
     pub fn clear(&mut self, path: &Path) -> Result<()> {
         self.move_if_there(
             path,
-            &self.attic.join(format!("cleared-{}", self.entries.len())),
+            &self.attics[usize::from(path.starts_with(&self.data_folder))]
+                .path()
+                .join(format!("cleared-{}", self.entries.len())),
         )?;
         self.entries.push(Entry::Cleared(path.into()));
         Ok(())

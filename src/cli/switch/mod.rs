@@ -80,7 +80,7 @@ impl Switch {
             println!("This project can switch {way} {names}.");
             return Ok(());
         }
-        let mut journal = Journal::new(&scratch.1);
+        let mut journal = Journal::new(&project.data_folder())?;
         let outcome = match self.back {
             true => go_back(&project, &seats, &scratch.1, &mut journal),
             false => go_forth(&project, &seats, &mut journal),
@@ -104,7 +104,10 @@ impl Switch {
     }
 
     fn seats(&self, project: &Project) -> Result<Vec<Seat>> {
-        let (required, mut seats) = (project.output(&["providers", "-no-color"])?, Vec::new());
+        let required = project
+            .output(&["providers", "-no-color"])
+            .with_context(|| project.advice_on_init())?;
+        let mut seats = Vec::new();
         for provider in &PROVIDERS {
             let peer = self
                 .only
@@ -197,6 +200,9 @@ fn go_forth(project: &Project, seats: &[Seat], journal: &mut Journal) -> Result<
         if !Path::new(PROJECT_MIRROR).join(address).exists() {
             copy = lock_file::with_block(&copy, address, lock_file::block(&before, address));
             journal.rename(&installed, &data.join(KEPT_PEERS).join(address))?;
+        } else if lock_file::block(&copy, address) == lock_file::block(&before, address) {
+            // After `install --as`, these are checksums of ours.
+            copy = lock_file::with_block(&copy, address, "");
         }
         journal.clear(&installed)?;
         journal.clear(&project.own_cache().join(address))?;

@@ -62,7 +62,9 @@ pub fn examine(project: &Project, trial: &Trial, is_way_back: bool) -> Result<bo
                 && (resource["instances"].rows().iter()).any(|it| !it["identity"].is_null());
         }
     }
+    let lacks_init = obstacles.iter().any(|it| it.contains(" init"));
     let advice = match is_way_back {
+        _ if lacks_init => "Run `init` first.",
         true => {
             "Only this provider has these. Remove them and apply, or forget them with `state rm`; then switch back."
         }

@@ -67,12 +67,16 @@ impl Project {
             name => name.unwrap_or(by_lock.into()),
         };
         let project = Self { cli };
-        ensure!(
-            project.data_folder().is_dir(),
-            "this folder is not an initialised project. Run `{} init` here first",
-            project.cli_name()
-        );
+        ensure!(project.data_folder().is_dir(), project.advice_on_init());
         Ok(project)
+    }
+
+    pub fn advice_on_init(&self) -> String {
+        format!(
+            "this folder is not an initialised project. Run `{} init` here first. If the project has switched in another checkout, \
+             run `terraform-provider-proxmox install --as bpg/proxmox` (or hashicorp/consul) before that",
+            self.cli_name()
+        )
     }
 
     pub fn cli_name(&self) -> String {
