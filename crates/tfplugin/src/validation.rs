@@ -113,6 +113,12 @@ impl Walk<'_> {
 
     fn flags(&mut self, attribute: &Attr, object: &Value, path: &str) {
         let (name, value) = (attribute.name, &object[attribute.name]);
+        if attribute.computed && !attribute.optional && !value.is_unknown() {
+            let detail =
+                format!("The provider reports `{name}`, and nothing can set it. Remove it.");
+            self.diagnostics
+                .error(path, format!("{name} is read-only"), detail);
+        }
         if let Some(advice) = attribute.deprecated {
             self.diagnostics
                 .warn(path, format!("{name} is deprecated"), advice);
