@@ -219,3 +219,18 @@ fn lists_of_names_are_filtered_and_checked() {
     tf.config(r#"data "proxmox_haresource" "it" { resource_id = "vm:101" }"#);
     tf.plan_fails().only().says("Proxmox has no \"vm:101\"");
 }
+
+#[test]
+fn a_flag_that_an_openid_realm_stops_setting_is_reset_and_a_read_only_value_is_refused() {
+    let pve = acceptance_tests::sandbox();
+    let tf = acceptance_tests::Scenario::new().with_sandbox(&pve);
+    let realm = "resource \"proxmox_realm_openid\" \"it\" {\nrealm = \"sso\"\nissuer_url = \"https://sso.example.com\"\nclient_id = \"pve\"\nautocreate = true\n}";
+    tf.config(realm).apply();
+    tf.edit("autocreate = true", "").apply();
+    assert_eq!(tf.resource("proxmox_realm_openid.it")["autocreate"], false);
+    let storage = "resource \"proxmox_storage_nfs\" \"it\" {\nid = \"nas\"\nserver = \"a\"\nexport = \"/b\"\nshared = false\n}";
+    tf.config(storage)
+        .validate_fails()
+        .only()
+        .says("shared is read-only");
+}

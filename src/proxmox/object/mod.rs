@@ -29,6 +29,7 @@ use super::Proxmox;
 pub use declaration::{Create, Destroy, Names, Object, Outdates, Plural, Release, Update};
 pub use hooks::Hooks;
 pub use managed::Managed;
+pub use resource::ResetOnRemoval;
 pub use sources::{BlankInSource, NotInSource, output};
 pub use staging::Staged;
 pub use template::{fill, parse, segments};

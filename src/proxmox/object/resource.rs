@@ -15,7 +15,10 @@ use super::{Create, Destroy, Managed, Staged, Update, fill};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, SWITCH};
 
-/// Computed attributes of a partial object that only mirror the server, and so are not reset.
+/// Marks a computed attribute that is reset once the configuration stops setting it, as all of a partial object are.
+pub struct ResetOnRemoval;
+
+/// Computed attributes that only mirror the server, and so are not reset.
 const MIRRORED: &str = "mirrored";
 
 /// Partial attributes that an import has read, and no configuration has set yet.
@@ -80,9 +83,11 @@ impl Managed {
     }
 
     fn note_mirrored(&self, apply: &mut Apply) {
-        if self.partial {
+        let resets =
+            |it: &tfplugin::Attr| self.partial || it.extension::<ResetOnRemoval>().is_some();
+        if self.attributes().iter().any(resets) {
             let computed = self.attributes().iter().filter(|it| it.computed);
-            let omitted = computed.filter(|it| apply.config[it.name].is_null());
+            let omitted = computed.filter(|it| apply.config[it.name].is_null() || !resets(it));
             apply
                 .private
                 .set(MIRRORED, Vec::from_iter(omitted.map(|it| it.name)));
@@ -292,7 +297,9 @@ impl Resource<Proxmox> for Lifecycle {
     }
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
-        let dropped = self.0.dropped(&apply.config, &apply.prior, &apply.private);
+        let mut dropped = self.0.dropped(&apply.config, &apply.prior, &apply.private);
+        // This configuration lacks what `ignore_changes` had filled in for the plan.
+        dropped.retain(|name| apply.planned.get(name).is_unknown());
         let mut prior = apply.prior.clone();
         for name in apply
             .private

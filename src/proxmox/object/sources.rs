@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use tfplugin::{Attr, DataSource, Diagnostic, Query, Schema, Value};
+use tfplugin::{Attr, DataSource, Diagnostic, Query, Schema, Type, Value};
 
 use super::options::has;
 use super::secret::OfTwin;
@@ -19,7 +19,7 @@ pub fn output(attribute: &Attr) -> Attr {
     output
 }
 
-/// Marks text that bpg's data source gives as `""` where its resource has null.
+/// Marks text or a list that bpg's data source gives as empty where its resource has null.
 pub struct BlankInSource;
 
 /// Marks an attribute that only the resource has.
@@ -70,7 +70,10 @@ impl DataSource<Proxmox> for One {
         let mut found = found.ok_or_else(absent)?;
         for attribute in object.attributes() {
             if attribute.extension::<BlankInSource>().is_some() && found[attribute.name].is_null() {
-                found.set(attribute.name, "");
+                match attribute.value_type() {
+                    Type::String => found.set(attribute.name, ""),
+                    _ => found.set(attribute.name, Value::List(Vec::new())),
+                }
             }
         }
         let shown = query.config.entries().map(|(name, _)| name.as_str());

@@ -5,7 +5,7 @@ use tfplugin::Attr;
 use super::realm::{DEFAULT, common, line, realm};
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::secret::with_twin;
-use crate::proxmox::object::{Names, Object};
+use crate::proxmox::object::{Names, Object, ResetOnRemoval};
 
 pub fn openid() -> Object {
     let doc = "An OpenID Connect provider whose users can log in.";
@@ -13,7 +13,18 @@ pub fn openid() -> Object {
 }
 
 fn attributes() -> Vec<Attr> {
-    let flag = |name, key, doc| Attr::bool(name, doc).computed().key(key);
+    let flag = |name, key, doc| {
+        let flag = Attr::bool(name, doc)
+            .computed()
+            .key(key)
+            .extend(ResetOnRemoval);
+        // Proxmox takes this one alone to be on where it is missing.
+        if name == "query_userinfo" {
+            flag
+        } else {
+            flag.absent(false)
+        }
+    };
     let key = Attr::string(
         "client_key",
         "The client's secret. It is stored in the state.",

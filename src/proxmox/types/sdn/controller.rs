@@ -5,7 +5,7 @@ use tfplugin::Attr;
 
 use super::zone::{addresses, name, word};
 use crate::proxmox::object::binding::Bind;
-use crate::proxmox::object::{Names, Object, Outdates};
+use crate::proxmox::object::{BlankInSource, Names, Object, Outdates};
 
 pub fn evpn() -> Object {
     let doc = "The cluster's one EVPN controller. A change takes effect once SDN is applied.";
@@ -39,8 +39,8 @@ fn attributes() -> Vec<Attr> {
             .required()
             .between(0, 4_294_967_295)
             .key("asn"),
-        addresses("The addresses of the BGP peers."),
-        word("fabric", "fabric", "The fabric whose nodes are the peers."),
+        addresses("The addresses of the BGP peers.").extend(BlankInSource),
+        word("fabric", "fabric", "The fabric whose nodes are the peers.").extend(BlankInSource),
         Attr::string("digest", "A hash of all the controllers.")
             .read_only()
             .volatile()
