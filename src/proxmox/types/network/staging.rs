@@ -109,7 +109,10 @@ pub async fn carry_out(api: &Client, node: &str, edits: &[Edit]) -> Vec<Outcome>
         "This change was not applied, as it shares a reload of node {node} with that to {}, which failed.",
         edits[culprit].interface
     );
-    if !discarded {
+    if !discarded && batch.before.has_staged_changes() {
+        problem +=
+            " Part of them stays staged, with the earlier changes that have `reload = false`.";
+    } else if !discarded {
         problem += &format!(
             " Part of them is still staged. Do not apply that, but discard it, as root on a node:\n\n  pvesh delete /nodes/{node}/network"
         );
@@ -176,11 +179,18 @@ impl Batch<'_> {
         ["nodes", self.node, "network"]
     }
 
-    /// Whether it did. It does not if someone else has staged an edit since.
+    /// Whether it did. It does not if someone else has staged an edit since, or if edits with
+    /// `reload = false` would go too, which count as made.
     async fn discard(&self) -> bool {
-        let staged = Listing::fetch(self.api, self.node).await;
-        staged.is_ok_and(|staged| self.is_only_ours(&staged))
-            && self.api.send(Request::delete(self.path())).await.is_ok()
+        let staged = Listing::fetch(self.api, self.node).await.ok();
+        let Some(staged) = staged.filter(|it| self.is_only_ours(it)) else {
+            return false;
+        };
+        if self.before.has_staged_changes() {
+            staged.note_deferred();
+            return false;
+        }
+        self.api.send(Request::delete(self.path())).await.is_ok()
     }
 
     /// Reloads if there is a `timeout`. With an error comes whether the staged edits were discarded.
@@ -213,8 +223,7 @@ impl Batch<'_> {
         let untouched = Listing::fetch(api, node)
             .await
             .is_ok_and(|now| now.staged_changes() == staged.staged_changes());
-        let discarded =
-            untouched && !error.is_uncertain() && api.send(Request::delete(path)).await.is_ok();
+        let discarded = untouched && !error.is_uncertain() && self.discard().await;
         Err((error, discarded))
     }
 }
