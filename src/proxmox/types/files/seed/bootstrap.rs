@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use pve::api::{self, Fields, Request};
-use pve::guest::{Found, Guest, Kind, Lookup};
+use pve::guest::{Found, Guest, Kind, Lookup, Reference};
 use serde_json::Value as Json;
-use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Type, Value};
+use tfplugin::{Apply, Attr, Diagnostic, Plan, Refresh, Resource, Schema, Type, Value};
 
 use super::{DOCUMENTS, document, image, upload};
 use crate::proxmox::Proxmox;
@@ -39,6 +39,17 @@ fn seed_of(guest: &Guest, bootstrap: &Value) -> Volume {
         content: "iso".into(),
         name: format!("cloudinit-bootstrap-{}.iso", guest.vmid),
     }
+}
+
+fn rival(vm: &Found) -> Option<Diagnostic> {
+    let drive = Reference::all_in(&vm.options)
+        .into_iter()
+        .find(|it| it.id().is_cloud_init())?;
+    let detail = format!(
+        "Cloud-init reads only one seed, and might take that at {}. Give the VM no `initialization` block, and its template no such drive.",
+        drive.slot
+    );
+    Some(Diagnostic::error(format!("{} has a cloud-init drive", vm.guest), detail).at("vm_id"))
 }
 
 async fn put_in_drive(pve: &Proxmox, vm: &Found, slot: &str, drive: &str) -> api::Result<()> {
@@ -187,6 +198,8 @@ impl Resource<Proxmox> for Bootstrap {
                 needs.privilege("datastore_id", format!("/storage/{storage}"), privilege);
             }
             if let Ok(Some(vm)) = find(pve, &plan.planned).await {
+                plan.diagnostics
+                    .extend(rival(&vm).map(Diagnostic::softened));
                 needs.storage("datastore_id", &vm.guest.node, storage, "iso");
                 let paths = vec![format!("/vms/{}", vm.guest.vmid)];
                 let to_read = vec![
@@ -225,6 +238,7 @@ impl Resource<Proxmox> for Bootstrap {
                 "{guest} runs, and cloud-init sets a machine up only at its first boot. Give the VM `started = false`, and replace it"
             );
         }
+        rival(&vm).map_or(Ok(()), Err)?;
         let held = vm.options.properties(slot);
         ensure!(
             held.head("file")
