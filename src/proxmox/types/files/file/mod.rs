@@ -187,7 +187,10 @@ fn plan_identity(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<(), Diagnosti
         plan.planned.set("content_type", content);
     } else if plan.config["content_type"].is_empty() {
         let [before, now] = [&plan.prior, &plan.planned].map(schema::inferred_content_type);
-        if before == plan.prior["content_type"] && now.filled().is_some() {
+        if (before.is_null() || before == plan.prior["content_type"])
+            && plan.planned["file_name"] != plan.prior["file_name"]
+            && now.filled().is_some()
+        {
             plan.planned.set("content_type", now);
         }
     }
