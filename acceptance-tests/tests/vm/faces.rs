@@ -230,3 +230,22 @@ fn a_plain_vm_resets_what_it_stops_setting_and_is_never_switched() {
         .does(&[(PLAIN, Action::Update)]);
     assert!(pve.is_running(300) && pve.node_of(300) == "pve2");
 }
+
+#[test]
+fn a_named_network_device_has_only_the_vlan_that_it_is_given() {
+    let pve = sandbox();
+    let template = json!({"vmid": 9000, "memory": 1024, "balloon": 512, "net0": "virtio,bridge=vmbr0,tag=5,firewall=1", "template": 1});
+    pve.api("POST", "/nodes/pve1/qemu", template).unwrap();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(clone("memory = { size = 256 }"))
+        .plan_fails()
+        .only()
+        .says("less than its minimum");
+    for (setting, expected) in [("", None), (", tag = 9", Some("tag=9")), ("", None)] {
+        tf.config(clone(&format!(
+            "network = {{ net0 = {{ bridge = \"vmbr0\"{setting} }} }}"
+        )))
+        .apply();
+        assert_eq!(pve.guest_config(200)["net0"].split(',').nth(2), expected);
+    }
+}

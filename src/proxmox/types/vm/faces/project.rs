@@ -3,7 +3,7 @@
 use pve::api::Options;
 use tfplugin::{Attr, Nesting, Value};
 
-use super::super::drive::{self, Use};
+use super::super::drive::{self, Drive, Use};
 use super::Face;
 use super::schema::{Borrowed, InOption};
 use super::translate::deleted;
@@ -21,7 +21,10 @@ impl Projection<'_> {
         let Some(Borrowed(lender)) = field.extension() else {
             return self.own_field(field.name, stored, slot);
         };
-        let applies = Setting::of(lender).applies_on.is_none_or(|it| it(slot));
+        let is_raw_only =
+            || Drive::at(self.options, slot).is_some_and(|it| !it.can_change_format());
+        let applies = Setting::of(lender).applies_on.is_none_or(|it| it(slot))
+            && !(field.name == "format" && is_raw_only());
         let is_set = || {
             let bare = lender.clone().default(Value::Null);
             binding::read(&bare, self.options, slot)

@@ -211,7 +211,7 @@ fn cloned() -> Vec<Attr> {
         Attr::nested(
             "network",
             Nesting::Map,
-            "The network devices to manage, by their slot, such as `net0`.",
+            "The network devices to manage, by their slot, such as `net0`. One that is named inherits only its bridge, model and MAC address.",
             [borrowed("network_device", devices), vec![trunks]].concat(),
         ),
         Attr::nested(
@@ -266,9 +266,19 @@ impl Face {
             ("clone.vm_id", "clone.source_vm_id"),
             ("`vm_id", "`id"),
             ("`size`", "`size_gb`"),
+            ("`size =", "`size_gb ="),
+            ("`file_format`", "`format`"),
+            ("clone.datastore_id", "clone.target_datastore"),
+            ("`network_device.", "`network.net"),
+            ("another `interface`", "another slot"),
+            ("remove the block or add", "add"),
         ] {
             finding.detail = finding.detail.replace(theirs, own);
         }
+        let sentences = finding.detail.split_inclusive(". ");
+        finding.detail = String::from_iter(
+            sentences.filter(|it| !it.contains("`migrate") && !it.contains("`reimage")),
+        );
         finding.path = self.attribute_for(&finding.path).into();
         finding
     }

@@ -39,6 +39,31 @@ fn lent_back(fields: &[Attr], object: &Value) -> Value {
     }))
 }
 
+/// The same for a device. bpg writes its slot whole, so a setting that `stored` had, and `written`
+/// lacks, is reset. With `resets_all`, so is any that it lacks.
+fn device(fields: &[Attr], written: &Value, stored: &Value, resets_all: bool) -> Value {
+    let mut device = lent_back(fields, written);
+    for field in fields
+        .iter()
+        .filter(|it| !written.is_null() && written[it.name].is_null())
+    {
+        if let Some(Borrowed(lender)) = field.extension()
+            && (resets_all || !stored[field.name].is_null())
+            && ![
+                "bridge",
+                "model",
+                "mac_address",
+                "datastore_id",
+                "import_from",
+            ]
+            .contains(&field.name)
+        {
+            device.set(lender.name, &lender.default);
+        }
+    }
+    device
+}
+
 /// The blocks for a map's entries, or for a single object, whose key is empty.
 fn blocks(value: &Value, keyed: bool, block: impl Fn(&str, &Value) -> Option<Value>) -> Value {
     let entries = match value {
@@ -54,8 +79,8 @@ fn blocks(value: &Value, keyed: bool, block: impl Fn(&str, &Value) -> Option<Val
     Value::list(entries.into_iter().filter_map(|(key, it)| block(key, it)))
 }
 
-fn disk(fields: &[Attr], slot: &str, written: &Value) -> Value {
-    let disk = lent_back(fields, written).with("interface", slot);
+fn disk(fields: &[Attr], slot: &str, written: &Value, stored: &Value) -> Value {
+    let disk = device(fields, written, stored, false).with("interface", slot);
     let file = &written["file"];
     let (storage, rest) = match file.filled() {
         _ if file.is_unknown() => (Value::Unknown, Value::Unknown),
@@ -74,7 +99,11 @@ fn disk(fields: &[Attr], slot: &str, written: &Value) -> Value {
 }
 
 /// The VM lists all its network devices or none, so those that are not managed stand in it bare.
-fn network_devices(fields: &[Attr], object: &Value, options: Option<&Options>) -> Value {
+fn network_devices(fields: &[Attr], object: &Value, around: &Surroundings) -> Value {
+    let (options, creates) = (
+        around.options.as_ref(),
+        around.stored.is_some_and(Value::is_null),
+    );
     let (managed, removed) = (&object["network"], &object["delete"]["network"]);
     if !removed.is_known() || object["delete"].is_unknown() || managed.is_unknown() {
         return Value::Unknown;
@@ -90,14 +119,16 @@ fn network_devices(fields: &[Attr], object: &Value, options: Option<&Options>) -
         let slot = format!("net{index}");
         let (written, is_there) = (managed.get(&slot), options.get(&slot).is_some());
         let stays = is_there && !removed.strings().any(|it| it == slot);
+        let stored = around.stored.unwrap_or(&Value::Null)["network"].get(&slot);
         let trunks = match &written["trunks"] {
             tags if !tags.is_known() => Value::Unknown,
             Value::List(tags) => Vec::from_iter(tags.iter().map(Value::to_string))
                 .join(";")
                 .into(),
+            _ if !written.is_null() && (creates || !stored["trunks"].is_null()) => "".into(),
             _ => Value::Null,
         };
-        let device = lent_back(fields, written).with("trunks", trunks);
+        let device = device(fields, written, stored, creates).with("trunks", trunks);
         device.with("enabled", stays || !written.is_null())
     }));
     while devices.pop_if(|it| !it["enabled"].is_true()).is_some() {}
@@ -125,6 +156,7 @@ impl Face {
 
     pub fn translate(self, object: &Value, around: &Surroundings) -> Value {
         let creates = around.stored.is_some_and(Value::is_null);
+        let stored = around.stored.unwrap_or(&Value::Null);
         let mut vm = lent_back(self.attributes(), object).with("vm_id", &object["id"]);
         for name in [
             "node_name",
@@ -181,12 +213,13 @@ impl Face {
             Self::Plain => keep_proxmox_defaults(&mut vm, object, around),
             Self::Cloned => {
                 let disk = |slot: &str, it: &Value| {
-                    (!is_drive(it)).then(|| disk(self.fields_of("disk"), slot, it))
+                    (!is_drive(it))
+                        .then(|| disk(self.fields_of("disk"), slot, it, stored["disk"].get(slot)))
                 };
                 vm.set("disk", blocks(&object["disk"], true, disk));
                 vm.set(
                     "network_device",
-                    network_devices(self.fields_of("network"), object, around.options.as_ref()),
+                    network_devices(self.fields_of("network"), object, around),
                 );
                 vm.set(
                     "clone",
@@ -229,6 +262,12 @@ fn keep_proxmox_defaults(vm: &mut Value, object: &Value, around: &Surroundings) 
         vm.set("scsi_hardware", "lsi");
     } else if stored["node_name"] != object["node_name"] {
         vm.set("migrate", true);
+    }
+    if !stored["cpu"]["units"].is_null()
+        && object["cpu"]["units"].is_null()
+        && !object["cpu"].is_unknown()
+    {
+        vm.set("cpu", vec![vm["cpu"][0].clone().with("units", 0)]);
     }
     let was_set = !stored["cpu"]["type"].is_null();
     let is_written = was_set || !object["cpu"]["flags"].is_empty();
