@@ -16,10 +16,12 @@ const SEAL: &str = "password";
 /// Each plan pays this for each VM, which is about 3 ms.
 const ROUNDS: NonZeroU32 = NonZeroU32::new(10_000).unwrap();
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Seal {
     salt: String,
     hash: String,
+    /// It is of the configured password, which was never sent.
+    is_assumed: bool,
 }
 
 impl Seal {
@@ -33,7 +35,11 @@ impl Seal {
             &mut hash,
         );
         let hash = hex::encode(hash);
-        Self { salt, hash }
+        Self {
+            salt,
+            hash,
+            is_assumed: false,
+        }
     }
 }
 
@@ -71,7 +77,14 @@ pub fn conceal(config: &Value, state: &mut Value, private: &mut Private) {
     };
     if let Some(password) = password.filter(|it| *it != MASKED_PASSWORD) {
         let salt = hex::encode(rand::random::<[u8; 16]>());
-        private.set(SEAL, Seal::of(password, salt));
+        let is_assumed = account["password"].text() == MASKED_PASSWORD;
+        private.set(
+            SEAL,
+            Seal {
+                is_assumed,
+                ..Seal::of(password, salt)
+            },
+        );
     }
     account.set("password", MASKED_PASSWORD);
 }
@@ -110,10 +123,12 @@ pub fn plan(planned: &mut Value, prior: &Value, config: &Value, private: &Privat
     }
     if let Some(seal) = private.get::<Seal>(SEAL) {
         let password = written["password"].as_str();
-        if password.is_some_and(|it| Seal::of(it, seal.salt.clone()) == seal) {
-            account.set("password", MASKED_PASSWORD);
+        if password.is_none_or(|it| Seal::of(it, seal.salt.clone()).hash != seal.hash) {
+            return;
         }
-        return;
+        if !seal.is_assumed {
+            return account.set("password", MASKED_PASSWORD);
+        }
     }
     account.set("password", MASKED_PASSWORD);
     let changes_anyway = planned["initialization"] != prior["initialization"];
