@@ -81,14 +81,14 @@ pub async fn make(
 ) -> Result<Guest, Remains> {
     let planned = &apply.planned;
     let (pool, marker) = (planned["pool_id"].filled(), claim.marker);
-    // Rights on the pool do not yet count for tags while the VM is being made, so they follow.
-    let late_tags = pool.and(work.written().remove("tags"));
+    // These follow. Rights on the pool do not yet count for tags while the VM is being made, and
+    // only an update hashes the password.
+    let is_late = |key: &str| key == "cipassword" || (key == "tags" && pool.is_some());
+    let late = Options::from_iter(work.written().iter().filter(|it| is_late(it.0)));
     let request = |vmid| {
         // Some options hold the id, so they are decided for each one that is tried.
         let mut options = foresee(planned, &apply.config, vmid)?.written();
-        if late_tags.is_some() {
-            options.remove("tags");
-        }
+        late.iter().for_each(|(key, _)| drop(options.remove(key)));
         let uuid = marker.map(|marker| marker.0.as_str());
         options.edit("smbios1", |smbios| smbios.set("uuid", uuid))?;
         Ok(
@@ -99,8 +99,8 @@ pub async fn make(
         )
     };
     let guest = pve.claim(claim, request).await?;
-    if let Some(tags) = late_tags {
-        let request = Request::put(guest.path(&["config"])).param("tags", tags);
+    if late != Options::default() {
+        let request = Request::put(guest.path(&["config"])).params(late.iter());
         let limit = timeout(planned, "timeout_create", 1800);
         if let Err(error) = pve.api.run(request.repeatable(), limit).await {
             return Err(Remains {
