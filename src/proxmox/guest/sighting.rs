@@ -52,7 +52,12 @@ impl Proxmox {
             &refresh.prior["pool_id"],
             &mut refresh.diagnostics,
         );
-        state.set("pool_id", pool.await?);
+        let pool = pool.await?;
+        // bpg never reads a container's pool, and would replace one for a value that it did not store.
+        if found.guest.kind == Kind::Qemu || refresh.imported || !refresh.prior["pool_id"].is_null()
+        {
+            state.set("pool_id", pool);
+        }
 
         let started_at = match running {
             true => self.cluster.started_at(&found.guest).await?,

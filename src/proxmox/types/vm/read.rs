@@ -84,7 +84,9 @@ pub fn adopt(state: &Value, found: &Found) -> Record {
     record.running = state["started"].is_true();
     let is_clone = !state["clone"].is_empty();
     // bpg hides the version that Proxmox pins for Windows from a configuration without `machine`.
-    if state["machine"].text().starts_with("pc-") {
+    // Its attempt to remove that version leaves a space.
+    let machine = state["machine"].text().trim();
+    if machine.is_empty() || machine.starts_with("pc-") {
         record.declared.remove("machine");
     }
     // bpg stores these as it finds them, configured or not.
