@@ -271,6 +271,9 @@ pub fn root_ticket(ssh: client_base::Opaque<pve::ssh::Client>) -> RootTicket {
         Box::pin(async move {
             let printed = ssh.run(&node, &MINT).await;
             printed.map_err(|error| {
+                // A command that fails is quoted with its output.
+                let error = error.to_string();
+                let error = error.split("PVE:root@pam:").next().unwrap_or_default();
                 pve::api::Error::Unusable(format!("`root_ticket` needs SSH as root: {error}"))
             })
         })
