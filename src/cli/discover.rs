@@ -82,6 +82,7 @@ pub async fn run(args: Args) -> Result<()> {
     let listed = pve.cluster.guests().await?;
     let guests = Vec::from_iter(listed.values().filter(|guest| {
         allows(&only_pools, &guest.pool)
+            && !guest.has_tag(crate::proxmox::HOLDER_TAG)
             && allows(&only_nodes, &guest.node)
             && tags.iter().all(|tag| guest.has_tag(tag))
     }));

@@ -15,6 +15,7 @@ pub struct Proxmox {
     pub cluster: Opaque<Cluster>,
     pub ssh: Opaque<ssh::Client>,
     pub plan_checks: bool,
+    pub max_disrupted_guests: Option<usize>,
     /// The range from which new guests draw their id; without it they take the next free one.
     pub random_vm_ids: Option<RangeInclusive<u32>>,
     /// Holds a download whose length its server does not tell.

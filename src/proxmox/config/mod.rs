@@ -24,6 +24,7 @@ fn schema() -> Schema {
     attributes.extend([
         Attr::bool("plan_checks", "Whether a plan checks the login, privileges, nodes, storages and SSH that its changes need. On unless set to false.")
             .env(&["PROXMOX_VE_PLAN_CHECKS"]),
+        Attr::int("max_disrupted_guests", "How many running guests are restarted or migrated at once; no limit if omitted. After one fails, no further guest is taken down.").between(1, 1_000_000),
         Attr::bool("random_vm_ids", "Whether a guest without `vm_id` gets a random id, not the next free one."),
         Attr::int("random_vm_id_start", "The lowest random id.").default(10000).between(100, 999_999_999),
         Attr::int("random_vm_id_end", "The highest random id.").default(99999).between(100, 999_999_999),
@@ -110,6 +111,8 @@ impl Proxmox {
             tmp_dir: config["tmp_dir"].filled().map(Into::into),
             memory: Default::default(),
             plan_checks: config["plan_checks"].as_bool().unwrap_or(true),
+            max_disrupted_guests: (config["max_disrupted_guests"].as_int())
+                .and_then(|it| it.try_into().ok()),
             random_vm_ids: config["random_vm_ids"].is_true().then_some(ids),
         })
     }

@@ -6,7 +6,7 @@ use tfplugin::{Diagnostic, Plan};
 
 use super::roll::Fate;
 use super::settings::Change;
-use super::work::{Detached, Work};
+use super::work::{Detached, Step, Work};
 use super::{Driver, Stored};
 
 /// The blocks that may be written several times, and so keep the number 0 in a sentence.
@@ -81,6 +81,14 @@ pub(super) fn detaching(plan: &mut Plan, guest: &Guest, work: &Work) {
     for Detached { place, volume } in &work.detached {
         Fate::Releases(guest.vmid, volume).note();
         let noun = noun(guest.kind);
+        if work.steps.contains(&Step::Erase(volume.clone())) {
+            let detail = format!(
+                "Its block had `delete_on_removal`. The data on this volume will be lost:\n\n  {volume}"
+            );
+            plan.diagnostics
+                .warn("", format!("{place} of {guest} will be deleted"), detail);
+            continue;
+        }
         let is_attached_again = |option: &str| option.split([',', '=']).any(|it| it == volume);
         let fate = match VolumeId::parse(volume).owner() {
             _ if work.written().iter().any(|(_, it)| is_attached_again(it)) => {

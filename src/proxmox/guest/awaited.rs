@@ -34,7 +34,7 @@ pub struct Awaited {
 }
 
 /// Whether another machine could reach a guest at this address.
-fn is_routable(address: IpAddr) -> bool {
+pub(super) fn is_routable(address: IpAddr) -> bool {
     let is_link_local = match address {
         IpAddr::V4(address) => address.is_link_local(),
         IpAddr::V6(address) => address.is_unicast_link_local(),

@@ -98,7 +98,7 @@ impl<'a> Claim<'a> {
 }
 
 /// Puts a guest that may exist into the state, with the marker in its attribute `identity`.
-pub(super) fn own(
+pub fn own(
     made: Result<Guest, Remains>,
     apply: &mut Apply,
     identity: &str,

@@ -22,6 +22,11 @@ pub struct Source {
     pub lock_warning: Option<Diagnostic>,
 }
 
+/// Whether a new guest starts out with the options of another, or of a backup.
+pub fn inherits(object: &Value) -> bool {
+    !object["clone"].is_empty() || !object["restore"].is_empty()
+}
+
 /// A new guest's options as the configuration is merged over them: without our marker.
 pub fn inheritance(source: Option<&Source>, made: &Options) -> Options {
     let mut options = made.clone();
@@ -54,7 +59,7 @@ impl Templates {
 
 impl Proxmox {
     /// Call after a write to any guest, since it may be a template, or use a volume of another.
-    pub(super) fn note_write_to(&self, guest: &Guest) {
+    pub fn note_write_to(&self, guest: &Guest) {
         self.shared::<Templates>().slots().remove(&guest.vmid);
         self.survey_anew(guest.vmid, Some(guest));
     }

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use pve::api::{self, Options};
+use pve::guest::Kind;
 use pve::ids::split_list;
 use tfplugin::{Attr, Value};
 
 use super::settings::{Declare, Slot};
+use super::{backup, primary, restore, snapshots};
 use crate::proxmox::object::binding::{Bind, trimmed_text};
 use crate::proxmox::object::text::not_zero;
 
@@ -136,6 +138,12 @@ pub fn tags() -> Attr {
             |tags| Vec::from_iter(each_tag(tags).collect::<BTreeSet<_>>()).join(";"),
         )
         .needs(OPTIONS)
+}
+
+/// What neither kind has under bpg.
+pub fn additions(kind: Kind) -> Vec<Attr> {
+    let blocks = vec![restore::block(kind), snapshots::block(), backup::block()];
+    [blocks, primary::attributes()].concat()
 }
 
 pub fn startup() -> Attr {

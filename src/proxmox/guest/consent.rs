@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pve::api::Options;
 use pve::guest::Kind;
 use pve::ids::PropertyString;
-use tfplugin::{Diagnostic, Plan, Private, Value};
+use tfplugin::{Diagnostic, Private, Value};
 
 use super::Driver;
 use super::announce::names;
@@ -15,18 +15,35 @@ use super::work::{Situation, Step, Work};
 
 /// In the private state of a plan, and never of a resource.
 const RESTARTS: &str = "announced_restart";
+const MIGRATES: &str = "announced_migration";
 
 const DRIVES: [&str; 6] = ["ide", "sata", "scsi", "virtio", "efidisk", "tpmstate"];
 
-pub(super) fn note_restart(plan: &mut Plan, restarts: bool) {
-    if restarts {
-        plan.private.set(RESTARTS, true);
-    }
+/// What a plan has said that it does to a running guest.
+#[derive(Clone, Copy)]
+pub(super) struct Announced {
+    pub restart: bool,
+    pub migration: bool,
 }
 
-/// Whether the plan announced a restart.
-pub(super) fn take_restart(private: &mut Private) -> bool {
-    private.remove(RESTARTS)
+impl Announced {
+    pub fn store(self, private: &mut Private) {
+        let notes = [(RESTARTS, self.restart), (MIGRATES, self.migration)];
+        for (key, _) in notes.into_iter().filter(|it| it.1) {
+            private.set(key, true);
+        }
+    }
+
+    pub fn take(private: &mut Private) -> Self {
+        Self {
+            restart: private.remove(RESTARTS),
+            migration: private.remove(MIGRATES),
+        }
+    }
+
+    pub fn disrupts(self) -> bool {
+        self.restart || self.migration
+    }
 }
 
 fn outdated(summary: String, what: String) -> Diagnostic {
@@ -169,7 +186,11 @@ fn changed_volume(
             ));
         }
     }
-    let mut emptied = filled(kind, work).into_iter();
+    // The destroy of a lasting disk takes it out of a guest whose plan has announced that.
+    let is_announced = |place: &String| foreseen.vacated().any(|it| it == place);
+    let mut emptied = filled(kind, work)
+        .into_iter()
+        .filter(|it| !is_announced(it));
     emptied.find_map(|place| {
         let (_, volume) = before
             .get(&place)

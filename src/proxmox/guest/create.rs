@@ -43,9 +43,11 @@ async fn make<D: Driver>(
     record.store(&mut apply.private);
 
     let planned = &apply.planned;
-    let source = pve.clone_source(D::KIND, planned).await?;
+    let template = pve.clone_source(D::KIND, planned).await?;
+    let source = template.clone().or(pve.archived(D::KIND, planned).await?);
     let mut work = D::foresee(&apply.config, planned, source.as_ref())?;
-    let route = route::of_clone::<D>(pve, &apply.config, source.as_ref(), &mut work).await;
+    let route = route::of_clone::<D>(pve, &apply.config, template.as_ref(), &mut work).await;
+    pve.ensure_lasting_disks_are_free::<D>(planned).await?;
     let work = work.unless_refused()?;
     *marker = match &source {
         // The marker would take the place of a description that cannot be read back.
@@ -56,6 +58,7 @@ async fn make<D: Driver>(
     let likeness = Likeness::of::<D>(pve, planned);
     let claim = Claim::of_plan::<D>(planned, marker.as_ref(), &likeness);
     let made = match &source {
+        Some(source) if template.is_none() => pve.restore_guest(source, planned, claim).await,
         Some(source) => {
             let (parameter, attribute) = D::NAME;
             let name = (parameter, planned.at(attribute).filled());

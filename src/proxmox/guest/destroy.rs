@@ -5,11 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use pve::api::{self, Phrase, Request};
 use pve::guest::{Guest, Stop};
-use tfplugin::Diagnostic;
+use tfplugin::{Diagnostic, Value, notify};
 
 use super::succession::Bequest;
 use crate::proxmox::Proxmox;
 use crate::proxmox::object::succession::{Heirloom, Link};
+
+/// Without an agent nothing says that the guest heard the power button.
+pub const AGENTLESS_GRACE: Duration = Duration::from_secs(60);
 
 pub struct Teardown {
     pub stop: Stop,
@@ -26,17 +29,18 @@ impl Teardown {
         &self,
         pve: &Proxmox,
         guest: &Guest,
+        backup: &Value,
         bequest: Option<&mut Bequest>,
     ) -> Result<()> {
         let Some(bequest) = bequest else {
             if !self.purge {
                 refuse_if_held(pve, guest).await?;
             }
-            let guest = pve.cluster.stop(guest, self.stop).await?;
+            let guest = self.halt(pve, guest, backup).await?;
             return Ok(self.delete(pve, &guest, self.purge).await?);
         };
         bequest.list(pve, guest).await?;
-        let guest = pve.cluster.stop(guest, self.stop).await?;
+        let guest = self.halt(pve, guest, backup).await?;
         bequest.unhook(pve, &guest).await;
         match self.delete(pve, &guest, false).await {
             Err(error) if error.is(Phrase::NeedsPurge) => {
@@ -44,6 +48,41 @@ impl Teardown {
                 Ok(self.delete(pve, &guest, true).await?)
             }
             outcome => Ok(outcome?),
+        }
+    }
+
+    /// With the settings of a `backup`, that follows the shutdown, so that it misses no write.
+    async fn halt(&self, pve: &Proxmox, guest: &Guest, backup: &Value) -> Result<Guest> {
+        if backup.is_null() {
+            return pve.cluster.stop(guest, self.stop).await;
+        }
+        let was_running = pve.cluster.power(guest).await?.running;
+        let stop = match self.stop {
+            Stop::Hard(_) => Stop::Graceful(AGENTLESS_GRACE),
+            graceful => graceful,
+        };
+        let guest = pve.cluster.stop(guest, stop).await?;
+        match pve.back_up(&guest, backup).await {
+            Ok(archive) => {
+                let detail = format!(
+                    "To bring it back, give its resource `restore {{ file_id = \"{archive}\" }}`."
+                );
+                notify(Diagnostic::warning(
+                    format!("{} was backed up", guest.title()),
+                    detail,
+                ));
+                Ok(guest)
+            }
+            Err(error) => {
+                let stays_off =
+                    was_running && pve.cluster.start(&guest, self.timeout).await.is_err();
+                let rest = if stays_off {
+                    ", but it is shut down"
+                } else {
+                    ""
+                };
+                Err(error.context(format!("{guest} was not destroyed{rest}")))
+            }
         }
     }
 

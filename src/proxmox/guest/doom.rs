@@ -8,8 +8,8 @@ use pve::guest::{Guest, Kind};
 use serde::{Deserialize, Serialize};
 use tfplugin::{Private, Value};
 
-use super::Driver;
 use super::announce::owns;
+use super::{Driver, backup};
 
 pub(super) const DOOMED: &str = "doomed";
 
@@ -23,6 +23,8 @@ pub struct Doom {
     pub is_running: bool,
     /// `None` if the plan could not show them.
     pub named: Option<Belongings>,
+    /// The settings of the backup that comes first; null for none.
+    pub backup: serde_json::Value,
     /// What the new guest needs, and was there at plan.
     pub prerequisites: Vec<Prerequisite>,
 }
@@ -67,6 +69,7 @@ impl Doom {
             volumes,
             is_protected: state["protection"].is_true(),
             is_running: state["started"].is_true() && !state["template"].is_true(),
+            backup: state[backup::BLOCK][0].to_json(),
             ..Self::default()
         }
     }

@@ -92,6 +92,9 @@ pub trait Driver: Sized + Send + Sync + 'static {
         diagnostics: &mut Diagnostics,
     );
 
+    /// What `state` has of the `family`, `ipv4` or `ipv6`, for the interface with this option.
+    fn addresses_on(state: &Value, interface: &str, family: &str) -> Vec<String>;
+
     async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>>;
 
     /// The last word on a plan, to make unknown what [`Self::conceal`] will change.

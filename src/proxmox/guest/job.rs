@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use pve::api::{self, Request};
-use pve::guest::{Found, Stop};
+use pve::guest::{Found, Reference, Stop};
 use tfplugin::{Apply, Value};
 
 use super::announce::owns;
@@ -17,7 +17,7 @@ use super::doom::DOOMED;
 use super::route::Route;
 use super::settings::Record;
 use super::work::{Situation, Step, StepId, Work};
-use super::{Driver, Moment, Wait, unrestarted};
+use super::{Driver, Moment, Wait, primary, unrestarted};
 use crate::proxmox::Proxmox;
 
 const MOST_SETBACKS: u32 = 4;
@@ -53,6 +53,8 @@ pub struct Job<'p, D> {
     /// The volumes of other guests among those.
     pub(super) returned: Vec<String>,
     pub(super) route: Route,
+    /// The snapshot that was taken before the change.
+    pub(super) snapshot: Option<String>,
     driver: PhantomData<D>,
 }
 
@@ -75,6 +77,7 @@ impl<'p, D: Driver> Job<'p, D> {
             detachable: None,
             returned: Vec::new(),
             route: Route::default(),
+            snapshot: None,
             driver: PhantomData,
         }
     }
@@ -153,6 +156,11 @@ impl<'p, D: Driver> Job<'p, D> {
         while let Some(step) = next(self)? {
             self.pve.api.ensure_running()?;
             tracing::info!("{}: {step}", self.found.guest);
+            let plugged = self.plugged_in_by(&step).await?;
+            let _locks = self
+                .pve
+                .become_sole_writer(&self.found.guest, &plugged)
+                .await?;
             let outcome = D::run(self, &step).await;
             self.pve.note_write_to(&self.found.guest);
             match outcome {
@@ -174,6 +182,24 @@ impl<'p, D: Driver> Job<'p, D> {
             }
         }
         Ok(())
+    }
+
+    /// The volumes of other guests that the step gives to this one while it runs.
+    async fn plugged_in_by(&self, step: &Step) -> Result<Vec<Reference>> {
+        let (Step::Configure { set, .. }, guest) = (step, &self.found.guest) else {
+            return Ok(Vec::new());
+        };
+        let (mut added, held) = (
+            Reference::all_in(set),
+            Reference::all_in(&self.found.options),
+        );
+        added.retain(|it| it.lender(guest.vmid).is_some() && !held.contains(it));
+        if self.prior.is_null()
+            || (!added.is_empty() && !self.pve.cluster.power(guest).await?.running)
+        {
+            added.clear();
+        }
+        Ok(added)
     }
 
     /// Sends a step's request, which holds only for the options that it was decided on.
@@ -218,6 +244,11 @@ impl<'p, D: Driver> Job<'p, D> {
     }
 
     pub(super) async fn start(&mut self) -> Result<()> {
+        let references = Reference::all_in(&self.found.options);
+        let _locks = self
+            .pve
+            .become_sole_writer(&self.found.guest, &references)
+            .await?;
         self.found.guest = self
             .pve
             .cluster
@@ -294,6 +325,8 @@ impl<'p, D: Driver> Job<'p, D> {
             )
             .await;
         }
+        primary::carry_over(&apply.prior, &mut state);
+        primary::read::<D>(&self.found.options, &mut state);
         self.record.applied(D::attributes(), &apply.config, &state);
         self.record
             .unread

@@ -5,9 +5,9 @@ use pve::api::Options;
 use pve::guest::{Guest, Kind, Lookup};
 use tfplugin::{Diagnostic, Diagnostics, Value};
 
-use super::Driver;
 use super::doom::{Belongings, Doom};
 use super::relations::Purpose;
+use super::{Driver, backup};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
 
@@ -40,12 +40,25 @@ pub(super) async fn announce<D: Driver>(
     ];
     let paragraphs = lists.into_iter().filter(|(_, items)| !items.is_empty());
     let paragraphs = paragraphs.map(|(lead, items)| format!("{lead}:\n\n  {}", items.join("\n  ")));
-    let detail = Vec::from_iter(paragraphs).join("\n\n");
+    let mut detail = Vec::from_iter(paragraphs).join("\n\n");
     if !detail.is_empty() {
+        detail.extend(of_backup(pve, &guest, doom).await);
         let summary = format!("{} {fate} with its volumes", guest.title());
         warnings.insert(0, Diagnostic::warning(summary, detail));
     }
     warnings
+}
+
+async fn of_backup(pve: Option<&Proxmox>, guest: &Guest, doom: &Doom) -> Option<String> {
+    let storage = doom.backup["datastore_id"].as_str()?;
+    let found = pve?.cluster.read_guest(guest).await.ok()?;
+    let rest = match backup::left_out(guest, &found.options)[..] {
+        [] => String::new(),
+        ref volumes => format!(", nor these volumes:\n\n  {}", volumes.join("\n  ")),
+    };
+    Some(format!(
+        "\n\nA backup to {storage} comes first. It holds no snapshot{rest}"
+    ))
 }
 
 async fn belongings(
@@ -131,7 +144,14 @@ pub(super) async fn check(pve: Option<&Proxmox>, kind: Kind, doom: &Doom) -> Vec
     if let Some(pve) = pve {
         let (mut needs, path) = (Needs::default(), format!("/vms/{}", guest.vmid));
         let stop = doom.is_running.then_some(("stop", "VM.PowerMgmt"));
-        for (verb, privilege) in stop.into_iter().chain([("destroy", "VM.Allocate")]) {
+        let save = (!doom.backup.is_null()).then_some(("back up", "VM.Backup"));
+        if save.is_some() {
+            backup::add_needs(&mut needs, "", &guest.node, &(&doom.backup).into());
+        }
+        for (verb, privilege) in [stop, save, Some(("destroy", "VM.Allocate"))]
+            .into_iter()
+            .flatten()
+        {
             let need = Need::privilege(&path, privilege);
             needs.add_for("", format!("to {verb} {guest}"), need);
         }

@@ -5,12 +5,14 @@
 
 pub mod announce;
 pub mod awaited;
+pub mod backup;
 mod claim;
 pub mod cloning;
 pub mod common;
 mod consent;
 mod create;
 mod destroy;
+mod disruption;
 mod doom;
 mod driver;
 mod ha;
@@ -21,16 +23,19 @@ mod migration;
 pub mod needs;
 mod placement;
 mod plan;
+mod primary;
 mod public_keys;
 mod recorded;
 pub mod relations;
 mod removal;
 mod replacement;
 mod resource;
-mod roll;
+mod restore;
+pub mod roll;
 pub mod route;
 pub mod settings;
 mod sighting;
+pub mod snapshots;
 mod stranded;
 mod succession;
 #[cfg(test)]
@@ -47,14 +52,16 @@ use std::time::Duration;
 
 use tfplugin::Value;
 
-pub use claim::{Claim, Marker, Remains};
-pub use destroy::Teardown;
+pub use claim::{Claim, Marker, Remains, own};
+pub use destroy::{AGENTLESS_GRACE, Teardown};
+pub use disruption::{AGENT_PATIENCE, has_agent};
 pub use driver::{Driver, Wait};
 pub use ha::plan_entry_state;
 pub use plan::names_another;
 pub use recorded::{Stored, find};
 pub use resource::GuestResource;
 pub use sighting::Moment;
+pub use twins::Likeness;
 use vmid::Reservations;
 
 /// A `timeout_*` attribute; `fallback` seconds where a state has none.

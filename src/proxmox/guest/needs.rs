@@ -7,11 +7,14 @@ use tfplugin::{Diagnostics, Plan};
 
 use super::announce::names;
 use super::cloning::Source;
+use super::consent::Announced;
+use super::disruption::TO_ASK_THE_AGENT;
 use super::doom::{Doom, Prerequisite};
 use super::driver::may_restart;
+use super::settings::Record;
 use super::vmid::fixed_id;
 use super::work::{Allocation, Step, Work};
-use super::{Driver, public_keys, replacement};
+use super::{Driver, backup, has_agent, public_keys, replacement, restore};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, Supply, is_supplied, joins_pool};
 
@@ -23,6 +26,11 @@ const POWER: Right = (
     "started",
     "to start, stop or restart the guest (`started`)",
     &["VM.PowerMgmt"],
+);
+const AGENT: Right = (
+    "agent",
+    "to see that the VM is up again, under `max_disrupted_guests`",
+    TO_ASK_THE_AGENT,
 );
 const TEMPLATE: Right = ("template", "for `template`", &["VM.Allocate"]);
 
@@ -47,7 +55,7 @@ pub(super) async fn check<D: Driver>(
     let Demands {
         mut needs,
         mut rights,
-        files,
+        mut files,
         commands,
     } = D::demands(pve, plan, work, source).await;
     let mut findings = Diagnostics::default();
@@ -59,6 +67,19 @@ pub(super) async fn check<D: Driver>(
     }
     rights.extend(work.steps.contains(&Step::MakeTemplate).then_some(TEMPLATE));
     rights.extend(switches_power::<D>(plan, work).then_some(POWER));
+    rights.extend(awaits_agent(pve, plan).then_some(AGENT));
+    files.extend(plan.creates().then(|| restore::ARCHIVE.into()));
+    if let [settings] = plan.planned[backup::BLOCK].items()
+        && plan.planned[backup::BLOCK] != plan.prior[backup::BLOCK]
+        && let Some(node) = plan.planned["node_name"].filled()
+    {
+        rights.push((
+            backup::BLOCK,
+            "for the backup before a destroy",
+            &["VM.Backup"],
+        ));
+        backup::add_needs(&mut needs, backup::BLOCK, node, settings);
+    }
     let old = predecessor.as_ref().map(|doom| doom.guest(D::KIND));
     let as_root = pve.api.root_ticket().is_some();
     for change in work.changes.iter().filter(|it| it.needs_root && !as_root) {
@@ -101,6 +122,12 @@ pub(super) async fn check<D: Driver>(
         }
     }
     findings
+}
+
+fn awaits_agent(pve: &Proxmox, plan: &Plan) -> bool {
+    pve.max_disrupted_guests.is_some()
+        && Announced::take(&mut plan.private.clone()).disrupts()
+        && Record::load(&plan.private).is_some_and(|it| has_agent(&it.options))
 }
 
 fn switches_power<D: Driver>(plan: &Plan, work: &Work) -> bool {
@@ -189,13 +216,13 @@ fn infrastructure<D: Driver>(
     if planned["node_name"] != prior["node_name"] {
         needs.node("node_name", node);
     }
-    let cloned_to = plan.creates().then(|| Allocation {
-        at: "clone.0.datastore_id".into(),
-        storage: planned.at("clone.0.datastore_id").text().into(),
+    let targets = ["clone.0.datastore_id", "restore.0.datastore_id"].map(|at| Allocation {
+        at: at.into(),
+        storage: planned.at(at).text().into(),
         needs_privilege: true,
         is_growth: false,
     });
-    let allocations = work.allocations.iter().chain(&cloned_to);
+    let allocations = (work.allocations.iter()).chain(targets.iter().filter(|_| plan.creates()));
     for Allocation {
         at,
         storage,

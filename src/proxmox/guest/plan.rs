@@ -9,6 +9,7 @@ use tfplugin::{Diagnostic, Plan, Severity, Value};
 
 use super::announce::{self, noun};
 use super::cloning::Source;
+use super::consent::Announced;
 use super::doom::Doom;
 use super::driver::may_restart;
 use super::placement::{Placement, plan_node, plan_pool};
@@ -19,8 +20,8 @@ use super::settings::{Origin, Record, merge};
 use super::vmid::announce_id;
 use super::work::{Situation, Work};
 use super::{
-    Driver, Stored, consent, ha, id_checks, loss, needs, replacement, route, succession, twins,
-    unclaimed, unrestarted,
+    Driver, Stored, backup, cloning, ha, id_checks, loss, needs, primary, replacement, restore,
+    route, snapshots, succession, twins, unclaimed, unrestarted,
 };
 use crate::proxmox::Proxmox;
 
@@ -50,6 +51,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         }
         findings.extend(checker.and_then(|_| id_checks::of_kept(&plan.config, guest.vmid)));
         announce::unused_clone::<D>(plan, stored);
+        restore::warn_if_unused::<D>(plan, stored);
         announce::doomed_loans(plan, stored);
         ha::plan_power::<D>(pve, plan, stored).await?;
         unrestarted::warn::<D>(plan, stored);
@@ -69,8 +71,14 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     let must_pass = only_undoes_drift::<D>(plan, stored.as_ref(), &findings);
 
     // Whether a new guest can take its place, and what it is made from.
-    let mut source = None;
-    if let Some(old) = &predecessor {
+    let (mut source, mut archived) = (None, None);
+    if let Some(old) = &mut predecessor {
+        // A block that comes with the replacement counts for it.
+        if let [settings] = plan.planned[backup::BLOCK].items()
+            && settings.is_known()
+        {
+            old.backup = settings.to_json();
+        }
         findings.extend(replacement::refuse_doomed_volumes::<D>(plan, old));
         findings.extend(loss::check(pve, D::KIND, old).await);
         if let Some(pve) = checker {
@@ -83,10 +91,14 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         let (found, obstacles) = checking.await;
         source = found;
         findings.extend(obstacles);
+        match restore::check(pve, D::KIND, &plan.planned).await {
+            Ok(found) => archived = found,
+            Err(problem) => findings.push(problem),
+        }
     }
 
     // What that takes.
-    let mut work = decide::<D>(plan, stored.as_ref(), source.as_ref())?;
+    let mut work = decide::<D>(plan, stored.as_ref(), source.as_ref().or(archived.as_ref()))?;
     let mut is_live = false;
     match (&stored, pve, checker) {
         (Some(stored), Some(pve), _) if migrates => {
@@ -106,7 +118,13 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     if let Some(stored) = &stored {
         announce::detaching(plan, &stored.guest, &work);
         restarts = announce::restart::<D>(plan, stored, &work, migrates, &mut findings);
-        consent::note_restart(plan, restarts);
+        let announced = Announced {
+            restart: restarts,
+            migration: migrates && stored.record.running && !plan.planned["started"].is_empty(),
+        };
+        announced.store(&mut plan.private);
+        let snapshot = snapshots::plan(checker, plan, &stored.guest, &work, restarts, migrates);
+        findings.extend(snapshot.await);
         D::warn(plan, stored, &work);
     }
 
@@ -137,6 +155,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         }
     }
     D::forget_outdated(plan, &work, restarts, &renamed);
+    primary::plan::<D>(plan, stored.as_ref().map(|it| &it.record.options));
     plan.diagnostics.admit(findings, must_pass);
     Ok(())
 }
@@ -186,9 +205,9 @@ fn intend<D: Driver>(
     stored: Option<&Stored>,
 ) -> Vec<Diagnostic> {
     let Some(stored) = stored else {
-        let origin = match plan.config["clone"].is_empty() {
-            true => Origin::Defaults,
-            false => Origin::Template,
+        let origin = match cloning::inherits(&plan.config) {
+            true => Origin::Template,
+            false => Origin::Defaults,
         };
         plan.planned = merge(
             D::attributes(),

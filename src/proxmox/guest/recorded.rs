@@ -70,3 +70,19 @@ pub async fn find<D: Driver>(
         _ => Ok(None),
     }
 }
+
+impl Proxmox {
+    /// The VM or the container that has this id; `None` on proof that there is none.
+    pub async fn guest_with_id(&self, vmid: &Value) -> Result<Option<Found>> {
+        let vm = Guest::parse(Kind::Qemu, &vmid.to_string())?;
+        let believed = self.cluster.listed_guest(vm.vmid).await?.unwrap_or(vm);
+        let lookup = match self.cluster.find_guest(&believed).await? {
+            Lookup::OtherKind(other) => self.cluster.find_guest(&other).await?,
+            lookup => lookup,
+        };
+        Ok(match lookup {
+            Lookup::Here(found) => Some(found),
+            _ => None,
+        })
+    }
+}

@@ -11,7 +11,7 @@ use super::relations::Purpose;
 use super::roll::{Fate, Turn, roll};
 use super::settings::Record;
 use super::succession::Bequest;
-use super::{Driver, loss, replacement};
+use super::{Driver, backup, loss, replacement};
 use crate::proxmox::Proxmox;
 
 const MOST_TRIES: u32 = 3;
@@ -96,7 +96,9 @@ async fn destroy<D: Driver>(
     let may_have_strays =
         teardown.unreferenced_disks && named.is_none_or(|it| !it.strays.is_empty());
     teardown.unreferenced_disks &= may_take_strays(pve, found, &volumes, named).await?;
-    teardown.carry_out(pve, guest, bequest).await?;
+    let planned = Value::from(&doom.backup);
+    let backup = planned.or(&state[backup::BLOCK][0]);
+    teardown.carry_out(pve, guest, backup, bequest).await?;
 
     if named.is_none() && !snapshots.is_empty() {
         notify(Diagnostic::warning(

@@ -9,7 +9,8 @@ use tfplugin::{Apply, Diagnostics, Plan, Private, Refresh, Resource, Schema, Val
 
 use super::recorded::guest_in;
 use super::roll::{Call, Turn, roll};
-use super::{Driver, create, plan, removal, update};
+use super::settings::Record;
+use super::{Driver, create, plan, primary, removal, update};
 use crate::proxmox::Proxmox;
 
 #[derive(Default)]
@@ -43,7 +44,10 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
         let _call = Call::begin();
-        let state = D::refresh(pve, refresh).await?;
+        let mut state = D::refresh(pve, refresh).await?;
+        if let (Some(state), Some(record)) = (&mut state, Record::load(&refresh.private)) {
+            primary::read::<D>(&record.options, state);
+        }
         if let (None, Ok(guest)) = (&state, guest_in(D::KIND, &refresh.prior)) {
             roll().unplanned.remove(&guest.vmid);
         }

@@ -141,7 +141,7 @@ pub enum Answer {
 
 impl Proxmox {
     /// Whether `has_happened` comes true while Terraform shows the rest of the run.
-    pub(super) async fn will_happen(&self, has_happened: impl Fn() -> bool) -> Answer {
+    pub async fn will_happen(&self, has_happened: impl Fn() -> bool) -> Answer {
         let waiting = Waiting::begin();
         while !has_happened() {
             if waiting.0.elapsed() > LONGEST_WAIT || self.api.pause(PAUSE).await.is_err() {

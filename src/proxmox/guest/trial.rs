@@ -174,7 +174,9 @@ impl<D: Driver + Default> Trial<D> {
             }
             Step::Reorder(order) => self.tamper("boot", &format!("order={}", order.join(";"))),
             Step::MakeTemplate => self.tamper("template", "1"),
-            Step::Import { .. } | Step::MapIds => panic!("the model has no {step:?}"),
+            Step::Import { .. } | Step::MapIds | Step::WriteRaw | Step::Erase(_) => {
+                panic!("the model has no {step:?}")
+            }
         }
     }
 

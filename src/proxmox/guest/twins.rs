@@ -58,7 +58,7 @@ impl Census {
 }
 
 impl Likeness {
-    pub(super) fn of<D: Driver>(pve: &Proxmox, planned: &Value) -> Self {
+    pub fn of<D: Driver>(pve: &Proxmox, planned: &Value) -> Self {
         Self {
             endpoint: pve.endpoint(),
             kind: D::KIND.segment().into(),

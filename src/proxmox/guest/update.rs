@@ -5,10 +5,12 @@ use pve::api::{self, Phrase};
 use tfplugin::{Apply, Diagnostic, Diagnostics};
 
 use super::announce::{names, needs_to_be_off, noun};
+use super::consent::Announced;
+use super::disruption::AGENT_PATIENCE;
 use super::driver::may_restart;
 use super::ha::Switching;
 use super::job::Job;
-use super::recorded::find;
+use super::recorded::{find, guest_in};
 use super::relations::Undertaking;
 use super::settings::Record;
 use super::work::Work;
@@ -16,6 +18,20 @@ use super::{Driver, Moment, Wait, consent};
 use crate::proxmox::Proxmox;
 
 pub(super) async fn update<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
+    let announced = Announced::take(&mut apply.private);
+    let name = guest_in(D::KIND, &apply.prior)?.title();
+    let work = Box::pin(carry_out::<D>(pve, apply, announced));
+    match announced.disrupts() {
+        true => pve.in_turn(&name, work).await,
+        false => work.await,
+    }
+}
+
+async fn carry_out<D: Driver>(
+    pve: &Proxmox,
+    apply: &mut Apply,
+    announced: Announced,
+) -> Result<()> {
     let record = Record::load(&apply.private);
     let gone = || {
         format!(
@@ -31,7 +47,17 @@ pub(super) async fn update<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Resul
     record.declare(D::attributes(), &apply.config);
     let mut job = Job::<D>::new(pve, found, record, apply.prior.clone(), goal);
     let mut switching = Switching::load(&apply.private);
-    let outcome = change(&mut job, apply, &mut switching).await;
+    let outcome = async {
+        let moment = change(&mut job, apply, &mut switching, announced).await?;
+        if announced.disrupts() && moment != Moment::Stopped {
+            let patience = humantime::parse_duration(job.wanted.get("agent")[0]["timeout"].text());
+            pve.await_recovery(&job.found, patience.unwrap_or(AGENT_PATIENCE))
+                .await?;
+        }
+        job.prune_snapshots().await;
+        Ok(moment)
+    };
+    let outcome = outcome.await;
     switching.store(&mut apply.private);
     job.store(apply, outcome).await
 }
@@ -40,8 +66,8 @@ async fn change<D: Driver>(
     job: &mut Job<'_, D>,
     apply: &mut Apply,
     switching: &mut Switching,
+    announced: Announced,
 ) -> Result<Moment> {
-    let is_restart_announced = consent::take_restart(&mut apply.private);
     let mut work = job.begin()?;
     consent::check_devices(job, &work)?;
     let power = job.pve.cluster.power(&job.found.guest).await?;
@@ -64,7 +90,7 @@ async fn change<D: Driver>(
     let stops_to_change = stays_up && (job.record.restart_owed || work.restarts().next().is_some());
     let restarts =
         (stops_to_move || stops_to_change) && may_restart::<D>(&job.wanted) == Some(true);
-    if restarts && !is_restart_announced {
+    if restarts && !announced.restart {
         return Err(consent::unannounced_restart(job, &work).into());
     }
     if let Some(switch) = D::RESTART_SWITCH.filter(|_| stays_up && !restarts)
@@ -76,6 +102,7 @@ async fn change<D: Driver>(
         consent::check_shutdown(job)?;
     }
 
+    job.snapshot_if_due(&work, restarts).await?;
     job.change_pool().await?;
     if was_running && !should_run {
         job.shut_down(Wait::Shutdown).await?;

@@ -78,6 +78,10 @@ pub enum Step {
     },
     /// Proxmox adds a CD-ROM to a VM's boot order by itself; this puts the order back.
     Reorder(Vec<String>),
+    /// Destroys a volume that a VM has detached.
+    Erase(String),
+    /// Writes a container's `lxc_option` blocks.
+    WriteRaw,
     /// Writes a container's `idmap`.
     MapIds,
     MakeTemplate,
@@ -93,6 +97,8 @@ pub enum StepId {
     Import(String),
     Configure,
     Reorder,
+    Erase(String),
+    WriteRaw,
     MapIds,
     MakeTemplate,
 }
@@ -107,6 +113,8 @@ impl Step {
             Self::Import { slot, .. } => StepId::Import(slot.clone()),
             Self::Configure { .. } => StepId::Configure,
             Self::Reorder(_) => StepId::Reorder,
+            Self::Erase(volume) => StepId::Erase(volume.clone()),
+            Self::WriteRaw => StepId::WriteRaw,
             Self::MapIds => StepId::MapIds,
             Self::MakeTemplate => StepId::MakeTemplate,
         }
@@ -124,6 +132,8 @@ impl fmt::Display for Step {
             Self::Import { slot, .. } => write!(f, "importing {slot}"),
             Self::Configure { .. } => write!(f, "writing options"),
             Self::Reorder(_) => write!(f, "setting the boot order"),
+            Self::Erase(volume) => write!(f, "deleting {volume}"),
+            Self::WriteRaw => write!(f, "writing raw options"),
             Self::MapIds => write!(f, "writing the id map"),
             Self::MakeTemplate => write!(f, "converting to a template"),
         }
@@ -160,6 +170,8 @@ pub struct Work {
     pub detached: Vec<Detached>,
     /// The old and new path of each mount point that keeps its volume.
     pub renames: Vec<(String, String)>,
+    /// A disk makes way for one from another image.
+    pub reimages: bool,
     pub refusals: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
 }

@@ -5,6 +5,7 @@
 
 mod cloneability;
 mod copying;
+mod exclusion;
 mod growth;
 mod images;
 mod judgement;
@@ -18,6 +19,7 @@ mod users;
 
 pub use cloneability::doubt_about_source;
 pub use copying::obstacles_to_clone;
+pub use exclusion::HOLDER_TAG;
 pub use judgement::judge;
 pub use obstacles::Undertaking;
 pub use renaming::Renamed;

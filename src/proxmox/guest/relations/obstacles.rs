@@ -80,6 +80,13 @@ impl Undertaking<'_> {
         self.work.steps.iter().any(is_of_it)
     }
 
+    fn erased(&self) -> impl Iterator<Item = &String> {
+        self.work.steps.iter().filter_map(|step| match step {
+            Step::Erase(volume) => Some(volume),
+            _ => None,
+        })
+    }
+
     /// Whether the slot still has that volume when the work is done.
     pub(super) fn keeps(&self, reference: &Reference) -> bool {
         let Reference { slot, volume, .. } = reference;
@@ -104,6 +111,7 @@ impl Undertaking<'_> {
             |it: &Reference| self.owns(it) && !present.iter().any(|held| held.volume == it.volume);
         self.work.allocations.iter().any(|it| !it.is_growth)
             || self.work.steps.contains(&Step::MakeTemplate)
+            || self.erased().next().is_some()
             || present.iter().any(is_destroyed)
             || Reference::all_in(&self.work.written())
                 .iter()
@@ -115,7 +123,9 @@ impl Undertaking<'_> {
         let mut obstacles = Obstacles::default();
         self.growth(&references, &mut obstacles);
         let converts = self.work.steps.contains(&Step::MakeTemplate);
-        if !converts && self.target.is_none() && !references.iter().any(|it| self.moves(it)) {
+        let takes_any =
+            self.erased().next().is_some() || references.iter().any(|it| self.moves(it));
+        if !converts && self.target.is_none() && !takes_any {
             return Ok(obstacles);
         }
         let mut snapshots = Snapshots::new();
@@ -134,6 +144,11 @@ impl Undertaking<'_> {
                 obstacles.refuse_snapshots("", guest, &names, &rule);
                 obstacles.taken.push((moved.volume.clone(), Purpose::Move));
             }
+        }
+        for volume in self.erased() {
+            let rule = format!("Proxmox cannot delete {volume} while a snapshot holds it.");
+            obstacles.refuse_snapshots("", guest, &snapshots_with(&snapshots, volume), &rule);
+            obstacles.taken.push((volume.clone(), Purpose::Erase));
         }
         if converts {
             self.conversion(&references, &snapshots, &mut obstacles);

@@ -66,7 +66,7 @@ pub async fn warn_of_second_writer(
 }
 
 /// A subvolume is a folder of the node's own file system, which any number of containers may mount.
-fn is_written(reference: &Reference) -> bool {
+pub(super) fn is_written(reference: &Reference) -> bool {
     let id = reference.id();
     let is_folder = id.name.contains("subvol");
     id.owner().is_some()

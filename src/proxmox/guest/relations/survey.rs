@@ -41,7 +41,7 @@ pub struct Users {
 
 impl Proxmox {
     /// `guest` is `None` if it has been destroyed.
-    pub(in crate::proxmox::guest) fn survey_anew(&self, vmid: u32, guest: Option<&Guest>) {
+    pub fn survey_anew(&self, vmid: u32, guest: Option<&Guest>) {
         let survey = self.shared::<Survey>();
         let changed = survey.changed.lock();
         (changed.unwrap_or_else(PoisonError::into_inner)).insert(vmid, guest.cloned());

@@ -6,6 +6,7 @@ use anyhow::Result;
 use pve::guest::{Found, Guest, Kind, Reference};
 use tfplugin::{Diagnostic, notify};
 
+use super::survey::Users;
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::roll::{Fate, Turn};
 use crate::run;
@@ -27,6 +28,7 @@ pub struct User {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Destroy,
+    Erase,
     Move,
     Migrate,
     Convert,
@@ -50,6 +52,7 @@ impl User {
         let (title, slot) = (guest.title(), &self.reference.slot);
         let deed = match purpose {
             Purpose::Destroy => format!("Destroying {owner} would delete"),
+            Purpose::Erase => "`delete_on_removal` would delete".into(),
             Purpose::Move => "A move has to delete".into(),
             Purpose::Migrate => format!("Migrating {owner} would take away"),
             Purpose::Convert => format!("Making {owner} a template would rename"),
@@ -102,19 +105,30 @@ impl Proxmox {
 
     /// At apply: the users of `volumes` that remain once this run has had its chance to remove them.
     pub async fn lasting_users(&self, owner: &Found, volumes: &[String]) -> Result<Vec<User>> {
-        let started = Instant::now();
         let references = Reference::all_in(&owner.options).into_iter();
         // Two guests that borrow from each other would each wait for the other.
         let lenders = Vec::from_iter(references.filter_map(|it| it.lender(owner.guest.vmid)));
+        let look = || self.users_of(&owner.guest, volumes);
+        self.without_the_condemned(self.outwait(look, &lenders).await?)
+            .await
+    }
+
+    /// The users that `look` still finds after that wait. It is never long for one of `unawaited`.
+    pub(super) async fn outwait<L: Future<Output = Result<Users>>>(
+        &self,
+        look: impl Fn() -> L,
+        unawaited: &[u32],
+    ) -> Result<Vec<User>> {
+        let started = Instant::now();
         let is_busy = |user: &User| {
-            Turn::is_under_way(user.guest.vmid) && !lenders.contains(&user.guest.vmid)
+            Turn::is_under_way(user.guest.vmid) && !unawaited.contains(&user.guest.vmid)
         };
         let mut is_last_look = false;
         loop {
-            let users = self.users_of(&owner.guest, volumes).await?;
+            let users = look().await?;
             if users.known.is_empty() || is_last_look {
                 users.doubt.into_iter().for_each(notify);
-                return self.without_the_condemned(users.known).await;
+                return Ok(users.known);
             }
             let waited = started.elapsed();
             is_last_look =
