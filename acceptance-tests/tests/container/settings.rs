@@ -306,3 +306,48 @@ fn the_configured_distribution_wins_over_the_one_that_proxmox_detects() {
         ("devuan".into(), 1)
     );
 }
+
+#[test]
+fn raw_options_stay_text_and_the_lines_of_other_keys_stay() {
+    let (pve, sshd) = (cluster(), acceptance_tests::Sshd::start());
+    let tf = Scenario::new().with_sandbox(&pve);
+    const REST: &str = "lxc.mount.auto: proc:rw\n[before]\nlxc.cap.drop: mknod\n";
+    let file = tf.write("300.conf", format!("lxc.cap.drop: sys_time\n{REST}"));
+    let redirect = format!(
+        "for a; do shift; [ \"$a\" = /etc/pve/lxc/300.conf ] && a={file:?}; set -- \"$@\" \"$a\"; done; exec /bin/sed \"$@\""
+    );
+    sshd.set_program("sed", &redirect);
+    let options = [
+        (
+            "lxc.mount.entry",
+            r"/a\040b c none bind,create=dir '$(x)' & é;}",
+        ),
+        ("lxc.cap.drop", ""),
+        ("lxc.mount.entry", "/d e"),
+    ];
+    let block = |(key, value): (&str, &str)| {
+        format!("lxc_option {{\nkey = {key:?}\nvalue = {value:?}\n}}\n")
+    };
+    let config = |blocks: &str| {
+        sshd.provider_block(&["pve1"]) + &container(300, &format!("unprivileged = true\n{blocks}"))
+    };
+    tf.config(config(&block(("lxc.typo", "a"))))
+        .validate_fails()
+        .only()
+        .says("a key that Proxmox passes on");
+
+    tf.config(config(&options.map(block).concat())).apply_only();
+    let lines = options
+        .map(|(key, value)| format!("{key}: {value}\n"))
+        .concat();
+    assert_eq!(tf.read("300.conf"), lines.clone() + REST);
+    pve.set_raw_lxc(300, &(lines + "lxc.mount.auto: proc:rw"));
+    tf.assert_settled();
+
+    tf.config(config(""))
+        .apply()
+        .warnings
+        .saying("will be restarted")
+        .says("`lxc_option`");
+    assert_eq!(tf.read("300.conf"), REST);
+}

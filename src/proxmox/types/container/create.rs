@@ -9,7 +9,7 @@ use super::blocks::ATTRIBUTES;
 use super::intent::{self, ACCOUNT, ARCHIVE, is_blank};
 use super::steps::decide;
 use crate::proxmox::guest::Marker;
-use crate::proxmox::guest::cloning::{Source, inheritance};
+use crate::proxmox::guest::cloning::{Source, inheritance, inherits};
 use crate::proxmox::guest::common::one_line_each;
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::settings::{Origin, Record, merge};
@@ -18,7 +18,7 @@ use crate::proxmox::guest::work::{Situation, Work};
 /// What making the container takes, as far as is known. Without a `clone`, its `Configure` step
 /// is the create request.
 pub fn foresee(config: &Value, source: Option<&Source>) -> Result<Work> {
-    if config["clone"].is_empty() {
+    if !inherits(config) {
         // bpg sends these blocks' defaults even when they are omitted, and some differ from Proxmox's.
         let omitted = ["cpu", "disk", "memory"]
             .into_iter()
@@ -71,7 +71,10 @@ pub fn foresee(config: &Value, source: Option<&Source>) -> Result<Work> {
             work.refuse("unprivileged", "A clone inherits unprivileged", detail);
         }
     }
-    if config["clone"].is_known() && config.at(ACCOUNT).is_known() && !is_blank(config.at(ACCOUNT))
+    if !config["clone"].is_empty()
+        && config["clone"].is_known()
+        && config.at(ACCOUNT).is_known()
+        && !is_blank(config.at(ACCOUNT))
     {
         work.refuse(ACCOUNT, "A clone keeps its source's login", "Proxmox sets a password and keys only when it unpacks an archive. Set `user_account` on the template instead.");
     }

@@ -3,8 +3,8 @@
 use tfplugin::Plan;
 
 use super::blocks::OPTIONS;
-use super::idmap;
 use super::intent::ARCHIVE;
+use super::{idmap, raw};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, likely_vmid};
 use crate::proxmox::guest::needs::Demands;
@@ -13,7 +13,7 @@ use crate::proxmox::guest::work::{Step, Work};
 pub async fn of(pve: &Proxmox, plan: &Plan, work: &Work) -> Demands {
     let planned = &plan.planned;
     let mut demands = Demands::default();
-    let unpacks = planned["clone"].is_empty();
+    let unpacks = !crate::proxmox::guest::cloning::inherits(planned);
     if plan.creates()
         && unpacks
         && planned["unprivileged"].is_empty()
@@ -39,6 +39,14 @@ pub async fn of(pve: &Proxmox, plan: &Plan, work: &Work) -> Demands {
     if work.steps.contains(&Step::MapIds) && !planned["idmap"].is_unknown() {
         let command = idmap::command(likely_vmid(plan), &planned["idmap"]);
         demands.commands.push(("idmap".into(), command));
+    }
+    if work.steps.contains(&Step::WriteRaw) && !planned[raw::BLOCK].is_unknown() {
+        let command = raw::command(
+            likely_vmid(plan),
+            &plan.prior[raw::BLOCK],
+            &planned[raw::BLOCK],
+        );
+        demands.commands.push((raw::BLOCK.into(), command));
     }
     demands
 }

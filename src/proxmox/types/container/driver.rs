@@ -96,6 +96,12 @@ impl Driver for Container {
         addresses::read(pve, found, moment, state, diagnostics).await;
     }
 
+    fn addresses_on(state: &Value, interface: &str, family: &str) -> Vec<String> {
+        let interface = pve::ids::PropertyString::parse(interface);
+        let address = state[family].get(interface.get("name").unwrap_or_default());
+        Vec::from_iter(address.filled().map(Into::into))
+    }
+
     async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
         read::refresh(pve, refresh).await
     }

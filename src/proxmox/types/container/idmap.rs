@@ -3,13 +3,14 @@
 use pve::api::Options;
 use tfplugin::Value;
 
-/// Proxmox lists raw lines as pairs of key and value, which reach here joined by commas.
+use super::raw;
+
+const KEY: &str = "lxc.idmap";
+
 pub fn read(options: &Options) -> Value {
-    let raw = options.get("lxc").unwrap_or_default().split(',');
-    let values = raw
-        .clone()
-        .zip(raw.skip(1))
-        .filter(|(key, _)| *key == "lxc.idmap");
+    let values = raw::lines(options)
+        .into_iter()
+        .filter(|(key, _)| key == KEY);
     Value::list(values.filter_map(|(_, value)| {
         let words: Vec<&str> = value.split_whitespace().collect();
         let [kind, inside, outside, size] = words[..] else {
@@ -24,8 +25,6 @@ pub fn read(options: &Options) -> Value {
     }))
 }
 
-/// The command that replaces the lines. Sections such as snapshots, from the first `[` on, keep theirs.
-/// Its shape fits the sudoers rule that bpg documents, `sed -i * /etc/pve/lxc/*.conf`.
 pub fn command(vmid: u32, maps: &Value) -> Vec<String> {
     let insertions = maps.items().iter().map(|map| {
         let kind = if map["type"].text() == "gid" {
@@ -34,14 +33,9 @@ pub fn command(vmid: u32, maps: &Value) -> Vec<String> {
             'u'
         };
         format!(
-            "1i lxc.idmap: {kind} {} {} {}",
+            "{KEY}: {kind} {} {} {}",
             map["container_id"], map["host_id"], map["size"]
         )
     });
-    let mut argv = vec!["sed".to_owned(), "-i".into()];
-    for expression in insertions.chain([r"0,/^\[/{/^lxc\.idmap *[:=]/d}".into()]) {
-        argv.extend(["-e".into(), expression]);
-    }
-    argv.push(format!("/etc/pve/lxc/{vmid}.conf"));
-    argv
+    raw::rewrite(vmid, [KEY], insertions)
 }

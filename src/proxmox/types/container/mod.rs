@@ -15,6 +15,7 @@ mod layout;
 mod mounts;
 mod nesting;
 mod outdated;
+mod raw;
 mod read;
 mod requests;
 mod steps;

@@ -9,7 +9,7 @@ use tfplugin::{Refresh, Value};
 use super::blocks::ATTRIBUTES;
 use super::intent::{self, is_blank};
 use super::layout::Layout;
-use super::{Container, addresses, identity, idmap, mounts, volume};
+use super::{Container, addresses, identity, idmap, mounts, raw, volume};
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::find;
 use crate::proxmox::guest::settings::{Record, observe};
@@ -38,7 +38,9 @@ pub fn describe(found: &Found, prior: &Value, everything: bool) -> Value {
     if everything || !prior["idmap"].is_empty() {
         prior.set("idmap", idmap::read(&found.options));
     }
+    let raw = raw::read(&found.options, &[prior.get(raw::BLOCK)]);
     observe(&ATTRIBUTES, &view, &prior, everything)
+        .with(raw::BLOCK, raw)
         .with("id", found.guest.vmid.to_string())
         .with("vm_id", found.guest.vmid)
         .with("node_name", &found.guest.node)

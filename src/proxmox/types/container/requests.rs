@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use pve::api::Request;
 use tfplugin::Value;
 
-use super::{Job, idmap};
+use super::{Job, idmap, raw};
 use crate::proxmox::guest::timeout;
 use crate::proxmox::guest::work::Step;
 
@@ -35,18 +35,32 @@ pub async fn run(job: &Job<'_>, step: &Step) -> Result<()> {
             .param("disk", slot)
             .param("size", size)
             .starts_task(),
-        Step::MapIds => return map_ids(job, limit).await,
+        Step::MapIds => {
+            return edit_file(
+                job,
+                idmap::command(job.found.guest.vmid, &job.wanted["idmap"]),
+                limit,
+            )
+            .await;
+        }
+        Step::WriteRaw => {
+            let command = raw::command(
+                job.found.guest.vmid,
+                &job.prior[raw::BLOCK],
+                &job.wanted[raw::BLOCK],
+            );
+            return edit_file(job, command, limit).await;
+        }
         Step::MakeTemplate => return make_template(job, limit).await,
-        Step::Detach(_) | Step::Import { .. } | Step::Reorder(_) => {
+        Step::Detach(_) | Step::Import { .. } | Step::Reorder(_) | Step::Erase(_) => {
             bail!("only a VM takes this step")
         }
     };
     job.write(request, limit).await
 }
 
-async fn map_ids(job: &Job<'_>, limit: Duration) -> Result<()> {
+async fn edit_file(job: &Job<'_>, command: Vec<String>, limit: Duration) -> Result<()> {
     let guest = &job.found.guest;
-    let command = idmap::command(guest.vmid, &job.wanted["idmap"]);
     let argv: Vec<&str> = command.iter().map(String::as_str).collect();
     let edit = job.pve.ssh.run(&guest.node, &argv);
     job.over_ssh(edit, limit, "timeout_update").await

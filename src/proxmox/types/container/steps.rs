@@ -10,7 +10,7 @@ use super::blocks::{ATTRIBUTES, DISK};
 use super::intent::size_in_mebibytes;
 use super::layout::Layout;
 use super::volume::{Volume, allocates_on, satisfies, storage_of};
-use super::{idmap, mounts, nesting};
+use super::{idmap, mounts, nesting, raw};
 use crate::proxmox::guest::settings::{Change, Encoder, observe};
 use crate::proxmox::guest::work::{Allocation, Detached, Situation, Step, Work};
 
@@ -96,18 +96,24 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
         work.pass_protection(situation, wanted, "The container is protected", detail);
     }
     let maps = &wanted["idmap"];
-    if *maps != prior["idmap"]
+    let maps_ids = *maps != prior["idmap"]
         && !(prior.is_null() && maps.is_empty())
-        && *maps != idmap::read(options)
-    {
-        work.steps.push(Step::MapIds);
-        work.changes.push(Change {
-            path: "idmap".into(),
-            name: "idmap".into(),
-            restarts: true,
-            privileges: &[],
-            needs_root: false,
-        });
+        && *maps != idmap::read(options);
+    let writes_raw = raw::is_outdated(options, &prior[raw::BLOCK], &wanted[raw::BLOCK]);
+    for (is_due, step, name) in [
+        (maps_ids, Step::MapIds, "idmap"),
+        (writes_raw, Step::WriteRaw, raw::BLOCK),
+    ] {
+        if is_due {
+            work.steps.push(step);
+            work.changes.push(Change {
+                path: name.into(),
+                name: name.into(),
+                restarts: true,
+                privileges: &[],
+                needs_root: false,
+            });
+        }
     }
     work.convert_if_wanted(situation, wanted);
     Ok(work)

@@ -19,6 +19,8 @@ pub static ATTRIBUTES: LazyLock<Vec<Attr>> = LazyLock::new(|| {
         storage::attributes(),
         network::attributes(),
         initialization::attributes(),
+        vec![super::raw::block()],
+        crate::proxmox::guest::common::additions(pve::guest::Kind::Lxc),
     ]
     .concat()
 });
