@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use pve::api::{self, Fields, Options, Phrase, Request};
+use pve::api::{self, Fields, Phrase, Request};
 use pve::guest::Found;
 use serde_json::Value as Json;
 use tfplugin::{Diagnostics, Value};
 
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::Moment;
 use crate::proxmox::guest::awaited::Awaited;
+use crate::proxmox::guest::{Moment, has_agent};
 
 pub const ADDRESS_ATTRIBUTES: [&str; 4] = [
     "ipv4_addresses",
@@ -20,13 +20,6 @@ pub const ADDRESS_ATTRIBUTES: [&str; 4] = [
 
 /// A silent agent keeps Proxmox busy for 3 s; one that runs answers at once.
 const REFRESH_PATIENCE: Duration = Duration::from_secs(2);
-
-pub fn has_agent(options: &Options) -> bool {
-    matches!(
-        options.properties("agent").head("enabled"),
-        Some("1" | "on" | "yes" | "true")
-    )
-}
 
 /// Fills in the four parallel lists. A running guest that does not answer keeps those in `state`.
 pub async fn read(
@@ -161,4 +154,16 @@ fn store(interfaces: &Json, state: &mut Value) {
         "network_interface_names",
         each(|interface| interface.text("name").into()),
     );
+}
+
+/// `device` is the option of a network device.
+pub fn on_device(state: &Value, device: &str, family: &str) -> Vec<String> {
+    let (device, lists) = (
+        device.to_uppercase(),
+        &state[&*format!("{family}_addresses")],
+    );
+    let interfaces = state["mac_addresses"].items().iter().zip(lists.items());
+    let own = interfaces.filter(|(mac, _)| mac.filled().is_some_and(|it| device.contains(it)));
+    own.flat_map(|(_, list)| list.strings().map(Into::into))
+        .collect()
 }

@@ -44,7 +44,8 @@ fn unused_images(config: &Value, inherited: &Options) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     for (index, disk) in config["disk"].items().iter().enumerate() {
         let slot = disk["interface"].text();
-        if drive::use_of(inherited, slot) == Some(Use::Disk)
+        if !config["clone"].is_empty()
+            && drive::use_of(inherited, slot) == Some(Use::Disk)
             && !(disk["file_id"].is_empty() && disk["import_from"].is_empty())
         {
             let detail = format!(

@@ -6,7 +6,7 @@ use tfplugin::{Plan, Value};
 use super::drive::{self, Drive, Use};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, likely_vmid};
-use crate::proxmox::guest::cloning::Source;
+use crate::proxmox::guest::cloning::{Source, inherits};
 use crate::proxmox::guest::needs::{Demands, Right};
 use crate::proxmox::guest::work::{Step, Work};
 
@@ -22,7 +22,7 @@ const SNIPPETS: [&str; 4] = [
 pub fn of(pve: &Proxmox, plan: &Plan, work: &Work, source: Option<&Source>) -> Demands {
     let mut needs = Needs::default();
     privileges(plan, work, &mut needs);
-    if plan.creates() && plan.config["clone"].is_empty() {
+    if plan.creates() && !inherits(&plan.config) {
         formats(&plan.planned, &mut needs);
     }
     if let Some(source) = source {

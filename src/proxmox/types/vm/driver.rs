@@ -9,14 +9,14 @@ use pve::api::Options;
 use pve::guest::{Found, Guest, Kind, Stop};
 use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Private, Refresh, Value};
 
-use super::addresses::{self, has_agent};
+use super::addresses;
 use super::blocks::ATTRIBUTES;
 use super::{
     Job, Vm, clone, create, demands, drive, intent, outdated, password, read, requests, restart,
     steps, ties, validate, volumes, warnings,
 };
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::cloning::Source;
+use crate::proxmox::guest::cloning::{Source, inherits};
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::needs::Demands;
 use crate::proxmox::guest::relations::Renamed;
@@ -24,11 +24,9 @@ use crate::proxmox::guest::route::{Home, Tie};
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::guest::work::{Situation, Step, Work};
 use crate::proxmox::guest::{
-    Claim, Driver, Marker, Moment, Remains, Stored, Teardown, Wait, timeout,
+    AGENTLESS_GRACE, Claim, Driver, Marker, Moment, Remains, Stored, Teardown, Wait, has_agent,
+    timeout,
 };
-
-/// Without an agent nothing says that the guest heard the power button.
-const AGENTLESS_GRACE: Duration = Duration::from_secs(60);
 
 #[async_trait]
 impl Driver for Vm {
@@ -85,6 +83,10 @@ impl Driver for Vm {
         addresses::read(pve, found, moment, state, diagnostics).await;
     }
 
+    fn addresses_on(state: &Value, interface: &str, family: &str) -> Vec<String> {
+        addresses::on_device(state, interface, family)
+    }
+
     async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
         read::refresh(pve, refresh).await
     }
@@ -112,7 +114,7 @@ impl Driver for Vm {
     fn foresee(config: &Value, planned: &Value, source: Option<&Source>) -> Result<Work> {
         Ok(match source {
             Some(source) => clone::foresee(source, config)?,
-            None if config["clone"].is_empty() => create::foresee(planned, config, 0)?,
+            None if !inherits(config) => create::foresee(planned, config, 0)?,
             None => Work::default(),
         })
     }

@@ -5,7 +5,7 @@ use tfplugin::{Apply, Diagnostic, Plan, Value};
 
 use super::blocks::ATTRIBUTES;
 use super::volumes::{DEFAULT_GIBIBYTES, disk_at};
-use super::{boot_order, drift, ip_configs, machine, password};
+use super::{boot_order, drift, ip_configs, machine, password, reimage};
 use crate::proxmox::guest::job::Goal;
 use crate::proxmox::guest::settings::{Origin, merge};
 use crate::proxmox::guest::{Stored, names_another};
@@ -33,7 +33,7 @@ pub fn intend(plan: &mut Plan, stored: Option<&Stored>) -> Vec<Diagnostic> {
     ip_configs::plan(plan);
     boot_order::plan(plan);
     machine::plan(&mut plan.planned, &plan.prior, &record.options);
-    drift::hold(plan, record, guest)
+    [reimage::plan(plan), drift::hold(plan, record, guest)].concat()
 }
 
 /// The disks that name another system image, which calls for another VM.

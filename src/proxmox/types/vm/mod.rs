@@ -15,10 +15,12 @@ mod driver;
 mod faces;
 mod intent;
 mod ip_configs;
+mod lasting;
 mod machine;
 mod outdated;
 mod password;
 mod read;
+mod reimage;
 mod requests;
 mod restart;
 mod steps;
@@ -38,8 +40,10 @@ struct Vm;
 type Job<'p> = job::Job<'p, Vm>;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    faces::register(provider).resource(
-        &["proxmox_virtual_environment_vm"],
-        GuestResource::<Vm>::default(),
-    )
+    faces::register(provider)
+        .resource(&["proxmox_vm_disk"], lasting::LastingDisk)
+        .resource(
+            &["proxmox_virtual_environment_vm"],
+            GuestResource::<Vm>::default(),
+        )
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::BoxFuture;
 use pve::api::{Fields, Request};
+use pve::guest::Reference;
 use pve::ids::{PropertyString, VolumeId};
 use pve::ssh::{PVESM, QM};
 
@@ -115,7 +116,13 @@ fn run<'a>(job: &'a Job<'_>, step: &'a Step) -> BoxFuture<'a, Result<()>> {
                 let request = Request::post(guest.path(&["template"])).starts_task();
                 return Ok(api.run(request, limit).await?);
             }
-            Step::MapIds => bail!("only a container takes this step"),
+            Step::Erase(volume) => {
+                let mut held = Reference::all_in(&job.found.options).into_iter();
+                let unused = held.find(|it| it.volume == *volume && !it.is_attached());
+                let unused = unused.context("the VM has not let go of it yet")?;
+                Request::post(config).param("delete", unused.slot)
+            }
+            Step::MapIds | Step::WriteRaw => bail!("only a container takes this step"),
         };
         job.write(request, limit).await
     })

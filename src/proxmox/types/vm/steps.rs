@@ -6,7 +6,7 @@ use tfplugin::{Diagnostic, Value};
 use super::blocks::{ATTRIBUTES, plugging_restarts};
 use super::drive::{self, Drive, Use};
 use super::volumes::{self, Wanted};
-use super::{ip_configs, machine};
+use super::{ip_configs, machine, reimage};
 use crate::proxmox::guest::settings::{Edit, Encoder};
 use crate::proxmox::guest::work::{Detached, Situation, Step, Work};
 
@@ -58,6 +58,10 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
         );
     }
 
+    // These are written over, so that the old disk stays in its slot if the import fails.
+    let swapped = drives.iter().filter(|it| it.reimages(options));
+    let swapped = Vec::from_iter(swapped.map(|it| it.slot.to_owned()));
+    work.reimages = !swapped.is_empty();
     let leaves = |slot: &str| {
         drive::use_of(options, slot).is_some()
             && (cleared.get(slot).is_none() || target.get(slot).is_none())
@@ -65,15 +69,21 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
     let detached: Vec<String> = options
         .iter()
         .map(|(slot, _)| slot.to_owned())
-        .filter(|slot| leaves(slot))
+        .filter(|slot| leaves(slot) && !swapped.contains(slot))
         .collect();
     let mut remaining = options.clone();
     detached
         .iter()
         .for_each(|slot| drop(remaining.remove(slot)));
     let (set, delete) = remaining.changes_to(&target);
-    note_detaching(situation, &detached, wanted, &mut work);
+    note_detaching(
+        situation,
+        &[&detached[..], &swapped].concat(),
+        wanted,
+        &mut work,
+    );
     check_boot_order(options, &target, wanted, &mut work);
+    check_balloon(&set, &target, wanted, &mut work);
 
     work.steps.extend(moves);
     // Before the options: one that is left pending would keep the old size.
@@ -84,6 +94,7 @@ pub fn decide(situation: &Situation, prior: &Value, wanted: &Value) -> Result<Wo
     work.steps
         .extend((remaining != target).then_some(Step::Configure { set, delete }));
     work.steps.extend(reorder(&target, &wanted["boot_order"]));
+    reimage::erase(prior, wanted, vmid, options, &target, &mut work);
     work.convert_if_wanted(situation, wanted);
     Ok(work)
 }
@@ -107,6 +118,7 @@ fn vacate(situation: &Situation, prior: &Value, drives: &[Wanted], work: &mut Wo
         match drive.kind {
             // Proxmox refuses a second cloud-init drive while the removal of the first is pending.
             Use::CloudInit | Use::Firmware => work.offline.push(change),
+            _ if drive.reimages(options) => work.offline.push(drive.change(true)),
             _ => work.changes.push(change),
         }
     }
@@ -174,6 +186,23 @@ fn check_boot_order(options: &Options, target: &Options, wanted: &Value, work: &
             "A boot device is being removed",
             format!("Take {slot} out of `boot_order` as well."),
         );
+    }
+}
+
+/// Either of the two may be inherited.
+fn check_balloon(set: &Options, target: &Options, wanted: &Value, work: &mut Work) {
+    let memory = target.properties("memory");
+    let [least, most] =
+        [target.get("balloon"), memory.head("current")].map(|it| it?.parse::<i64>().ok());
+    if let (Some(least), Some(most)) = (least, most)
+        && least > most
+        && wanted["memory"].is_known()
+        && set.get("memory").or(set.get("balloon")).is_some()
+    {
+        let detail = format!(
+            "Ballooning would leave the VM at least {least} MiB, of {most} in all. Set both amounts in `memory`."
+        );
+        work.refuse("memory", "The memory is less than its minimum", detail);
     }
 }
 

@@ -35,6 +35,12 @@ pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {
     }
     for (index, disk) in config["disk"].items().iter().enumerate() {
         validate_disk(disk, &format!("disk.{index}"), diagnostics);
+        if disk["reimage"].is_true()
+            && !(disk["path_in_datastore"].is_empty() && disk["file_id"].is_empty())
+        {
+            let detail = "`reimage` makes a new volume from `import_from`. Remove `path_in_datastore` and `file_id`.";
+            diagnostics.error(&format!("disk.{index}.reimage"), "Invalid reimage", detail);
+        }
     }
     for (block, most) in [("rng", 1), ("usb", 14), ("network_device", 32)] {
         if config[block].items().len() > most {
@@ -50,7 +56,7 @@ pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {
             if ["id", "host", "mapping"]
                 .iter()
                 .all(|field| device.get(field).is_empty())
-                && config["clone"].is_empty()
+                && !crate::proxmox::guest::cloning::inherits(config)
             {
                 diagnostics.error(
                     &format!("{block}.{index}"),
@@ -119,7 +125,7 @@ fn validate_disk(disk: &Value, path: &str, diagnostics: &mut Diagnostics) {
         .flat_map(|attribute| &attribute.fields);
     for field in fields.filter(|field| !disk[field.name].is_empty() && disk[field.name].is_known())
     {
-        // bpg drops these silently, and configurations rely on that.
+        // bpg drops most of these silently, and configurations rely on that.
         if Setting::of(field)
             .applies_on
             .is_some_and(|applies| !applies(slot))

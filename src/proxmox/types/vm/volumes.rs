@@ -186,7 +186,9 @@ impl Wanted<'_> {
                 let undecided = planning
                     && self.block.get("path_in_datastore").is_unknown()
                     && !self.prior.is_null();
-                undecided || self.edited("path_in_datastore", present.path()).is_some()
+                undecided
+                    || self.reimages(options)
+                    || self.edited("path_in_datastore", present.path()).is_some()
             }
             // It is generated at each start, so making it anew loses nothing.
             (Use::CloudInit, _) => self

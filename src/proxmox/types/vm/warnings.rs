@@ -41,7 +41,7 @@ fn of_cloud_init(plan: &mut Plan, Stored { guest, record }: &Stored, work: &Work
 fn of_unknown_disks(plan: &mut Plan, guest: &Guest) {
     if plan.planned["disk"].is_unknown() && !plan.prior["disk"].is_empty() {
         let detail = format!(
-            "The `disk` blocks of {guest} are known only after apply. A declared disk that is no longer among them will be detached, which deletes nothing."
+            "The `disk` blocks of {guest} are known only after apply. A declared disk that is no longer among them will be detached, which deletes nothing unless it has `delete_on_removal`."
         );
         plan.diagnostics.warn(
             "disk",
@@ -59,6 +59,7 @@ fn of_creation_settings(plan: &mut Plan, guest: &Guest) {
     for disk in planned["disk"].items() {
         let stored = disk_at(prior, disk["interface"].text());
         if !stored.is_null()
+            && !disk["reimage"].is_true()
             && !disk["import_from"].is_empty()
             && disk["import_from"] != stored["import_from"]
         {
@@ -68,7 +69,8 @@ fn of_creation_settings(plan: &mut Plan, guest: &Guest) {
     if !edited.is_empty() {
         let detail = format!(
             "{} is used only when the VM or disk is made, so this change alone does nothing to {guest}. \
-             It takes effect when the VM is replaced, as by -replace or `replace_triggered_by`, and that destroys its disks.",
+             It takes effect when the VM is replaced, as by -replace or `replace_triggered_by`, and that destroys its disks. \
+             To swap one disk for another image and keep the rest, give it `reimage = true`.",
             edited.join(", ")
         );
         plan.diagnostics.warn(

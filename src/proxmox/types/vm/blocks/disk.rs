@@ -99,6 +99,8 @@ fn disk() -> Attr {
             .custom(|options, slot| Drive::at(options, slot).and_then(|drive| drive.whole_gibibytes()).into(), by_its_own_step)
             .tracked(),
         file_id("import_from", "An image with content type `import` or `images` to fill a new disk from.").default("").creation_only(),
+        flag("reimage", "Whether another `import_from` swaps the disk for a new one, with a restart. The old one stays as `unusedN`."),
+        flag("delete_on_removal", "Whether removing the block deletes the disk with its data. Apply it before you remove the block."),
         file_id("file_id", "An image to fill a new disk from. One of content type `iso` needs SSH or a root@pam login. Another id replaces the VM.")
             .default("")
             .conflicts_with("import_from")

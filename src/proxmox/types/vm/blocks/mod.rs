@@ -37,6 +37,7 @@ pub static ATTRIBUTES: LazyLock<Vec<Attr>> = LazyLock::new(|| {
         initialization::attributes(),
         devices::attributes(),
         passthrough::attributes(),
+        crate::proxmox::guest::common::additions(pve::guest::Kind::Qemu),
     ]
     .concat()
 });
