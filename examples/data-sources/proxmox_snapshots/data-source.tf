@@ -1,0 +1,7 @@
+data "proxmox_snapshots" "db" {
+  vm_id = 120
+}
+
+output "names" {
+  value = data.proxmox_snapshots.db.snapshots[*].name
+}
