@@ -13,6 +13,7 @@ mod jobs;
 mod mapping;
 mod network;
 mod node;
+mod placement;
 mod pool;
 mod realms;
 mod sdn;
@@ -58,6 +59,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         mapping::register,
         network::register,
         node::register,
+        placement::register,
         pool::register,
         realms::register,
         sdn::register,
