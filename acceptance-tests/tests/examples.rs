@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use acceptance_tests::{Scenario, on_both_clis, programs};
+use acceptance_tests::{Cli, Scenario, on_both_clis, programs};
 
 const REQUIRED_PROVIDERS: &str = r#"terraform {
   required_providers {
@@ -74,7 +74,7 @@ fn every_example_is_valid_and_formatted() {
                 // Only a root module may import.
                 tf.run(&[&format!("-chdir={folder}"), "validate", "-no-color"])
                     .succeeds();
-            } else {
+            } else if tf.cli() == Cli::Terraform || !folder.starts_with("examples/actions") {
                 root += &module_call(index, folder, hcl);
             }
         }
@@ -116,13 +116,15 @@ const APPLIED: [&str; 4] = [
      storage_cifs storage_directory storage_lvm storage_lvmthin storage_nfs storage_pbs storage_zfspool \
      apt_repository apt_standard_repository ceph_pool node_config node_disk_zfs oci_image vm \
      network_applier network_linux_bond sdn_fabric_openfabric sdn_fabric_ospf virtual_environment_hosts",
-    "realm_sync sdn_vnet sdn_zone_evpn acme_certificate cloned_vm storage_cephfs storage_rbd \
+    "snapshot realm_sync sdn_vnet sdn_zone_evpn acme_certificate cloned_vm storage_cephfs storage_rbd \
      sdn_fabric_node_openfabric sdn_fabric_node_ospf",
-    "sdn_subnet",
-    "sdn_applier",
+    "sdn_subnet guest_backup",
+    "sdn_applier guest_reboot",
 ];
 /// Each data source, and its example's outputs.
-const READ: [(&str, &str); 29] = [
+const READ: [(&str, &str); 31] = [
+    ("snapshots", r#"{"names":["clean"]}"#),
+    ("backups", r#"{"count":1}"#),
     ("apt_repository", r#"{"enabled":false}"#),
     ("apt_standard_repository", r#"{"status":1}"#),
     ("ceph_status", r#"{"health":"HEALTH_OK"}"#),

@@ -2,6 +2,7 @@
 //! no guest duplicated or orphaned and no volume lost.
 //!
 //! `FAULTS=all` runs every case, `FAULTS=<n>` a sample of that size, and `FAULT_SEED` picks it.
+//! `FAULT_OPERATIONS=disk,snapshot` keeps to the operations that have one of those words in their name.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
@@ -87,7 +88,64 @@ fn operations() -> Vec<Operation> {
         before: String::new(),
         after: upload.into(),
     });
+    operations.extend(with_lasting_data());
     operations
+}
+
+/// Each is made beside, or done to, a running VM.
+fn with_lasting_data() -> Vec<Operation> {
+    let vm = |more: &str| {
+        format!(
+            "resource \"proxmox_virtual_environment_vm\" \"it\" {{\nnode_name = \"pve1\"\nvm_id = 100\n{more}\n\
+             disk {{\ninterface = \"scsi0\"\nimport_from = \"local:import/a.qcow2\"\nreimage = true\nsize = 8\n}}\n}}\n"
+        )
+    };
+    let disk = |more: &str| {
+        format!(
+            "resource \"proxmox_vm_disk\" \"it\" {{\nnode_name = \"pve1\"\ndatastore_id = \"local-lvm\"\nsize = 5\nvm_id = 900\n{more}\n}}\n"
+        )
+    };
+    let slot = |more: &str| format!("disk {{\ninterface = \"scsi1\"\n{more}\n}}");
+    let user = vm(&slot(
+        "path_in_datastore = proxmox_vm_disk.it.path_in_datastore",
+    ));
+    let attached = disk("") + &user;
+    let taking = disk("take_from {\nvm_id = 100\ninterface = \"scsi1\"\n}") + &user;
+    let guarded = vm("snapshot_before_change {}");
+    let snapshot = "resource \"proxmox_snapshot\" \"it\" {\nvm_id = 100\nname = \"clean\"\n}";
+    let placement = "resource \"proxmox_placement\" \"it\" { guests = { a = { memory = 512 } } }";
+    let operations = [
+        ("make a lasting disk", vm(""), attached.clone()),
+        (
+            "grow a lasting disk",
+            attached.clone(),
+            attached.replace("size = 5", "size = 6"),
+        ),
+        ("take a disk over", vm(&slot("size = 5")), taking),
+        ("destroy a lasting disk", attached, vm("")),
+        (
+            "destroy a removed disk",
+            vm(&slot("delete_on_removal = true")),
+            vm(""),
+        ),
+        (
+            "reimage",
+            guarded.clone(),
+            guarded.replace("a.qcow2", "b.qcow2"),
+        ),
+        ("snapshot", vm(""), vm("") + snapshot),
+        (
+            "destroy after a backup",
+            vm("backup_before_destroy { datastore_id = \"local\" }"),
+            String::new(),
+        ),
+        ("place", String::new(), placement.into()),
+    ];
+    Vec::from(operations.map(|(name, before, after)| Operation {
+        name: name.into(),
+        before,
+        after,
+    }))
 }
 
 /// A cluster at the start of the operation.
@@ -99,6 +157,13 @@ fn prepare(operation: &Operation) -> (Sandbox, Scenario) {
         "archive",
     )
     .unwrap();
+    for image in ["import/a.qcow2", "import/b.qcow2"] {
+        std::fs::write(
+            pve.storage_path("local").join(image),
+            pve_sandbox::qcow2_image(1 << 30),
+        )
+        .unwrap();
+    }
     for (path, params) in [
         ("qemu", json!({"vmid": 9000, "scsi0": "local-lvm:4"})),
         ("qemu/9000/template", Value::Null),
@@ -138,11 +203,29 @@ fn outcome(pve: &Sandbox) -> Value {
             pve.pending_options(vmid)
         ])
     });
-    let mut sizes: Vec<u64> = pve.volumes().iter().map(|volume| volume.size).collect();
+    // A second try may leave a second backup, or the disk of its first import as `unusedN`.
+    let (backups, mut volumes): (Vec<_>, Vec<_>) = pve
+        .volumes()
+        .into_iter()
+        .partition(|it| it.content == "backup");
+    let is_spare = |volume: &pve_sandbox::Volume| {
+        let options = volume
+            .owner
+            .map(|it| pve.guest_config(it))
+            .unwrap_or_default();
+        pve.origin_of(volume)
+            .is_some_and(|it| it.ends_with("b.qcow2"))
+            && options
+                .iter()
+                .any(|(key, it)| key.starts_with("unused") && *it == volume.volid)
+    };
+    volumes.retain(|it| it.owner.is_none_or(|id| !pve.vmids().contains(&id)) || !is_spare(it));
+    let mut sizes: Vec<u64> = volumes.iter().map(|volume| volume.size).collect();
     sizes.sort_unstable();
     json!([
         guests.collect::<Vec<_>>(),
         sizes,
+        backups.is_empty(),
         std::fs::read(pve.storage_path("local").join("template/iso/boot.iso")).ok()
     ])
 }
@@ -210,14 +293,18 @@ fn survive(operation: &Operation, expected: &Value, target: &Target, fault: &Fau
     tf.apply();
     assert_eq!(&outcome(&pve), expected);
     assert!(
-        operation.after.is_empty() || before.iter().all(|volume| data(&pve).contains(volume)),
+        operation.name.starts_with("destroy")
+            || before.iter().all(|volume| data(&pve).contains(volume)),
         "a volume was lost"
     );
 }
 
 #[test]
 fn one_more_apply_converges_after_any_fault() {
-    let operations = operations();
+    let mut operations = operations();
+    if let Ok(names) = std::env::var("FAULT_OPERATIONS") {
+        operations.retain(|it| names.split(',').any(|name| it.name.contains(name)));
+    }
     let mut cases = Vec::new();
     for operation in &operations {
         let (pve, tf) = prepare(operation);

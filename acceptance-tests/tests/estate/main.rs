@@ -7,6 +7,7 @@ mod config;
 mod direct;
 mod edits;
 mod estates;
+mod lasting;
 mod operator;
 mod oracle;
 mod refusals;
@@ -28,12 +29,12 @@ use tally::Tally;
 const SAMPLE: Range<u64> = 0..18;
 const STEPS: u32 = 2;
 
-fn seeds() -> Range<u64> {
+fn seeds(sample: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var("ESTATE_SEEDS") else {
         announce(&format!(
-            "all seeds but {SAMPLE:?}; `make faults` runs 2,000"
+            "all seeds but {sample:?}; `make faults` runs 2,000"
         ));
-        return SAMPLE;
+        return sample;
     };
     let number = |text: &str| text.parse().expect("ESTATE_SEEDS is N or FIRST..END");
     match text.split_once("..") {
@@ -45,6 +46,17 @@ fn seeds() -> Range<u64> {
 /// Past the test runner's capture, so that a passing run reports too, and a long one as it goes.
 fn report(text: &str) {
     let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+fn bench() -> Bench {
+    let unchecked = Options {
+        schema: None,
+        ..Options::default()
+    };
+    Bench {
+        pve: sandbox(),
+        copy: Sandbox::start(unchecked).unwrap(),
+    }
 }
 
 fn passes(seed: u64, steps: u32, bench: &Bench, tally: &Mutex<Tally>) -> bool {
@@ -67,21 +79,14 @@ fn passes(seed: u64, steps: u32, bench: &Bench, tally: &Mutex<Tally>) -> bool {
 #[test]
 fn each_step_is_refused_with_reason_or_settles_without_harm() {
     let steps = std::env::var("ESTATE_STEPS").map_or(STEPS, |steps| steps.parse().unwrap());
-    let seeds = seeds();
+    let seeds = seeds(SAMPLE);
     // A step waits for the HA manager and for borrowers, so there are more workers than cores.
     let cores = std::thread::available_parallelism().unwrap().get();
     let workers = seeds.clone().take(cores * 3).count();
     let (queue, failed) = (Mutex::new(seeds), Mutex::new(Vec::new()));
     let tally = Mutex::new(Tally::default());
     let work = || {
-        let unchecked = Options {
-            schema: None,
-            ..Options::default()
-        };
-        let bench = Bench {
-            pve: sandbox(),
-            copy: Sandbox::start(unchecked).unwrap(),
-        };
+        let bench = bench();
         let next = || queue.lock().unwrap().next();
         while let Some(seed) = next() {
             if !passes(seed, steps, &bench, &tally) {
@@ -95,4 +100,28 @@ fn each_step_is_refused_with_reason_or_settles_without_harm() {
     failed.sort_unstable();
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     assert_eq!(tally.faults(), [""; 0]);
+}
+
+#[test]
+fn a_lasting_disk_is_never_lost_or_written_by_two() {
+    const STEPS: u32 = 3;
+    let seeds = seeds(0..4);
+    let steps = seeds.clone().count() as u32 * STEPS;
+    let (queue, refused, failed) = (Mutex::new(seeds), Mutex::new(0), Mutex::new(Vec::new()));
+    let work = || {
+        let next = || queue.lock().unwrap().next();
+        while let Some(seed) = next() {
+            match catch_unwind(|| lasting::run(seed, STEPS, &bench())) {
+                Ok(count) => *refused.lock().unwrap() += count,
+                Err(_) => failed.lock().unwrap().push(seed),
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(work))));
+    let refused = refused.into_inner().unwrap();
+    report(&format!(
+        "With a lasting disk, {refused} of at most {steps} steps were refused or stopped."
+    ));
+    assert_eq!(failed.into_inner().unwrap(), [0; 0], "these seeds failed");
+    assert!(steps < 12 || refused * 2 <= steps);
 }

@@ -1,0 +1,161 @@
+//! `proxmox_vm_disk`
+
+use crate::*;
+
+const DISK: &str = "proxmox_vm_disk.data";
+
+fn lasting(more: &str) -> String {
+    format!(
+        "resource \"proxmox_vm_disk\" \"data\" {{\nnode_name = \"pve1\" # disk\ndatastore_id = \"local-lvm\"\nsize = 10\nvm_id = 900\n{more}\n}}\n"
+    )
+}
+
+fn attached() -> String {
+    disk(
+        "scsi1",
+        &format!(
+            "datastore_id = {DISK}.datastore_id\npath_in_datastore = {DISK}.path_in_datastore\nsize = {DISK}.size"
+        ),
+    )
+}
+
+#[test]
+fn it_grows_while_attached_is_imported_and_goes_only_as_the_plan_says() {
+    let (pve, tf) = start();
+    tf.config(lasting("") + &vm(&attached())).apply();
+    pve.clear_requests();
+    tf.edit("size = 10", "size = 12").apply();
+    assert!(pve.requests().iter().any(|it| it.is("PUT", "*/120/resize")));
+    assert_eq!(
+        (pve.disk(120, "scsi1").unwrap().size, pve.boots(120)),
+        (12 << 30, 1)
+    );
+    tf.edit("size = 12", "size = 11")
+        .plan_fails()
+        .only()
+        .says("cannot shrink");
+
+    tf.edit("size = 11", "size = 12")
+        .run(&["state", "rm", DISK])
+        .succeeds();
+    tf.run(&["import", "-no-color", DISK, "120"]).fails();
+    tf.import(DISK, "local-lvm:vm-900-disk-0");
+    tf.assert_settled();
+
+    let old = data(&pve, 120, "scsi1");
+    replace(&tf, DISK);
+    assert_ne!(data(&pve, 120, "scsi1"), old);
+
+    // Terraform destroys the disk before it comes to the VM.
+    let plan = tf.config(vm("")).plan();
+    tf.apply_saved_plan();
+    plan.warnings
+        .saying("will be destroyed")
+        .says("vm-900-disk-0");
+    assert_eq!(
+        (
+            pve.vmids(),
+            pve.volumes().iter().filter(|it| it.owner.is_some()).count()
+        ),
+        (vec![120], 0)
+    );
+}
+
+#[test]
+fn protection_and_a_user_that_stays_keep_it() {
+    let (pve, tf) = start();
+    tf.config(lasting("protection = true")).apply();
+    tf.run(&["plan", "-json", &format!("-replace={DISK}")])
+        .fails()
+        .errors()
+        .only()
+        .says("is protected");
+    assert!(
+        pve.api("DELETE", "/nodes/pve1/qemu/900", Value::Null)
+            .is_err()
+    );
+    tf.config(lasting("")).apply();
+    by_hand(
+        &pve,
+        "POST",
+        "qemu",
+        json!({"vmid": 500, "scsi1": "local-lvm:vm-900-disk-0"}),
+    );
+    tf.destroy_fails().only().says("VM 500 uses the disk");
+    assert!(pve.disk(500, "scsi1").is_some());
+}
+
+#[test]
+fn two_running_guests_never_have_it() {
+    let (pve, tf) = start();
+    let first =
+        vm(&attached()).replace("vm_id = 120", "lifecycle { create_before_destroy = true }");
+    tf.config(lasting("") + &first).apply();
+    let run = tf
+        .run(&["apply", "-auto-approve", "-json", &format!("-replace={VM}")])
+        .fails();
+    run.errors().only().says("VM 100 is running with this disk");
+    assert_eq!(pve.vmids(), [100, 900]);
+    tf.assert_settled();
+
+    let second = |body: &str| lasting("") + &first + &vm(body).replace("\"it\"", "\"second\"");
+    tf.config(second("")).apply();
+    tf.config(second(&attached()))
+        .apply_fails()
+        .only()
+        .says("is running with this disk");
+    assert!(pve.disk(120, "scsi1").is_none());
+}
+
+#[test]
+fn draining_a_node_moves_it_along_on_shared_storage_and_is_refused_on_local() {
+    let (pve, tf) = start();
+    let config = lasting("") + &vm(&(attached() + "migrate = true"));
+    tf.config(&config).apply();
+    write(&pve, 120, "scsi1", 42);
+    tf.config(config.replace("pve1", "pve2"))
+        .plan_fails()
+        .saying("while it is attached");
+    tf.config(config.replace("local-lvm", "shared"))
+        .plan_fails()
+        .saying("while it is attached");
+
+    tf.config(lasting("") + &vm("")).apply();
+    let shared = config.replace("local-lvm", "shared");
+    tf.config(&shared).apply();
+    tf.config(shared.replace("pve1", "pve2")).apply();
+    assert_eq!([pve.node_of(120), pve.node_of(900)], ["pve2", "pve2"]);
+    assert_eq!((data(&pve, 120, "scsi1"), pve.boots(120)), (42, 1));
+}
+
+#[test]
+fn it_takes_over_the_disk_of_a_running_vm_without_a_copy() {
+    let (pve, tf) = start();
+    tf.config(vm(&disk("scsi1", "size = 8\nserial = \"data\"")))
+        .apply();
+    write(&pve, 120, "scsi1", 42);
+    let config = lasting("take_from {\nvm_id = 120\ninterface = \"scsi1\"\n}")
+        + &vm(&attached().replace("size =", "serial = \"data\"\nsize ="));
+    tf.config(config.replace("size = 10", "size = 7"))
+        .plan_fails()
+        .only()
+        .says("has 8 GiB");
+    tf.config(config)
+        .apply()
+        .warnings
+        .saying("hands over its disk");
+    let held = pve.disk(120, "scsi1").unwrap();
+    assert_eq!(
+        (held.owner, held.data, held.size, pve.boots(120)),
+        (Some(900), 42, 10 << 30, 2)
+    );
+    assert!(pve.is_running(120) && pve.guest_config(120)["scsi1"].contains("serial=data"));
+
+    replace(&tf, VM);
+    assert_eq!(data(&pve, 120, "scsi1"), 42);
+    tf.run(&["plan", "-json", &format!("-replace={DISK}")])
+        .fails()
+        .errors()
+        .only()
+        .says("no disk of its own");
+}
