@@ -237,7 +237,12 @@ pub fn details(sample: &Sample, pve: &Sandbox, ours: &mut InProcess) {
 fn clear(sample: &Sample, pve: &Sandbox, ours: &mut InProcess, attribute: &Attr) {
     let (name, mut config) = (attribute.name, sample.second());
     let written = config.as_object_mut().unwrap().remove(name).unwrap();
-    let stays = attribute.computed && attribute.default.is_null() && !sample.object().partial;
+    let stays = attribute.computed
+        && attribute.default.is_null()
+        && !sample.object().partial
+        && attribute
+            .extension::<terraform_provider_proxmox::proxmox::object::ResetOnRemoval>()
+            .is_none();
     let is_default = attribute.default.to_json() == written;
     settle(
         ours,

@@ -38,7 +38,8 @@ fn a_clone_manages_only_what_it_names_and_keeps_what_it_stops_naming() {
     let made = pve.guest_config(200);
     let has = |key: &str, parts: &[&str]| parts.iter().all(|part| made[key].contains(part));
     assert!(
-        has("net0", &["tag=20", "mtu=1400", "trunks=4;5"])
+        has("net0", &["tag=20", "trunks=4;5"])
+            && !made["net0"].contains("mtu")
             && has("scsi0", &["size=8G", "discard=on"]),
         "{made:?}"
     );

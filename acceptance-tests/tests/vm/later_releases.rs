@@ -29,8 +29,8 @@ fn the_cloud_init_password_stays_out_of_the_state_and_an_edit_of_it_is_sent() {
     );
     tf.config(vm(&config)).apply();
     tf.edit("\"a\"", "\"b\"").apply();
-    tf.edit("first-secret", "second-secret").apply();
-    assert_eq!(sent(), ["first-secret", "second-secret"]);
+    tf.edit("first-secret", "p&ss=w;-secret").apply();
+    assert_eq!(sent(), ["first-secret", "p&ss=w;-secret"]);
     assert!(!tf.read("terraform.tfstate").contains("-secret"));
     assert_eq!(
         tf.resource(VM)["initialization"][0]["user_account"][0]["password"],

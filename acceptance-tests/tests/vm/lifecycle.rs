@@ -60,7 +60,6 @@ fn a_vm_is_made_updated_in_place_and_destroyed_and_untidy_input_settles() {
                 ("ipconfig0", "ip=192.0.2.10/24,gw=192.0.2.1"),
                 ("nameserver", "192.0.2.1 192.0.2.2"),
                 ("ciuser", "me"),
-                ("cipassword", "p&ss=w;rd"),
             ],
         );
         assert_eq!(option(&pve, 100, "description"), "Café, 100%\nline two");

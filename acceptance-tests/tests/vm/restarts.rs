@@ -139,7 +139,12 @@ fn a_write_only_password_reaches_the_vm_and_neither_plan_nor_state() {
     let (pve, tf) = start();
     tf.config(vm("web", "initialization {\nuser_account {\npassword_wo = \"first-secret\"\npassword_wo_version = 1\n}\n}"));
     tf.apply();
-    assert_eq!(option(&pve, 100, "cipassword"), "first-secret");
+    assert!(option(&pve, 100, "cipassword").starts_with("$5$"));
+    assert!((pve.requests().iter()).any(|it| {
+        it.params
+            .get("cipassword")
+            .is_some_and(|it| it == "first-secret")
+    }));
     tf.edit("first-secret", "second-secret");
     tf.assert_settled();
     tf.edit("version = 1", "version = 2");

@@ -103,7 +103,17 @@ impl Managed {
             .iter()
             .filter(|it| self.identity().contains(&it.name));
         let mut problems = Diagnostics::default();
-        Schema::new("", parts.cloned().collect()).validate(identity, &mut problems);
+        Schema::new(
+            "",
+            parts
+                .cloned()
+                .map(|mut it| {
+                    it.optional = true;
+                    it
+                })
+                .collect(),
+        )
+        .validate(identity, &mut problems);
         match problems.into_iter().next() {
             Some(problem) => bail!("{}", problem.detail),
             None => Ok(()),
