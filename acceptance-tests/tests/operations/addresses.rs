@@ -35,3 +35,17 @@ fn a_static_address_is_known_at_each_plan_and_a_leased_one_is_kept_over_a_stop()
         assert_eq!(planned()[0], "192.0.2.9");
     }
 }
+
+#[test]
+fn a_snippet_that_is_not_known_yet_may_take_the_place_of_a_static_address() {
+    let (pve, tf) = start();
+    std::fs::write(
+        pve.storage_path("local").join("snippets/net.yaml"),
+        "version: 2",
+    )
+    .unwrap();
+    let snippet = "resource \"terraform_data\" \"it\" { input = \"local:snippets/net.yaml\" }\n";
+    let body = "initialization {\nnetwork_data_file_id = terraform_data.it.output\nip_config {\nipv4 { address = \"192.0.2.9/24\" }\n}\n}";
+    tf.config(vm(body) + snippet).apply();
+    assert!(tf.resource(VM)["ipv4_address"].is_null());
+}

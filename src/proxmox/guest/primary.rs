@@ -15,6 +15,8 @@ const FAMILIES: [(&str, &str, &str); 2] = [
     ("ipv6_address", "ipv6", "ip6"),
 ];
 
+const SNIPPET: &str = "network_data_file_id";
+
 pub fn attributes() -> Vec<Attr> {
     let doc = "That address of the first interface, without its prefix length. A static one is known at plan. Any other is the last one seen, also while the guest is off.";
     Vec::from(FAMILIES.map(|(name, ..)| Attr::string(name, doc).read_only()))
@@ -61,8 +63,9 @@ pub fn read<D: Driver>(options: &Options, state: &mut Value) {
 
 fn setting(object: &Value, block: &str) -> Value {
     let initialization = object.at("initialization.0");
-    match initialization.get("network_data_file_id") {
+    match initialization.get(SNIPPET) {
         _ if object["initialization"].is_unknown() => Value::Unknown,
+        Value::Unknown => Value::Unknown,
         Value::String(snippet) if !snippet.is_empty() => snippet.as_str().into(),
         _ => (initialization.at(&format!("ip_config.0.{block}.0.address"))).clone(),
     }
@@ -80,9 +83,19 @@ pub(super) fn carry_over(prior: &Value, state: &mut Value) {
 pub(super) fn plan<D: Driver>(plan: &mut Plan, options: Option<&Options>) {
     let is_renewed = !plan.planned["started"].is_empty()
         && (D::ADDRESSES.iter()).any(|it| plan.planned[*it].is_unknown());
+    let mut planned = Value::object([("initialization", plan.planned["initialization"].clone())]);
+    // For a new VM it is unknown even where it is omitted.
+    let is_omitted = plan.creates() && plan.config.at("initialization.0").get(SNIPPET).is_empty();
+    if let Some(block) = planned
+        .at_mut("initialization.0")
+        .filter(|it| is_omitted && it.has(SNIPPET))
+    {
+        block.set(SNIPPET, Value::Null);
+    }
     for (name, block, property) in FAMILIES {
-        let wanted = setting(&plan.planned, block);
+        let wanted = setting(&planned, block);
         let is_edited = wanted != setting(&plan.prior, block)
+            || wanted.is_unknown()
             || !plan.planned.at("initialization.0.ip_config").is_known();
         let held = options.and_then(|it| fixed_in(D::KIND, it, property));
         match fixed(wanted.text()).or(held.filter(|_| !is_edited)) {
