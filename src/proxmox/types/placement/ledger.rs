@@ -17,8 +17,8 @@ use crate::proxmox::Proxmox;
 pub struct Ledger {
     /// The configured memory of each node's guests, in MiB.
     spoken_for: Option<BTreeMap<String, i64>>,
-    /// Each with its node and its storage.
-    pub bookings: Vec<(String, String, Member)>,
+    /// Each with its node and its storage: those that plans have tried, and those that applies have made.
+    pub bookings: [Vec<(String, String, Member)>; 2],
 }
 
 async fn configured_memory(pve: &Proxmox) -> Result<BTreeMap<String, i64>> {
@@ -56,7 +56,7 @@ async fn configured_memory(pve: &Proxmox) -> Result<BTreeMap<String, i64>> {
 
 impl Ledger {
     /// On the nodes that the `group` may use.
-    pub async fn room(&mut self, pve: &Proxmox, group: &Value) -> Result<Room> {
+    pub async fn room(&mut self, pve: &Proxmox, group: &Value, is_final: bool) -> Result<Room> {
         if self.spoken_for.is_none() {
             self.spoken_for = Some(configured_memory(pve).await?);
         }
@@ -107,7 +107,7 @@ impl Ledger {
             }
             room.memory.insert(name.clone(), memory);
         }
-        for (node, own_storage, member) in &self.bookings {
+        for (node, own_storage, member) in &self.bookings[usize::from(is_final)] {
             let disk = if own_storage == storage {
                 member.disk
             } else {

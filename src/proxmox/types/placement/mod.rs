@@ -16,6 +16,7 @@ use tfplugin::{
 use tokio::sync::Mutex;
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::checks::Needs;
 use choice::Member;
 use ledger::Ledger;
 
@@ -35,8 +36,8 @@ fn member(name: &str, guest: &Value) -> Member {
     }
 }
 
-/// Each member's node. Those that `group` leaves unknown are chosen, and with `books` are entered in the ledger.
-async fn choose(pve: &Proxmox, group: &Value, prior: &Value, books: bool) -> Result<Value> {
+/// Each member's node. Those that `group` leaves unknown are chosen, and entered in the ledger.
+async fn choose(pve: &Proxmox, group: &Value, prior: &Value, is_final: bool) -> Result<Value> {
     let nodes = &group["node_names"];
     let settled = nodes
         .entries()
@@ -51,7 +52,7 @@ async fn choose(pve: &Proxmox, group: &Value, prior: &Value, books: bool) -> Res
         .partition(|it| placed.contains_key(&it.name));
     let ledger = pve.shared::<Mutex<Ledger>>();
     let mut ledger = ledger.lock().await;
-    let mut room = ledger.room(pve, group).await?;
+    let mut room = ledger.room(pve, group, is_final).await?;
     // A pinned guest may exist already, so this errs on the side of too little room.
     pinned
         .iter()
@@ -64,13 +65,11 @@ async fn choose(pve: &Proxmox, group: &Value, prior: &Value, books: bool) -> Res
     outcome.map_err(|(name, detail)| {
         Diagnostic::error(format!("No node has room for {name}"), detail).at("guests")
     })?;
-    if books {
-        let storage = group["datastore_id"].text();
-        let bookings = new
-            .into_iter()
-            .map(|it| (placed[&it.name].clone(), storage.to_owned(), it));
-        ledger.bookings.extend(bookings);
-    }
+    let storage = group["datastore_id"].text();
+    let bookings = new
+        .into_iter()
+        .map(|it| (placed[&it.name].clone(), storage.to_owned(), it));
+    ledger.bookings[usize::from(is_final)].extend(bookings);
     Ok(Value::object(
         placed.into_iter().map(|(name, node)| (name, node.into())),
     ))
@@ -133,7 +132,12 @@ impl Resource<Proxmox> for Placement {
             Attr::string(
                 "node_name",
                 "Pins it to this node, as for a guest that exists already.",
-            ),
+            )
+            .matching("[A-Za-z0-9.-]+", "a node's name")
+            .validate(|it| match it.is_empty() {
+                true => Err("must not be empty".into()),
+                false => Ok(()),
+            }),
         ];
         let attributes = vec![
             Attr::nested("guests", Nesting::Map, "The members of the group, by any name. Their sizes count only when they are placed.", guest).required(),
@@ -176,6 +180,15 @@ impl Resource<Proxmox> for Placement {
             return Ok(());
         }
         plan_nodes(plan)?;
+        let mut needs = Needs::default();
+        for (name, guest) in plan.planned["guests"].entries() {
+            let is_new = guest["node_name"] != *plan.prior["node_names"].get(name);
+            (guest["node_name"].filled().filter(|_| is_new).into_iter())
+                .for_each(|it| needs.node("guests", it));
+        }
+        if let Some(pve) = pve {
+            pve.check(needs, &mut plan.diagnostics).await;
+        }
         let chooses = plan.config.is_known() && !plan.planned["node_names"].is_known();
         if let Some(pve) = pve.filter(|it| chooses && it.checks_enabled()) {
             choose(pve, &plan.planned, &plan.prior, false).await?;
