@@ -74,10 +74,16 @@ pub async fn run(
     let output = |stream| from_bytes(&status.text(stream));
     match status.int("exitcode") {
         Some(0) => Ok(output("out-data")),
-        Some(code) => bail!(
-            "{program} exited with {code} in {guest}: {}",
-            output("err-data").trim()
-        ),
+        Some(code) => {
+            let arguments = config["command"]
+                .strings()
+                .skip(1)
+                .filter(|it| it.len() > 3);
+            let said = arguments.fold(output("err-data"), |said, it| {
+                said.replace(it, "<argument>")
+            });
+            bail!("{program} exited with {code} in {guest}: {}", said.trim())
+        }
         None => bail!(
             "{program} was ended by signal {} in {guest}",
             status.text("signal")
