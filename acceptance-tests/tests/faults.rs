@@ -114,6 +114,9 @@ fn with_lasting_data() -> Vec<Operation> {
     let guarded = vm("snapshot_before_change {}");
     let snapshot = "resource \"proxmox_snapshot\" \"it\" {\nvm_id = 100\nname = \"clean\"\n}";
     let placement = "resource \"proxmox_placement\" \"it\" { guests = { a = { memory = 512 } } }";
+    let backup = vm("")
+        + "resource \"proxmox_guest_backup\" \"it\" {\nvm_id = proxmox_virtual_environment_vm.it.vm_id\ndatastore_id = \"local\"\n}\n";
+    let restored = "resource \"proxmox_virtual_environment_vm\" \"copy\" {\nnode_name = \"pve1\"\nrestore { file_id = proxmox_guest_backup.it.file_id }\n}";
     let operations = [
         ("make a lasting disk", vm(""), attached.clone()),
         (
@@ -140,6 +143,14 @@ fn with_lasting_data() -> Vec<Operation> {
             String::new(),
         ),
         ("place", String::new(), placement.into()),
+        (
+            "roll back",
+            vm("") + snapshot,
+            vm("")
+                + snapshot
+                + "\nresource \"proxmox_guest_rollback\" \"it\" {\nvm_id = 100\nname = \"clean\"\n}",
+        ),
+        ("restore", backup.clone(), backup + restored),
     ];
     Vec::from(operations.map(|(name, before, after)| Operation {
         name: name.into(),

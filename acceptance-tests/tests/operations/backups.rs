@@ -73,3 +73,17 @@ fn a_container_comes_back_from_the_backup_of_its_replacement() {
     replace(&tf, CONTAINER);
     assert!(data(&pve, 130, "mp0") == 42 && pve.is_running(130));
 }
+
+#[test]
+fn a_replacement_is_refused_while_its_new_backup_is_not_known() {
+    let (_pve, tf) = start();
+    tf.config(vm("")).apply_only();
+    tf.config(
+        vm(&BACKUP.replace("\"local\"", "terraform_data.it.output"))
+            + "resource \"terraform_data\" \"it\" { input = \"local\" }",
+    );
+    let run = tf
+        .run(&["plan", "-json", &format!("-replace={VM}")])
+        .fails();
+    run.errors().only().says("known only after apply");
+}

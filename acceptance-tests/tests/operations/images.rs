@@ -68,3 +68,24 @@ fn only_a_disk_that_asked_for_it_is_deleted_with_its_block() {
     let left = pve.volumes().into_iter().filter(|it| it.owner == Some(120));
     assert_eq!(Vec::from_iter(left.map(|it| it.data)), [kept]);
 }
+
+#[test]
+fn a_rollback_to_the_former_image_shows_as_drift() {
+    let (pve, tf) = start();
+    tf.config(vm(&(disk("scsi0", IMAGE) + "snapshot_before_change {}")))
+        .apply_only();
+    tf.edit("13", "14").apply_only();
+    let name = snapshots(&pve, "qemu/120").remove(0);
+    by_hand(
+        &pve,
+        "POST",
+        &format!("qemu/120/snapshot/{name}/rollback"),
+        Value::Null,
+    );
+    tf.apply().does(&[(VM, Action::Update)]);
+    assert!(
+        pve.origin_of(&pve.disk(120, "scsi0").unwrap())
+            .unwrap()
+            .ends_with("14.qcow2")
+    );
+}

@@ -159,3 +159,76 @@ fn it_takes_over_the_disk_of_a_running_vm_without_a_copy() {
         .only()
         .says("no disk of its own");
 }
+
+fn taking() -> String {
+    lasting("take_from {\nvm_id = 120\ninterface = \"scsi1\"\n}")
+}
+
+#[test]
+fn a_hand_over_whose_reply_is_lost_costs_no_data_however_long_its_task_takes() {
+    let (pve, tf) = start();
+    tf.config(vm(&disk("scsi1", ""))).apply_only();
+    write(&pve, 120, "scsi1", 42);
+    pve.set_task_duration_of("qmmove", std::time::Duration::from_secs(1));
+    pve.inject(
+        pve_sandbox::When::request("POST", "*/move_disk"),
+        pve_sandbox::Fault::ResetAfter,
+    );
+    tf.config(taking() + &vm(&attached())).spawn_apply().wait();
+    assert!(pve.wait_for_tasks(std::time::Duration::from_secs(10)));
+    tf.apply();
+    assert_eq!(
+        (data(&pve, 120, "scsi1"), pve.vmids()),
+        (42, vec![120, 900])
+    );
+}
+
+#[test]
+fn a_hand_over_is_refused_in_a_run_that_could_destroy_the_disk_first() {
+    let (_pve, tf) = start();
+    tf.config(vm(&disk("scsi1", "delete_on_removal = true")))
+        .apply_only();
+    for rest in [String::new(), vm("")] {
+        tf.config(taking() + &rest)
+            .plan_fails()
+            .saying("could lose its disk");
+    }
+    let run =
+        tf.config(taking() + &vm(&attached()))
+            .run(&["plan", "-json", &format!("-replace={VM}")]);
+    run.fails().errors().saying("could lose its disk");
+}
+
+#[test]
+fn a_holder_that_was_made_by_hand_is_marked_and_a_tainted_one_keeps_its_protection() {
+    let (pve, tf) = start();
+    by_hand(
+        &pve,
+        "POST",
+        "qemu",
+        json!({"vmid": 900, "scsi0": "local-lvm:10"}),
+    );
+    tf.config(lasting("protection = true")).import(DISK, "900");
+    tf.apply().warnings.saying("marked as a holder");
+    assert_eq!(pve.guest_config(900)["tags"], "terraform-disk");
+    tf.run(&["taint", DISK]).succeeds();
+    tf.plan_fails().only().says("is protected");
+}
+
+#[test]
+fn a_replaced_vm_leaves_no_snapshot_inside_it() {
+    let (pve, tf) = start();
+    tf.config(lasting("") + &vm(&attached())).apply_only();
+    by_hand(
+        &pve,
+        "POST",
+        "qemu/120/snapshot",
+        json!({"snapname": "old"}),
+    );
+    replace(&tf, VM);
+    assert!(
+        pve.requests()
+            .iter()
+            .any(|it| it.is("DELETE", "*/120/snapshot/old") && it.status == Some(200))
+    );
+}

@@ -82,6 +82,10 @@ pub(super) fn detaching(plan: &mut Plan, guest: &Guest, work: &Work) {
         Fate::Releases(guest.vmid, volume).note();
         let noun = noun(guest.kind);
         if work.steps.contains(&Step::Erase(volume.clone())) {
+            Fate::Erases(guest.vmid).note();
+            let is_wanted = Fate::HandsOver(guest.vmid).is_noted();
+            plan.diagnostics
+                .extend(is_wanted.then(|| lost_before_hand_over(guest.vmid)));
             let detail = format!(
                 "Its block had `delete_on_removal`. The data on this volume will be lost:\n\n  {volume}"
             );
@@ -97,6 +101,9 @@ pub(super) fn detaching(plan: &mut Plan, guest: &Guest, work: &Work) {
             Some(owner) if owner == guest.vmid => format!(
                 "Detaching deletes nothing: it stays with the {noun} as an `unusedN` volume, until it is removed there or the {noun} is destroyed or replaced."
             ),
+            _ if Fate::Discarded(volume).is_noted() => {
+                "This run destroys that `proxmox_vm_disk`, and its data will be lost.".into()
+            }
             Some(owner) => {
                 format!("It belongs to guest {owner}, and lasts as long as that guest does.")
             }
@@ -108,6 +115,17 @@ pub(super) fn detaching(plan: &mut Plan, guest: &Guest, work: &Work) {
             format!("{volume} will be detached from {place}. {fate}"),
         );
     }
+}
+
+pub fn lost_before_hand_over(vmid: u32) -> Diagnostic {
+    let detail = format!(
+        "This run also destroys or replaces VM {vmid}, or deletes a disk of it, and Terraform may do that first. \
+         Apply `take_from` by itself, and make the other change afterwards. If the VM is tainted, run `terraform untaint <address>` first."
+    );
+    Diagnostic::error(
+        format!("VM {vmid} could lose its disk before `take_from` has it"),
+        detail,
+    )
 }
 
 /// Under `-replace` the owner's own plan cannot say so.

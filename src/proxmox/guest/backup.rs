@@ -4,9 +4,10 @@ use anyhow::{Context, Result};
 use pve::api::{self, Fields, Options, Request};
 use pve::guest::{Guest, Kind, Reference};
 use serde_json::Value as Json;
-use tfplugin::{Attr, Value};
+use tfplugin::{Attr, Diagnostic, Value};
 
 use super::common::seconds;
+use super::doom::Doom;
 use super::timeout;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Needs;
@@ -46,6 +47,21 @@ pub fn add_needs(needs: &mut Needs, at: &str, node: &str, settings: &Value) {
         needs.storage(at, node, storage, "backup");
         needs.privilege(at, format!("/storage/{storage}"), "Datastore.AllocateSpace");
     }
+}
+
+/// A block that comes with a replacement counts for it. The destroy sees only what the plan knew.
+pub(super) fn plan_replacement(planned: &Value, old: &mut Doom) -> Option<Diagnostic> {
+    match planned[BLOCK].items() {
+        _ if !planned[BLOCK].is_known() && old.backup.is_null() => {
+            let detail = "The old guest goes before its values are known. Apply the block first, and replace the guest afterwards.";
+            return Some(
+                Diagnostic::error("The backup is known only after apply", detail).at(BLOCK),
+            );
+        }
+        [settings] if settings.is_known() => old.backup = settings.to_json(),
+        _ => {}
+    }
+    None
 }
 
 /// The volumes of the guest's own that a backup leaves out.

@@ -23,24 +23,33 @@ pub struct Teardown {
     pub timeout: Duration,
 }
 
+/// What is done once the guest is off.
+pub(super) struct Farewell<'a> {
+    /// The settings of its backup; null for none.
+    pub backup: &'a Value,
+    pub snapshots: &'a [String],
+}
+
 impl Teardown {
     /// With a `bequest` it is half of a replacement, which purges only where Proxmox insists.
     pub(super) async fn carry_out(
         &self,
         pve: &Proxmox,
         guest: &Guest,
-        backup: &Value,
+        farewell: Farewell<'_>,
         bequest: Option<&mut Bequest>,
     ) -> Result<()> {
         let Some(bequest) = bequest else {
             if !self.purge {
                 refuse_if_held(pve, guest).await?;
             }
-            let guest = self.halt(pve, guest, backup).await?;
+            let guest = self.halt(pve, guest, farewell.backup).await?;
+            clear_loans(pve, &guest, farewell.snapshots).await;
             return Ok(self.delete(pve, &guest, self.purge).await?);
         };
         bequest.list(pve, guest).await?;
-        let guest = self.halt(pve, guest, backup).await?;
+        let guest = self.halt(pve, guest, farewell.backup).await?;
+        clear_loans(pve, &guest, farewell.snapshots).await;
         bequest.unhook(pve, &guest).await;
         match self.delete(pve, &guest, false).await {
             Err(error) if error.is(Phrase::NeedsPurge) => {
@@ -97,6 +106,32 @@ impl Teardown {
         pve.cluster.forget_pools();
         pve.note_write_to(guest);
         outcome
+    }
+}
+
+/// Proxmox would leave the guest's snapshots inside the volumes that it borrows, where a rollback
+/// to a later one of the same name finds them first.
+async fn clear_loans(pve: &Proxmox, guest: &Guest, snapshots: &[String]) {
+    for name in snapshots {
+        let clearing = async {
+            let held = pve.cluster.references_in_snapshot(guest, name).await?;
+            match held
+                .iter()
+                .any(|it| it.is_attached() && it.lender(guest.vmid).is_some())
+            {
+                true => pve.delete_snapshot(guest, name).await,
+                false => Ok(()),
+            }
+        };
+        if let Err(error) = clearing.await {
+            let detail = format!(
+                "Give no later snapshot of that volume the name {name}. It could not be deleted: {error:#}"
+            );
+            notify(Diagnostic::warning(
+                format!("A snapshot of {guest} may stay inside a borrowed volume"),
+                detail,
+            ));
+        }
     }
 }
 

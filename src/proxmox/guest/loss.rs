@@ -5,8 +5,10 @@ use pve::api::Options;
 use pve::guest::{Guest, Kind, Lookup};
 use tfplugin::{Diagnostic, Diagnostics, Value};
 
+use super::announce::lost_before_hand_over;
 use super::doom::{Belongings, Doom};
 use super::relations::Purpose;
+use super::roll::Fate;
 use super::{Driver, backup};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
@@ -138,6 +140,9 @@ pub(super) fn protected(guest: &Guest) -> Diagnostic {
 /// Refuses a destroy that is sure to fail: by then Terraform has destroyed what depends on the guest.
 pub(super) async fn check(pve: Option<&Proxmox>, kind: Kind, doom: &Doom) -> Vec<Diagnostic> {
     let (guest, mut findings) = (doom.guest(kind), Diagnostics::default());
+    if Fate::HandsOver(doom.vmid).is_noted() {
+        findings.push(lost_before_hand_over(doom.vmid));
+    }
     if doom.is_protected && !has_lost_protection(pve, &guest).await {
         findings.push(protected(&guest));
     }

@@ -73,12 +73,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     // Whether a new guest can take its place, and what it is made from.
     let (mut source, mut archived) = (None, None);
     if let Some(old) = &mut predecessor {
-        // A block that comes with the replacement counts for it.
-        if let [settings] = plan.planned[backup::BLOCK].items()
-            && settings.is_known()
-        {
-            old.backup = settings.to_json();
-        }
+        findings.extend(backup::plan_replacement(&plan.planned, old));
         findings.extend(replacement::refuse_doomed_volumes::<D>(plan, old));
         findings.extend(loss::check(pve, D::KIND, old).await);
         if let Some(pve) = checker {

@@ -5,6 +5,7 @@ use pve::api::{self, Phrase};
 use pve::guest::{Found, Kind};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
+use super::destroy::Farewell;
 use super::doom::{Belongings, Doom};
 use super::recorded::{find, guest_in};
 use super::relations::Purpose;
@@ -97,8 +98,11 @@ async fn destroy<D: Driver>(
         teardown.unreferenced_disks && named.is_none_or(|it| !it.strays.is_empty());
     teardown.unreferenced_disks &= may_take_strays(pve, found, &volumes, named).await?;
     let planned = Value::from(&doom.backup);
-    let backup = planned.or(&state[backup::BLOCK][0]);
-    teardown.carry_out(pve, guest, backup, bequest).await?;
+    let farewell = Farewell {
+        backup: planned.or(&state[backup::BLOCK][0]),
+        snapshots: &snapshots,
+    };
+    teardown.carry_out(pve, guest, farewell, bequest).await?;
 
     if named.is_none() && !snapshots.is_empty() {
         notify(Diagnostic::warning(

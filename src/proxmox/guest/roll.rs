@@ -30,6 +30,12 @@ pub enum Fate<'a> {
     Grows(&'a str),
     /// It detaches the volume.
     Releases(u32, &'a str),
+    /// It deletes a disk whose block has gone.
+    Erases(u32),
+    /// A `proxmox_vm_disk` takes one of its disks over.
+    HandsOver(u32),
+    /// The `proxmox_vm_disk` of this volume is destroyed or replaced.
+    Discarded(&'a str),
     /// Its update or its destroy has begun, or has ended.
     Begun(u32),
     Ended(u32),

@@ -17,6 +17,8 @@ use crate::proxmox::guest::vmid::fixed_id;
 
 /// On the stopped VM that owns such a disk.
 pub const HOLDER_TAG: &str = "terraform-disk";
+/// Far from the ids that configurations give their guests.
+pub const HOLDER_IDS: std::ops::RangeInclusive<u32> = 900_000..=999_999;
 
 #[derive(Default)]
 struct Locks(Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>);
@@ -31,7 +33,10 @@ impl Proxmox {
             if !self.cluster.guests().await?.contains_key(&owner) {
                 self.cluster.forget_guests();
             }
-            if (self.cluster.guests().await?.get(&owner)).is_some_and(|it| it.has_tag(HOLDER_TAG)) {
+            // The login may not see the owner.
+            let guests = self.cluster.guests().await?;
+            if (guests.get(&owner)).map_or(HOLDER_IDS.contains(&owner), |it| it.has_tag(HOLDER_TAG))
+            {
                 volumes.insert(reference.volume.clone());
             }
         }
@@ -78,6 +83,26 @@ impl Proxmox {
             detail,
         )
         .into())
+    }
+
+    /// For a guest that is off, but starts with its node.
+    pub(super) async fn warn_of_rival_at_boot(
+        &self,
+        guest: &Guest,
+        references: &[Reference],
+    ) -> Result<Vec<Diagnostic>> {
+        let users = self
+            .users_of(guest, &self.lasting_among(guest, references).await?)
+            .await?;
+        let warnings = users.known.iter().filter(|it| is_written(&it.reference)).map(|user| {
+            let detail = format!(
+                "{} has {} too. This guest starts with its node, and the two would then corrupt it. Set `on_boot = false` (`start_on_boot` on a container).",
+                user.guest.title(),
+                user.volume
+            );
+            Diagnostic::warning(format!("{} would be in two guests after a reboot of the node", user.volume), detail)
+        });
+        Ok(warnings.collect())
     }
 
     /// For a guest that is yet to be made, so that a refusal leaves nothing behind.

@@ -33,12 +33,22 @@ pub async fn judge<D: Driver>(
         findings.extend(or_doubt(growth::check(pve, change).await));
     }
     let runs = planned["started"].is_true() && !planned["template"].is_true();
-    if let Some(node) = planned["node_name"].filled().filter(|_| runs) {
+    if let Some(node) = planned["node_name"].filled() {
         let guest = Guest {
             kind: D::KIND,
             vmid: change.map_or(fixed_id(planned).unwrap_or(0), |it| it.guest.vmid),
             node: node.to_owned(),
         };
+        if !runs {
+            if planned
+                .get("on_boot")
+                .or(planned.get("start_on_boot"))
+                .is_true()
+            {
+                findings.extend(or_doubt(pve.warn_of_rival_at_boot(&guest, &added).await));
+            }
+            return findings;
+        }
         let name = change.map_or(format!("the new {}", noun(D::KIND)), |_| guest.to_string());
         let references = change.map_or(added.clone(), |it| {
             newly_running(it, added, plan.prior["started"].is_true())

@@ -19,7 +19,7 @@ mod users;
 
 pub use cloneability::doubt_about_source;
 pub use copying::obstacles_to_clone;
-pub use exclusion::HOLDER_TAG;
+pub use exclusion::{HOLDER_IDS, HOLDER_TAG};
 pub use judgement::judge;
 pub use obstacles::Undertaking;
 pub use renaming::Renamed;

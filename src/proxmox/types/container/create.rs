@@ -78,6 +78,13 @@ pub fn foresee(config: &Value, source: Option<&Source>) -> Result<Work> {
     {
         work.refuse(ACCOUNT, "A clone keeps its source's login", "Proxmox sets a password and keys only when it unpacks an archive. Set `user_account` on the template instead.");
     }
+    if !config["restore"].is_empty() && !is_blank(config.at(ACCOUNT)) {
+        let detail =
+            "Proxmox sets no password or key at a restore. `user_account` is only recorded.";
+        let warning =
+            tfplugin::Diagnostic::warning("The container keeps the login of its backup", detail);
+        work.warnings.push(warning.at(ACCOUNT));
+    }
     Ok(work)
 }
 

@@ -44,6 +44,13 @@ fn unused_images(config: &Value, inherited: &Options) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     for (index, disk) in config["disk"].items().iter().enumerate() {
         let slot = disk["interface"].text();
+        if !config["restore"].is_empty() && disk["reimage"].is_true() {
+            let detail = "It comes from the backup, whichever image that was made from. `import_from` is only recorded, and the next one swaps the disk.";
+            warnings.push(Diagnostic::warning(
+                format!("{slot} is not made from its image"),
+                detail,
+            ));
+        }
         if !config["clone"].is_empty()
             && drive::use_of(inherited, slot) == Some(Use::Disk)
             && !(disk["file_id"].is_empty() && disk["import_from"].is_empty())

@@ -128,6 +128,7 @@ pub async fn refresh(pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Valu
         None => adopt(prior, &found),
     };
     record.keep_unread(&mut state, prior);
+    super::reimage::recall(&mut state, &mut refresh.private);
 
     let moment = pve
         .note_sighting(&found, &mut state, record, refresh)

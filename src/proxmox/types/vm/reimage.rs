@@ -1,8 +1,10 @@
 //! `reimage` and `delete_on_removal`: the two ways in which a disk leaves on purpose.
 
+use std::collections::BTreeMap;
+
 use pve::api::Options;
 use pve::guest::Reference;
-use tfplugin::{Diagnostic, Plan, Value};
+use tfplugin::{Diagnostic, Plan, Private, Value};
 
 use super::drive::Drive;
 use super::volumes::{Wanted, disk_at};
@@ -23,6 +25,35 @@ impl Wanted<'_> {
         let former = self.prior.get("path_in_datastore").text();
         self.gets_another_image()
             && Drive::at(options, self.slot).is_some_and(|it| it.path() == former)
+    }
+}
+
+/// In the private state: the image of each volume that a disk with `reimage` has been seen on.
+const IMAGES: &str = "images";
+
+/// After a read. A rollback may have brought an earlier volume back, which then shows as drift.
+pub fn recall(state: &mut Value, private: &mut Private) {
+    let mut images: BTreeMap<String, String> = private.get(IMAGES).unwrap_or_default();
+    images.retain(|volume, _| state["volumes"].strings().any(|it| it == volume));
+    for index in 0..state["disk"].items().len() {
+        let disk = state.at_mut(&format!("disk.{index}"));
+        if let Some(disk) =
+            disk.filter(|it| it["reimage"].is_true() && !it["import_from"].is_empty())
+        {
+            let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
+            let image = images
+                .entry(volume)
+                .or_insert(disk["import_from"].to_string());
+            disk.set("import_from", image.as_str());
+        }
+    }
+    private.remove(IMAGES);
+    if state["disk"]
+        .items()
+        .iter()
+        .any(|it| it["reimage"].is_true())
+    {
+        private.set(IMAGES, images);
     }
 }
 
@@ -70,6 +101,22 @@ pub fn erase(
     target: &Options,
     work: &mut Work,
 ) {
+    for (index, disk) in wanted["disk"].items().iter().enumerate() {
+        let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
+        if disk["delete_on_removal"].is_true()
+            && disk["path_in_datastore"].filled().is_some()
+            && !Drive::parse(&volume).belongs_to(vmid)
+        {
+            let detail = format!(
+                "{volume} is not this VM's, and Proxmox deletes a volume only through its owner. Remove `delete_on_removal`."
+            );
+            work.refuse(
+                format!("disk.{index}.delete_on_removal"),
+                "A borrowed disk cannot be deleted",
+                detail,
+            );
+        }
+    }
     let is_removed = |disk: &&Value| {
         disk["delete_on_removal"].is_true()
             && !wanted["disk"].is_unknown()

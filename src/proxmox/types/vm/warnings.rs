@@ -70,7 +70,7 @@ fn of_creation_settings(plan: &mut Plan, guest: &Guest) {
         let detail = format!(
             "{} is used only when the VM or disk is made, so this change alone does nothing to {guest}. \
              It takes effect when the VM is replaced, as by -replace or `replace_triggered_by`, and that destroys its disks. \
-             To swap one disk for another image and keep the rest, give it `reimage = true`.",
+             To swap one disk for another image and keep the rest, give it `reimage = true` in the same apply as the new image.",
             edited.join(", ")
         );
         plan.diagnostics.warn(

@@ -1,6 +1,5 @@
 //! The VM that owns a lasting disk, and what is done to the disk through it.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,12 +10,10 @@ use tfplugin::{Apply, Diagnostic, Value};
 use super::super::Vm;
 use super::super::drive::{self, Drive, Use};
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::relations::{HOLDER_TAG, User};
+use crate::proxmox::guest::relations::{HOLDER_IDS, HOLDER_TAG, User};
 use crate::proxmox::guest::{Claim, Likeness, Marker, find, own, timeout};
 
 pub const SLOT: &str = "scsi0";
-/// Far from the ids that configurations give their guests.
-const IDS: RangeInclusive<u32> = 900_000..=999_999;
 const NOTE: &str =
     "This VM only holds the disk of a Terraform resource, proxmox_vm_disk. Do not start it.";
 
@@ -51,7 +48,7 @@ pub fn attached(user: &User) -> Diagnostic {
 
 async fn free_id(pve: &Proxmox) -> Result<u32> {
     for _ in 0..100 {
-        let vmid = rand::random_range(IDS);
+        let vmid = rand::random_range(HOLDER_IDS);
         if pve.cluster.is_vmid_free(vmid).await? {
             return Ok(vmid);
         }
@@ -127,6 +124,23 @@ impl<'p> Holder<'p> {
         self.pve.note_write_to(&self.found.guest);
         self.found = self.pve.cluster.read_guest(&self.found.guest).await?;
         Ok(())
+    }
+
+    /// Settles whether a disk arrives. This write waits for a task that is handing one over, and
+    /// changes the digest without which no later one can.
+    pub async fn fence(&mut self, disk: &Value) -> Result<()> {
+        let note = format!("{NOTE} {}", Marker::random().0);
+        let request = Request::put(self.found.guest.path(&["config"])).param("description", note);
+        self.pve.api.run(request.repeatable(), limit(disk)).await?;
+        self.reload().await
+    }
+
+    /// Whether Proxmox and the provider guard it as a holder.
+    pub fn is_labelled(&self) -> bool {
+        let options = &self.found.options;
+        options.get("protection") == Some("1")
+            && pve::ids::split_list(options.get("tags").unwrap_or_default())
+                .any(|it| it == HOLDER_TAG)
     }
 
     pub fn disk(&self) -> Option<Reference> {

@@ -8,7 +8,7 @@ mod plan;
 mod removal;
 mod take_over;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use pve::guest::{Guest, Kind};
 use pve::ids::VolumeId;
@@ -17,10 +17,14 @@ use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 use super::blocks::BUSES;
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::common::{flag, pool_id, seconds, text, vm_id};
-use holder::Holder;
+use crate::proxmox::guest::roll::Call;
+use holder::{Holder, volume_of};
 
 /// In the private state: the `size` that was last applied, which tells an edit from drift.
 const APPLIED_SIZE: &str = "size";
+
+/// Likewise: the holder lacks its tag or its protection, as one that was made by hand does.
+const UNLABELLED: &str = "unlabelled";
 
 pub struct LastingDisk;
 
@@ -60,6 +64,8 @@ impl Resource<Proxmox> for LastingDisk {
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
+        let _call = Call::begin();
+        plan::unplanned().remove(plan.prior["id"].text());
         match plan.destroys() {
             true => removal::plan(pve, plan).await,
             false => plan::plan(pve, plan).await,
@@ -81,11 +87,26 @@ impl Resource<Proxmox> for LastingDisk {
     }
 
     async fn read(&self, pve: &Proxmox, refresh: &mut Refresh) -> Result<Option<Value>> {
+        let _call = Call::begin();
         let Some(holder) = Holder::find(pve, &refresh.prior).await? else {
+            plan::unplanned().remove(refresh.prior["id"].text());
             return Ok(None);
         };
         if refresh.imported {
             holder.ensure_it_is_one()?;
+            let (asked, held) = (
+                &refresh.prior["path_in_datastore"],
+                holder.describe(&refresh.prior),
+            );
+            ensure!(
+                asked.is_null() || volume_of(&refresh.prior) == volume_of(&held),
+                "its holder has {} instead",
+                volume_of(&held)
+            );
+        }
+        match holder.is_labelled() {
+            true => drop(refresh.private.remove(UNLABELLED)),
+            false => refresh.private.set(UNLABELLED, true),
         }
         let size = holder.size(&refresh.prior).await?;
         let pool = pve.read_pool_id(
@@ -99,6 +120,7 @@ impl Resource<Proxmox> for LastingDisk {
 
     async fn update(&self, pve: &Proxmox, apply: &mut Apply) -> Result<()> {
         apply.private.remove(plan::PREDECESSOR);
+        apply.private.remove(UNLABELLED);
         let holder = Holder::find(pve, &apply.prior).await?;
         let mut holder = holder.context("the disk was deleted since the plan; plan again")?;
         let outcome = holder.change(&apply.prior, &apply.planned).await;
@@ -118,11 +140,23 @@ impl Resource<Proxmox> for LastingDisk {
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
-        let owner = VolumeId::parse(id.trim()).owner().map(|it| it.to_string());
+        let volume = VolumeId::parse(id.trim());
+        let owner = volume.owner().map(|it| it.to_string());
         let holder = Guest::parse(Kind::Qemu, owner.as_deref().unwrap_or(id))?;
         Ok(Value::object([
             ("id", holder.vmid.to_string().into()),
             ("node_name", holder.node.into()),
+            ("datastore_id", volume.storage.into()),
+            (
+                "path_in_datastore",
+                volume.storage.map(|_| volume.name).into(),
+            ),
         ]))
+    }
+
+    fn upgrade(&self, _version: i64, state: Value) -> Result<Value> {
+        let whole = self.schema().conform(&state);
+        plan::unplanned().insert(whole["id"].to_string(), whole);
+        Ok(state)
     }
 }

@@ -1,14 +1,17 @@
 //! The plan of a lasting disk that is made or changed.
 
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use anyhow::Result;
 use pve::guest::{Guest, Kind};
 use tfplugin::{Diagnostic, Plan, Value};
 
 use super::holder::{attached, volume_of};
-use super::{APPLIED_SIZE, removal, take_over};
+use super::{APPLIED_SIZE, UNLABELLED, removal, take_over};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, SWITCH};
-use crate::proxmox::guest::roll::Fate;
+use crate::proxmox::guest::roll::{Answer, Fate};
 
 /// Under `-replace`, Terraform hands the private state of an update's plan to that of the create.
 pub const PREDECESSOR: &str = "predecessor";
@@ -28,13 +31,36 @@ pub fn holder_in(state: &Value) -> Result<Guest> {
 pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     let checker = pve.filter(|it| it.checks_enabled());
     if plan.creates() {
-        if let Some(old) = plan.private.get::<serde_json::Value>(PREDECESSOR) {
-            plan.diagnostics.extend(removal::protected(&old.into()));
+        let old = match plan.private.get::<serde_json::Value>(PREDECESSOR) {
+            Some(old) => Some(old.into()),
+            None => tainted(checker, &plan.planned).await,
+        };
+        if let Some(old) = old {
+            Fate::Discarded(&volume_of(&old)).note();
+            plan.diagnostics.extend(removal::protected(&old));
+            plan.diagnostics.push(removal::loss(&old));
         }
         take_over::plan(checker, plan).await?;
     } else {
         plan.private.set(PREDECESSOR, plan.prior.to_json());
+        if plan.prior["take_from"].is_empty() && !plan.planned["take_from"].is_empty() {
+            let detail = "It counts only when the resource is made. Remove it, or give it to a new `proxmox_vm_disk`.";
+            plan.diagnostics.warn(
+                "take_from",
+                "`take_from` has no effect on a disk that exists",
+                detail,
+            );
+        }
         plan.planned.set("take_from", &plan.prior["take_from"]);
+        if plan.private.get::<bool>(UNLABELLED).is_some() {
+            plan.planned.set("smbios_uuid", Value::Unknown);
+            let detail = "It gets the tag and the protection by which its disk is guarded.";
+            plan.diagnostics.warn(
+                "",
+                format!("VM {} is marked as a holder", plan.prior["id"]),
+                detail,
+            );
+        }
         hold_size(plan);
         if plan.planned["vm_id"] != plan.prior["vm_id"] {
             let detail = format!(
@@ -50,6 +76,25 @@ pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         pve.check(needs(plan), &mut plan.diagnostics).await;
     }
     Ok(())
+}
+
+/// The disks in the state that no plan has named yet, by their id.
+pub fn unplanned() -> MutexGuard<'static, BTreeMap<String, Value>> {
+    static UNPLANNED: Mutex<BTreeMap<String, Value>> = Mutex::new(BTreeMap::new());
+    UNPLANNED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Terraform shows a tainted resource's state, and then plans it as if it were new.
+async fn tainted(pve: Option<&Proxmox>, planned: &Value) -> Option<Value> {
+    let could_be = |old: &&Value| {
+        let names = ["node_name", "datastore_id", "name", "vm_id"].into_iter();
+        names
+            .filter(|it| planned[*it].is_known())
+            .all(|it| planned[it] == old[it])
+    };
+    let left = || unplanned().values().find(could_be).cloned();
+    let answer = pve?.will_happen(|| left().is_none()).await;
+    left().filter(|_| answer == Answer::No && !crate::run::is_destroy())
 }
 
 fn hold_size(plan: &mut Plan) {

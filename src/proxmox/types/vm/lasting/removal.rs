@@ -35,6 +35,15 @@ pub fn protected(state: &Value) -> Option<Diagnostic> {
     })
 }
 
+pub fn loss(state: &Value) -> Diagnostic {
+    let volume = volume_of(state);
+    let detail = format!(
+        "The data on this volume of {} GiB will be lost:\n\n  {volume}",
+        state["size"]
+    );
+    Diagnostic::warning(format!("The disk {volume} will be destroyed"), detail)
+}
+
 fn releases(user: &User) -> bool {
     Fate::Releases(user.guest.vmid, &user.volume).is_noted()
 }
@@ -61,12 +70,8 @@ fn objection(user: &User) -> Diagnostic {
 pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     let (holder, volume) = (holder_in(&plan.prior)?, volume_of(&plan.prior));
     plan.diagnostics.extend(protected(&plan.prior));
-    let detail = format!(
-        "The data on this volume of {} GiB will be lost:\n\n  {volume}",
-        plan.prior["size"]
-    );
-    plan.diagnostics
-        .warn("", format!("The disk {volume} will be destroyed"), detail);
+    Fate::Discarded(&volume).note();
+    plan.diagnostics.push(loss(&plan.prior));
     let Some(pve) = pve else { return Ok(()) };
     let mut needs = Needs::default();
     for privilege in ["VM.Allocate", "VM.Config.Options"] {

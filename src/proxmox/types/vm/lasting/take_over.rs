@@ -12,6 +12,8 @@ use super::super::drive::{self, Drive, Use};
 use super::holder::{Holder, SLOT, limit};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Needs;
+use crate::proxmox::guest::announce::lost_before_hand_over;
+use crate::proxmox::guest::roll::Fate;
 use crate::proxmox::guest::{AGENT_PATIENCE, AGENTLESS_GRACE, has_agent};
 
 /// The VM that owns the disk, if Proxmox would let it go.
@@ -33,7 +35,7 @@ async fn examine(pve: &Proxmox, wanted: &Value) -> Result<Found> {
     })?;
     let volume = drive.volume().to_owned();
     ensure!(
-        !volume.contains("base"),
+        !drive.path().split('/').any(|it| it.starts_with("base-")),
         "{volume} is a template's disk or rests on one, which Proxmox cannot hand on. Move it to a storage first"
     );
     for (name, actual) in [
@@ -84,6 +86,15 @@ pub async fn plan(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         source["vm_id"], source["interface"]
     );
     plan.diagnostics.warn("take_from", summary, detail);
+    let vmid = source["vm_id"].as_int().and_then(|it| it.try_into().ok());
+    // A destroy plans this create too, and never applies it.
+    if let Some(vmid) = vmid.filter(|_| !crate::run::is_destroy()) {
+        Fate::HandsOver(vmid).note();
+        if Fate::Goes(vmid).is_noted() || Fate::Erases(vmid).is_noted() {
+            plan.diagnostics
+                .push(lost_before_hand_over(vmid).at("take_from"));
+        }
+    }
     let Some(pve) = pve.filter(|_| source.is_known()) else {
         return Ok(());
     };
@@ -117,6 +128,19 @@ pub async fn take_over<'p>(pve: &'p Proxmox, apply: &mut Apply) -> Result<Holder
                 };
                 pve.cluster.stop(guest, Stop::Graceful(grace)).await?;
                 let outcome = hand_over(&mut holder, &source, &wanted).await;
+                let slot = wanted.at("take_from.0.interface").text();
+                if outcome.is_err()
+                    && pve
+                        .cluster
+                        .read_guest(guest)
+                        .await?
+                        .options
+                        .get(slot)
+                        .is_none()
+                {
+                    return outcome
+                        .context(format!("{guest} was left off, since its {slot} is empty"));
+                }
                 outcome.and(pve.cluster.start(guest, limit(&wanted)).await.map(drop))?;
                 pve.await_recovery(&source, AGENT_PATIENCE).await
             };
@@ -128,7 +152,7 @@ pub async fn take_over<'p>(pve: &'p Proxmox, apply: &mut Apply) -> Result<Holder
     };
     apply.state = Value::Null;
     let own = holder.found.guest.clone();
-    if holder.disk().is_none() && holder.reload().await.is_err() {
+    if holder.disk().is_none() && holder.fence(&wanted).await.is_err() {
         return Err(error.context(format!(
             "{own} may hold the disk now. If it does, import it; if not, remove it"
         )));
@@ -161,10 +185,14 @@ async fn hand_over(holder: &mut Holder<'_>, source: &Found, wanted: &Value) -> R
         .param("disk", slot)
         .param("target-vmid", holder.found.guest.vmid)
         .param("target-disk", SLOT)
+        .maybe("target-digest", holder.found.digest.as_ref())
         .maybe("digest", before.digest);
     let moved = pve.api.run(request.starts_task(), limit).await;
     pve.note_write_to(guest);
-    holder.reload().await?;
+    match moved {
+        Ok(()) => holder.reload().await?,
+        Err(_) => holder.fence(wanted).await?,
+    }
     let Some(disk) = holder.disk() else {
         moved?;
         bail!("Proxmox did not hand {slot} of {guest} over");
