@@ -18,6 +18,13 @@ impl Sandbox {
                 ["qm", "destroy", vmid, "--skiplock"] => {
                     destroy("qemu", vmid, json!({"skiplock": 1}))
                 }
+                ["qm", "set", vmid, "--delete", key] => {
+                    let path = format!(
+                        "/nodes/{}/qemu/{vmid}/config",
+                        self.node_of(vmid.parse().unwrap())
+                    );
+                    self.api("PUT", &path, json!({"delete": key})).unwrap();
+                }
                 ["pct", "destroy", vmid] => destroy("lxc", vmid, json!({})),
                 ["pct", "unlock", vmid] => self.shared.cluster().clear_lock(vmid.parse().unwrap()),
                 ["qm" | "pct", ..] => panic!("the sandbox cannot run `{command}`"),

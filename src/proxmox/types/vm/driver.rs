@@ -214,6 +214,14 @@ impl Driver for Vm {
         restart::left_pending(job, work).await
     }
 
+    async fn describe_failure(job: &mut Job<'_>, outline: &Value) -> Value {
+        let mut disks = job.prior["disk"].items().iter();
+        if disks.any(|it| it["delete_on_removal"].is_true()) && job.reload().await.is_ok() {
+            super::reimage::warn_of_leftovers(job);
+        }
+        Self::describe(&job.found, outline)
+    }
+
     fn teardown(state: &Value, options: &Options) -> Teardown {
         let shutdown = timeout(state, "timeout_shutdown_vm", 1800);
         let stop = timeout(state, "timeout_stop_vm", 300);

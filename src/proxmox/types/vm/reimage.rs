@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use pve::api::Options;
 use pve::guest::Reference;
-use tfplugin::{Diagnostic, Plan, Private, Value};
+use tfplugin::{Diagnostic, Plan, Private, Value, notify};
 
+use super::Job;
 use super::drive::Drive;
 use super::volumes::{Wanted, disk_at};
 use crate::proxmox::guest::work::{Step, Work};
@@ -147,4 +148,30 @@ pub fn erase(
         .filter(|it| it.restarts && is_erased(&it.name));
     let blocked = Vec::from_iter(blocked.cloned());
     work.offline.extend(blocked);
+}
+
+/// After a failure. The next plan no longer knows of a disk that has been detached.
+pub fn warn_of_leftovers(job: &Job<'_>) {
+    let (guest, options) = (&job.found.guest, &job.found.options);
+    let mut work = Work::default();
+    erase(
+        &job.prior,
+        &job.wanted,
+        guest.vmid,
+        options,
+        options,
+        &mut work,
+    );
+    for Reference { slot, volume, .. } in Reference::all_in(options) {
+        if work.steps.contains(&Step::Erase(volume.clone())) {
+            let detail = format!(
+                "To delete it, run as root on {}:\n\n  qm set {} --delete {slot}",
+                guest.node, guest.vmid
+            );
+            notify(Diagnostic::warning(
+                format!("{volume} was detached, and not deleted"),
+                detail,
+            ));
+        }
+    }
 }

@@ -150,7 +150,7 @@ pub async fn take_over<'p>(pve: &'p Proxmox, apply: &mut Apply) -> Result<Holder
     let Err(error) = outcome else {
         return Ok(holder);
     };
-    apply.state = Value::Null;
+    let empty_holder = std::mem::take(&mut apply.state);
     let own = holder.found.guest.clone();
     if holder.disk().is_none() && holder.fence(&wanted).await.is_err() {
         return Err(error.context(format!(
@@ -158,7 +158,9 @@ pub async fn take_over<'p>(pve: &'p Proxmox, apply: &mut Apply) -> Result<Holder
         )));
     }
     if holder.disk().is_none() {
-        holder.destroy(&wanted).await?;
+        if holder.destroy(&wanted).await.is_err() {
+            apply.state = empty_holder;
+        }
         return Err(error);
     }
     let detail = format!(
@@ -201,7 +203,7 @@ async fn hand_over(holder: &mut Holder<'_>, source: &Found, wanted: &Value) -> R
     let attach = Request::put(guest.path(&["config"]))
         .param(slot, &drive)
         .maybe("boot", before.options.get("boot"));
-    pve.api.run(attach.repeatable(), limit).await?;
+    holder.insist(attach, wanted).await?;
     pve.note_write_to(guest);
     // The VM's backups have it.
     let own = Request::put(holder.found.guest.path(&["config"]))
