@@ -34,7 +34,7 @@ const GROUNDS: [Ground; 6] = [
         old.node != new.node && old.storage != "shared"
     }),
     ("snapshot", |_, new, world| {
-        new.vms.iter().any(|it| it.is_guarded)
+        new.vms.iter().any(|it| it.is_guarded || it.has_snapshot)
             || world.guests.values().any(|it| !it.snapshots.is_empty())
     }),
 ];

@@ -14,6 +14,7 @@ use crate::proxmox::guest::relations::{HOLDER_IDS, HOLDER_TAG, User};
 use crate::proxmox::guest::{Claim, Likeness, Marker, find, own, timeout};
 
 pub const SLOT: &str = "scsi0";
+const MOST_TRIES: u32 = 3;
 const NOTE: &str =
     "This VM only holds the disk of a Terraform resource, proxmox_vm_disk. Do not start it.";
 
@@ -131,8 +132,17 @@ impl<'p> Holder<'p> {
     pub async fn fence(&mut self, disk: &Value) -> Result<()> {
         let note = format!("{NOTE} {}", Marker::random().0);
         let request = Request::put(self.found.guest.path(&["config"])).param("description", note);
-        self.pve.api.run(request.repeatable(), limit(disk)).await?;
+        self.insist(request, disk).await?;
         self.reload().await
+    }
+
+    /// A write that goes out after Ctrl-C too, since where the data is depends on it.
+    pub async fn insist(&self, request: Request, disk: &Value) -> Result<()> {
+        let (api, request) = (&self.pve.api, request.repeatable());
+        match api.run(request.clone(), limit(disk)).await {
+            Err(pve::api::Error::Interrupted) => Ok(api.send(request).await.map(drop)?),
+            outcome => Ok(outcome?),
+        }
     }
 
     /// Whether Proxmox and the provider guard it as a holder.
@@ -300,27 +310,48 @@ impl<'p> Holder<'p> {
 
     /// Through a VM that has the disk, one that runs if there is any, so that its guest sees the new size.
     pub async fn grow(&self, wanted: &Value) -> Result<()> {
+        // That VM may be changed at the same time.
+        for _ in 1..MOST_TRIES {
+            if self.try_to_grow(wanted).await.is_ok() {
+                return Ok(());
+            }
+            self.pve.api.ensure_running()?;
+        }
+        self.try_to_grow(wanted).await
+    }
+
+    async fn try_to_grow(&self, wanted: &Value) -> Result<()> {
         let disk = self.disk().context("the holder has no disk")?;
-        let mut through = (self.found.guest.clone(), disk.slot);
-        for User {
-            guest, reference, ..
-        } in self.users().await?
-        {
-            if guest.kind == Kind::Qemu && reference.is_attached() && reference.snapshot.is_none() {
-                let runs = self.pve.cluster.power(&guest).await?.running;
-                through = (guest, reference.slot);
-                if runs {
+        let mut guest = self.found.guest.clone();
+        for user in self.users().await? {
+            let reference = &user.reference;
+            if user.guest.kind == Kind::Qemu
+                && reference.is_attached()
+                && reference.snapshot.is_none()
+            {
+                guest = user.guest;
+                if self.pve.cluster.power(&guest).await?.running {
                     break;
                 }
             }
         }
-        let request = Request::put(through.0.path(&["resize"]))
-            .param("disk", &through.1)
-            .param("size", format!("{}G", wanted["size"]));
+        self.pve.note_write_to(&guest);
+        let found = self.pve.cluster.read_guest(&guest).await?;
+        let held = Reference::all_in(&found.options)
+            .into_iter()
+            .find(|it| it.volume == disk.volume);
+        let request = Request::put(guest.path(&["resize"]))
+            .param(
+                "disk",
+                held.with_context(|| format!("{guest} has let go of the disk"))?
+                    .slot,
+            )
+            .param("size", format!("{}G", wanted["size"]))
+            .maybe("digest", found.digest);
         Ok(self
             .pve
             .api
-            .run(request.repeatable().starts_task(), limit(wanted))
+            .run(request.starts_task(), limit(wanted))
             .await?)
     }
 }
