@@ -45,3 +45,15 @@ fn a_saved_plan_stops_where_the_container_has_changed_under_it() {
     assert_eq!(writes(&pve), [""; 0]);
     tf.apply();
 }
+
+#[test]
+fn a_saved_migration_that_an_operator_has_made_meanwhile_is_no_fault() {
+    let pve = cluster();
+    let tf = Scenario::new().with_sandbox(&pve);
+    tf.config(container(201, "started = false\nmigrate = true"));
+    tf.apply_only();
+    tf.edit("pve1", "pve2").plan();
+    by_hand(&pve, "POST", 201, "/migrate", json!({"target": "pve2"}));
+    tf.run(&["apply", "-json", "last.tfplan"]).succeeds();
+    tf.assert_settled();
+}

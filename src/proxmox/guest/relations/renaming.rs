@@ -24,9 +24,17 @@ impl Renamed {
             && let Ok(storages) = pve.cluster.storages(&change.guest.node).await
             && let Ok(images) = pve.images(target, change.guest.kind).await
         {
-            let there = images
+            let mut there = images
                 .get(&change.guest.vmid)
                 .map_or(&[][..], Vec::as_slice);
+            // Moved there since a saved plan, its own volumes would pass for strays, and Terraform
+            // would take the other answer for a fault of the provider.
+            if !there.is_empty()
+                && let Ok(Some(now)) = pve.cluster.listed_guest(change.guest.vmid).await
+                && now.node == *target
+            {
+                there = &[];
+            }
             for storage in storages.iter() {
                 let is_on = |it: &Reference| it.id().storage == Some(&storage.id);
                 let on_it = Vec::from_iter(own.iter().filter(|it| is_on(it)));
