@@ -30,6 +30,9 @@ pub fn provider() -> Provider<Client> {
             &["consul_acl_token_role_attachment"],
             acl_attachment::TOKEN_ROLE,
         )
+        .list(&["consul_acl_policy"], acl_objects::AclList("policies"))
+        .list(&["consul_acl_role"], acl_objects::AclList("roles"))
+        .list(&["consul_acl_token"], acl_objects::AclList("tokens"))
         .resource(&["consul_node"], node::CatalogNode)
         .resource(&["consul_service"], service::CatalogService)
         .data_source(&["consul_keys"], key_lookups::KeysLookup)

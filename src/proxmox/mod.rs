@@ -14,6 +14,7 @@ mod types;
 use tfplugin::Provider;
 
 pub use context::Proxmox;
+pub use guest::listing::GuestFilter;
 pub use guest::relations::HOLDER_TAG;
 pub use types::objects;
 

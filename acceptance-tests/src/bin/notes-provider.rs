@@ -60,6 +60,10 @@ impl Resource<()> for Note {
         )?)
     }
 
+    async fn import(&self, _: &(), id: &str) -> Result<Value> {
+        Ok(Value::object([("name", id.into())]))
+    }
+
     async fn delete(&self, _: &(), apply: &mut Apply) -> Result<()> {
         Ok(fs::remove_file(path(&apply.prior))?)
     }
@@ -91,11 +95,7 @@ impl List<()> for Note {
             .flatten()
             .filter_map(|file| file.file_name().into_string().ok());
         let wanted = names.filter(|name| name.starts_with(query.config["prefix"].text()));
-        let listed = wanted.map(|name| Listed {
-            state: Value::object([("name", (&name).into())]),
-            name,
-        });
-        Ok(listed.collect())
+        Ok(wanted.map(Listed::from).collect())
     }
 }
 

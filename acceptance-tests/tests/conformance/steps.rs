@@ -8,7 +8,7 @@ use tfplugin::driver::Change;
 use tfplugin::{Attr, Value};
 
 use crate::sample::Sample;
-use crate::workspace::{InProcess, Workspace};
+use crate::workspace::{InProcess, Workspace, finish};
 
 const SECRETS: [&str; 4] = ["password", "bind_password", "client_key", "influx_token"];
 const NONE: &Json = &Json::Null;
@@ -203,6 +203,12 @@ pub fn details(sample: &Sample, pve: &Sandbox, ours: &mut InProcess) {
     if identity(sample) != json!({}) && !sample.is_fixed {
         ours.adopt(identity(sample)).unwrap();
         assert_eq!(ours.apply(&second), Ok(after_import(sample)));
+    }
+    if after_import(sample) == Change::Nothing && !sample.is_fixed {
+        let mut other = outsider(sample, pve).unwrap();
+        let generated = finish(other.driver.generate(&other.instance)).unwrap();
+        let plan = other.plan(&generated.to_json());
+        assert_eq!(plan, Ok(Change::Nothing), "{generated}");
     }
     if object.create != Create::Singleton {
         let mut twin = InProcess::new(&sample.name, pve);

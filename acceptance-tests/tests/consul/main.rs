@@ -8,6 +8,7 @@ mod hand_off;
 mod keys;
 mod parents;
 mod peer;
+mod queries;
 mod read_only;
 mod teams;
 

@@ -251,6 +251,18 @@ impl Client {
         owner.map(|owner| links_of(&owner, list)).transpose()
     }
 
+    /// The id and the name of each of the `policies`, `roles` or `tokens`. A token has its description.
+    pub async fn list_acl(&self, plural: &str) -> Result<Vec<(String, String)>> {
+        let reply = self.send(Request::get(format!("acl/{plural}"))).await?;
+        let rows: Option<Vec<Json>> = reply.success(Some(Need::acl("read")))?;
+        let named = rows.iter().flatten().filter_map(|row| {
+            let id = row.get("AccessorID").or(row.get("ID"))?.as_str()?;
+            let name = row.get("Name").or(row.get("Description"))?.as_str()?;
+            Some((id.to_owned(), name.to_owned()))
+        });
+        Ok(named.collect())
+    }
+
     /// The ids of the roles or tokens whose `list` links to the `T` with this id.
     pub async fn owners_of_link<T: AclObject>(
         &self,

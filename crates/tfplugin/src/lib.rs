@@ -7,6 +7,7 @@ mod diagnostic;
 pub mod driver;
 mod engine;
 mod environment;
+mod identity;
 mod lifecycle;
 mod notices;
 mod planning;
@@ -17,11 +18,13 @@ pub mod reference;
 mod schema;
 mod validation;
 mod value;
+mod writing;
 
 pub use attribute::{Attr, Kind, Nesting, Type};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, join_path};
 pub use engine::{Engine, ListEvent, Outcome, carry_out};
 pub use environment::{FromEnvironment, Variables, with_environment};
+pub use identity::Identity;
 pub use lifecycle::{
     Action, Apply, Configure, DataSource, Ephemeral, List, Listed, Moved, Plan, Progress, Query,
     Refresh, Resource,

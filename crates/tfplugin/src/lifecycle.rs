@@ -96,10 +96,13 @@ pub trait Resource<C: Sync>: Send + Sync {
         bail!("this type cannot be imported")
     }
 
-    /// The same, from the attributes that [`Schema::identity`] names.
+    /// The same, from an identity that has no template of the import id.
     async fn import_by_identity(&self, _client: &C, identity: &Value) -> Result<Value> {
         Ok(identity.clone())
     }
+
+    /// Corrects the `config` that [`Schema::as_written`] has made of an imported `state`.
+    fn generate(&self, _state: &Value, _config: &mut Value) {}
 
     /// A state that was stored under the schema `version`, as it is meant today. The engine then
     /// drops what the schema lacks, and fills gaps with null.
@@ -123,6 +126,8 @@ pub struct Moved {
     pub state: Value,
     /// Goes on to the new resource.
     pub private: Private,
+    /// Set by a type that takes over only what [`Resource::import`] would return.
+    pub is_import: bool,
 }
 
 /// Finds the objects of the resource type of the same name, which must have an identity.
@@ -137,8 +142,17 @@ pub trait List<C: Sync>: Send + Sync {
 pub struct Listed {
     /// For people, and for the order of the results.
     pub name: String,
-    /// As [`Resource::import`] would return it, with its identity.
-    pub state: Value,
+    /// Its import id.
+    pub id: String,
+}
+
+impl From<String> for Listed {
+    fn from(id: String) -> Self {
+        Self {
+            name: id.clone(),
+            id,
+        }
+    }
 }
 
 /// Work that leaves no state.

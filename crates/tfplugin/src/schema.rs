@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Attr, Kind, Type, Value};
+use super::{Attr, Identity, Kind, Type, Value};
 
 #[derive(Clone)]
 pub struct Schema {
@@ -12,9 +12,7 @@ pub struct Schema {
     pub legacy: bool,
     /// The form of the import id, for the docs and for messages.
     pub import_id: Option<Cow<'static, str>>,
-    /// The attributes that tell its objects apart; none for a type without an identity. Stored
-    /// states hold these, so none may ever be dropped or renamed.
-    pub identity: Vec<&'static str>,
+    pub identity: Identity,
 }
 
 impl Schema {
@@ -25,7 +23,7 @@ impl Schema {
             version: 0,
             legacy: false,
             import_id: None,
-            identity: Vec::new(),
+            identity: Identity::default(),
         }
     }
 
@@ -47,28 +45,10 @@ impl Schema {
         self
     }
 
-    pub fn identified_by(mut self, names: impl IntoIterator<Item = &'static str>) -> Self {
-        self.identity = names.into_iter().collect();
-        self
-    }
-
     pub fn attribute(&self, name: &str) -> Option<&Attr> {
         self.attributes
             .iter()
             .find(|attribute| attribute.name == name)
-    }
-
-    /// Null unless the type has an identity, and `state` tells all of it.
-    pub fn identity_of(&self, state: &Value) -> Value {
-        let parts = self
-            .identity
-            .iter()
-            .map(|name| (*name, state[*name].clone()));
-        let is_told = |(_, part): (_, Value)| !part.is_null() && part.is_known();
-        match !self.identity.is_empty() && parts.clone().all(is_told) {
-            true => Value::object(parts),
-            false => Value::Null,
-        }
     }
 
     /// Drops what the schema lacks, fills gaps with null (`[]` for blocks) and converts between

@@ -67,6 +67,7 @@ impl Resource<Client> for Attachment {
         Schema::new(self.doc, attributes)
             .legacy()
             .import_id(self.import_id)
+            .identified_by([self.owner, self.target])
     }
 
     /// A token that is replaced under the same accessor id has lost the link.
@@ -146,6 +147,11 @@ impl Resource<Client> for Attachment {
             .edit_links(self.list, owner, detach)
             .await?;
         Ok(())
+    }
+
+    async fn import_by_identity(&self, client: &Client, identity: &Value) -> Result<Value> {
+        let id = format!("{}:{}", identity[self.owner], identity[self.target]);
+        self.import(client, &id).await
     }
 
     async fn import(&self, _: &Client, id: &str) -> Result<Value> {

@@ -35,6 +35,7 @@ impl Resource<Client> for AclPolicy {
         Schema::new("A named set of ACL rules.", attributes)
             .legacy()
             .import_id("the policy's UUID or name")
+            .identified_as("{id}")
     }
 
     async fn plan(&self, _: Option<&Client>, plan: &mut Plan) -> Result<()> {

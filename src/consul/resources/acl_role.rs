@@ -34,6 +34,7 @@ impl Resource<Client> for AclRole {
         )
         .legacy()
         .import_id("the role's UUID or name")
+        .identified_as("{id}")
     }
 
     /// An import stores UUIDs. A configuration that names the same policies is no change.

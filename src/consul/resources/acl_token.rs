@@ -50,6 +50,7 @@ impl Resource<Client> for AclToken {
         )
         .legacy()
         .import_id("the token's accessor id")
+        .identified_as("{id}")
     }
 
     async fn plan(&self, _: Option<&Client>, plan: &mut Plan) -> Result<()> {

@@ -45,6 +45,7 @@ impl Resource<Client> for KeyPrefix {
         )
         .legacy()
         .import_id("`prefix/`")
+        .identified_as("{path_prefix}")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

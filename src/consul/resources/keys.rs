@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use consul_api::{Change, Client, kv};
-use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Attr, Diagnostics, Identity, Plan, Refresh, Resource, Schema, Value};
 
 use super::key_lookups::variables;
 use super::scope;
@@ -33,6 +33,15 @@ fn key_blocks() -> Attr {
     ])
 }
 
+fn paths_of(keys: &Value) -> Value {
+    let mut paths = Vec::from_iter(keys["key"].items().iter().map(|key| &key["path"]));
+    paths.sort_by_key(|path| path.text());
+    match &keys["key"] {
+        Value::Unknown => Value::Null,
+        _ => Value::object([("paths", Value::list(paths))]),
+    }
+}
+
 #[async_trait]
 impl Resource<Client> for Keys {
     fn schema(&self) -> Schema {
@@ -52,6 +61,11 @@ impl Resource<Client> for Keys {
         .legacy()
         .version(1)
         .import_id("`path,path,…`, or a JSON array of paths")
+        .with_identity(Identity {
+            parts: vec![Attr::strings("paths", "The path of each key.").required()],
+            view: Some(paths_of),
+            template: Some("{paths}"),
+        })
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

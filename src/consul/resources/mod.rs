@@ -2,7 +2,7 @@
 
 pub mod acl_attachment;
 mod acl_grants;
-mod acl_objects;
+pub mod acl_objects;
 pub mod acl_policy;
 pub mod acl_role;
 pub mod acl_token;

@@ -29,7 +29,7 @@ impl Resource<Client> for CatalogNode {
         ];
         Schema::new("A node in Consul's catalog that runs no agent. Destroying it also removes its services.", attributes)
             .legacy()
-            .import_id("the node's name")
+            .import_id("the node's name").identified_as("{name}")
     }
 
     async fn plan(&self, _: Option<&Client>, plan: &mut Plan) -> Result<()> {

@@ -27,7 +27,7 @@ impl Resource<Client> for SecretKey {
             scope::partition(),
         ];
         Schema::new("A key in Consul whose value stays out of the plan and the state. Needs Terraform or OpenTofu 1.11.", attributes)
-            .import_id("`path`")
+            .import_id("`path`").identified_as("{path}")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

@@ -56,7 +56,7 @@ impl Resource<Client> for CatalogService {
         ];
         Schema::new("A service in Consul's catalog. Use it on a node that runs no agent, since an agent would remove it.", attributes)
             .legacy()
-            .import_id("`node/service_id`")
+            .import_id("`node/service_id`").identified_as("{node}/{id}")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

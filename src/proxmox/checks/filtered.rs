@@ -22,3 +22,38 @@ pub async fn warn_if_filtered(
         diagnostics.warn("", summary, detail);
     }
 }
+
+/// For a list that is meant to be complete, however many `things` it has.
+pub async fn warn_of_hidden(
+    pve: &Proxmox,
+    (path, privilege): (&str, &str),
+    things: &str,
+    diagnostics: &mut Diagnostics,
+) -> pve::api::Result<()> {
+    if !pve.cluster.may(path, privilege).await? {
+        let summary = format!("Without {privilege} on {path}, some {things} may be missing");
+        let advice = pve.cluster.how_to_grant(path, &[privilege]).await;
+        diagnostics.warn("", summary, advice);
+    }
+    Ok(())
+}
+
+impl Proxmox {
+    /// The nodes that can be asked, with a warning for each that cannot.
+    pub async fn nodes_to_list(
+        &self,
+        diagnostics: &mut Diagnostics,
+    ) -> pve::api::Result<Vec<String>> {
+        let mut online = Vec::new();
+        for node in self.cluster.nodes().await?.iter() {
+            match node.status {
+                pve::cluster::NodeStatus::Offline => {
+                    let summary = format!("Node {} is offline", node.name);
+                    diagnostics.warn("", summary, "What it alone knows of is left out.");
+                }
+                _ => online.push(node.name.clone()),
+            }
+        }
+        Ok(online)
+    }
+}

@@ -12,7 +12,7 @@ mod storage;
 mod supply;
 mod verdict;
 
-pub use filtered::warn_if_filtered;
+pub use filtered::{warn_if_filtered, warn_of_hidden};
 pub use ssh::likely_vmid;
 pub use storage::PlannedStorage;
 pub use supply::{Access, PlannedAccess, Supply, is_supplied, joins_pool};

@@ -18,6 +18,7 @@ mod driver;
 mod ha;
 mod id_checks;
 pub mod job;
+pub mod listing;
 mod loss;
 mod migration;
 pub mod needs;
@@ -38,6 +39,7 @@ mod sighting;
 pub mod snapshots;
 mod stranded;
 mod succession;
+mod telmate;
 #[cfg(test)]
 pub mod trial;
 mod twins;
@@ -47,6 +49,7 @@ mod update;
 mod vacancy;
 mod vmid;
 pub mod work;
+mod writing;
 
 use std::time::Duration;
 
@@ -58,7 +61,7 @@ pub use disruption::{AGENT_PATIENCE, has_agent};
 pub use driver::{Driver, Wait};
 pub use ha::plan_entry_state;
 pub use plan::names_another;
-pub use recorded::{Stored, find};
+pub use recorded::{Stored, find, identity};
 pub use resource::GuestResource;
 pub use sighting::Moment;
 pub use twins::Likeness;

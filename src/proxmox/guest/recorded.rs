@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use pve::guest::{Found, Guest, Kind, Lookup};
-use tfplugin::{Diagnostic, Value};
+use tfplugin::{Attr, Diagnostic, Identity, Value};
 
 use super::settings::Record;
 use super::{Driver, Marker};
@@ -20,6 +20,17 @@ pub(super) fn guest_in(kind: Kind, state: &Value) -> Result<Guest> {
         node: state["node_name"].text().to_owned(),
         ..guest
     })
+}
+
+/// Without the node, which changes.
+pub fn identity() -> Identity {
+    Identity {
+        parts: vec![Attr::int("vm_id", "The guest's id.").required()],
+        view: Some(|state| {
+            Value::object([("vm_id", Value::parse_number(&state["id"].to_string()))])
+        }),
+        template: Some("{vm_id}"),
+    }
 }
 
 /// The error for an id that has passed to another guest.

@@ -5,12 +5,12 @@ use std::marker::PhantomData;
 use anyhow::Result;
 use async_trait::async_trait;
 use pve::guest::Guest;
-use tfplugin::{Apply, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value};
+use tfplugin::{Apply, Diagnostics, Moved, Plan, Private, Refresh, Resource, Schema, Value};
 
-use super::recorded::guest_in;
+use super::recorded::{guest_in, identity};
 use super::roll::{Call, Turn, roll};
 use super::settings::Record;
-use super::{Driver, create, plan, primary, removal, update};
+use super::{Driver, create, plan, primary, removal, telmate, update, writing};
 use crate::proxmox::Proxmox;
 
 #[derive(Default)]
@@ -22,6 +22,7 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
         Schema::new(D::DOC, D::attributes().to_vec())
             .legacy()
             .import_id("`<node>/<vm_id>` or `<vm_id>`")
+            .with_identity(identity())
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
@@ -75,6 +76,14 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
             ("id", guest.vmid.to_string().into()),
             ("node_name", guest.node.into()),
         ]))
+    }
+
+    fn generate(&self, state: &Value, config: &mut Value) {
+        writing::tidy(state, config);
+    }
+
+    fn take_over(&self, source: &mut Moved) -> Result<Option<Value>> {
+        telmate::take_over(D::KIND, source)
     }
 
     /// Terraform passes every stored state through here, refreshed or not, tainted or not.

@@ -171,6 +171,8 @@ pub struct Object {
     pub validate: fn(&Value, &mut Diagnostics),
     /// Refuses an import id before it is looked at.
     pub check_import_id: fn(&str) -> Result<()>,
+    /// The import id of another provider's resource that may be `moved` to this type.
+    pub heir_to: fn(&tfplugin::Moved) -> Option<&str>,
 
     /// The options in a reply, under the names by which they are written.
     pub options: fn(&Json) -> Options,
@@ -240,6 +242,7 @@ impl Object {
             unavailable: None,
             validate: |_, _| {},
             check_import_id: |_| Ok(()),
+            heir_to: |_| None,
             options: Options::from_reply,
             reconcile: |_, _| {},
             listed_as: None,

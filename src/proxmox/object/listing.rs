@@ -10,7 +10,18 @@ use tfplugin::{Diagnostics, List, Listed, Query, Schema, Value};
 
 use super::{Managed, segments, template};
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::warn_if_filtered;
+use crate::proxmox::checks::{warn_if_filtered, warn_of_hidden};
+
+/// The lists that Proxmox thins out where others refuse: the start of the path, and what shows all.
+const FILTERED: [(&str, (&str, &str), &str); 7] = [
+    ("pools", ("/pool", "Pool.Audit"), "pools"),
+    ("storage", ("/storage", "Datastore.Audit"), "storages"),
+    ("access/users", ("/access/groups", "Sys.Audit"), "users"),
+    ("access/groups", ("/access/groups", "Sys.Audit"), "groups"),
+    ("cluster/sdn", ("/sdn", "SDN.Audit"), "SDN objects"),
+    ("cluster/mapping", ("/mapping", "Mapping.Audit"), "mappings"),
+    ("cluster/replication", ("/vms", "VM.Audit"), "jobs"),
+];
 
 impl Managed {
     /// The identity of each object that the caller may see. `filter` is a parameter of the list.
@@ -31,6 +42,11 @@ impl Managed {
                 Some(elsewhere) if !is_own => (elsewhere, "id"),
                 _ => (list, self.listed_as.filter(|_| is_own).unwrap_or(column)),
             };
+            if list == "nodes" {
+                let nodes = pve.nodes_to_list(diagnostics).await?.into_iter();
+                found = Vec::from_iter(nodes.map(|node| Value::Null.with(attribute, node)));
+                continue;
+            }
             for parent in std::mem::take(&mut found) {
                 let get = Request::get(segments(list, &parent)).params(filter.filter(|_| is_own));
                 let reply = match pve.api.send(get).await {
@@ -74,11 +90,16 @@ impl List<Proxmox> for Listing {
     }
 
     async fn list(&self, pve: &Proxmox, query: &mut Query) -> Result<Vec<Listed>> {
+        if self.0.identity().is_empty() {
+            return Ok(vec![self.0.id.unwrap_or("cluster").to_owned().into()]);
+        }
         let found = self.0.identities(pve, None, &mut query.diagnostics).await?;
-        let listed = found.into_iter().map(|state| Listed {
-            name: self.0.import_id_of(&state),
-            state,
-        });
-        Ok(listed.collect())
+        let filtered = FILTERED.iter().find(|it| self.0.path.starts_with(it.0));
+        if let (Some((_, need, things)), true) = (filtered, query.diagnostics.is_empty()) {
+            warn_of_hidden(pve, *need, things, &mut query.diagnostics).await?;
+        }
+        Ok(Vec::from_iter(
+            found.iter().map(|it| self.0.import_id_of(it).into()),
+        ))
     }
 }

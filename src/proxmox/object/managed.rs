@@ -43,9 +43,11 @@ impl Managed {
                 str::to_owned,
             );
             let schema = Schema::new(self.doc, (self.object.attributes)());
+            // The cluster has only one of what has no name.
+            let parts = Some(self.identity()).filter(|it| !it.is_empty());
             Schema {
                 legacy: self.legacy,
-                ..schema.import_id(form).identified_by(self.identity())
+                ..(schema.import_id(form)).identified_by(parts.unwrap_or(vec!["id"]))
             }
         })
     }

@@ -44,9 +44,7 @@ pub fn register(mut provider: Provider<Proxmox>, object: Object) -> Provider<Pro
         let names = Names::Both(plural.name).all();
         provider = provider.data_source(&names, sources::Many(object.clone(), plural));
     }
-    if !object.identity().is_empty() {
-        provider = provider.list(&names, listing::Listing(object.clone()));
-    }
+    provider = provider.list(&names, listing::Listing(object.clone()));
     let dependent = succession::Dependent {
         links: object.links,
         renewed: object.renewed,

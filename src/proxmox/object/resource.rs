@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use pve::api::{Error, Phrase, Request};
 use pve::ssh::quote;
 use serde_json::Value as Json;
-use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value};
+use tfplugin::{
+    Apply, Diagnostic, Diagnostics, Moved, Plan, Private, Refresh, Resource, Schema, Value,
+};
 
 use super::options::has;
 use super::succession::{HEIR, Parent};
@@ -218,9 +220,9 @@ impl Resource<Proxmox> for Lifecycle {
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
         let object = &self.0;
         plan.replace.extend(object.changed_creation_secrets(plan));
-        let is_replaced = !plan.destroys()
-            && !(plan.replace.is_empty()
-                && (object.schema().replacements(&plan.planned, &plan.prior)).is_empty());
+        let is_kept = plan.replace.is_empty()
+            && (object.schema().replacements(&plan.planned, &plan.prior)).is_empty();
+        let is_replaced = !plan.destroys() && !is_kept;
         if plan.destroys() || is_replaced {
             plan.diagnostics
                 .extend((object.warn_at_destroy)(&plan.prior));
@@ -345,6 +347,12 @@ impl Resource<Proxmox> for Lifecycle {
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
         self.0.parse_id(id)
+    }
+
+    fn take_over(&self, source: &mut Moved) -> Result<Option<Value>> {
+        let state = (self.0.heir_to)(source).map(|id| self.0.parse_id(id));
+        source.is_import = true;
+        state.transpose()
     }
 
     async fn import_by_identity(&self, _: &Proxmox, identity: &Value) -> Result<Value> {

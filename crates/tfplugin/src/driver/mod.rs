@@ -130,7 +130,9 @@ impl<C: Send + Sync> Session<'_, C> {
         instance.store(&applied);
         passed(applied.diagnostics)?;
         let mut breaches = rules::check_result(schema, &planned.value, &applied.value);
-        if !schema.identity.is_empty() && applied.identity.is_null() != applied.value.is_null() {
+        if !schema.identity.parts.is_empty()
+            && applied.identity.is_null() != applied.value.is_null()
+        {
             breaches.push("the identity is missing".into());
         }
         obeyed(
@@ -234,6 +236,12 @@ impl<C: Send + Sync> Driver<C> {
             Vec::from_iter(absent),
         )
         .map(|()| instance)
+    }
+
+    /// The configuration that `-generate-config-out` would write.
+    pub async fn generate(&self, instance: &Instance) -> Result<Value> {
+        let engine = self.start(&instance.type_name).await?.engine;
+        (engine.generate(&instance.type_name, &instance.state)).map_err(failure)
     }
 
     pub async fn read_data_source(&self, name: &str, config: &Value) -> Result<Value> {

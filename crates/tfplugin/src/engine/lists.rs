@@ -3,7 +3,6 @@
 use anyhow::Result;
 use futures::{StreamExt, stream};
 
-use super::states::imported;
 use super::{Engine, find, query, validated};
 use crate::{Diagnostics, Listed, Registered, Value};
 
@@ -33,6 +32,17 @@ impl<C: Send + Sync> Engine<C> {
         Ok(validated(&find(&self.provider.lists, name)?.schema, config))
     }
 
+    /// Sorted, since generated resources are named by their position.
+    pub async fn find(&self, name: &str, config: &Value) -> Result<(Vec<Listed>, Diagnostics)> {
+        let Registered {
+            schema, behaviour, ..
+        } = find(&self.provider.lists, name)?;
+        let mut query = query(schema, config);
+        let mut found = behaviour.list(self.client()?, &mut query).await?;
+        found.sort_by(|a, b| (&a.name, &a.id).cmp(&(&b.name, &b.id)));
+        Ok((found, query.diagnostics))
+    }
+
     pub async fn list(
         &self,
         name: &str,
@@ -41,24 +51,18 @@ impl<C: Send + Sync> Engine<C> {
         limit: usize,
         mut emit: impl FnMut(ListEvent) + Send,
     ) -> Result<()> {
-        let Registered {
-            schema, behaviour, ..
-        } = find(&self.provider.lists, name)?;
-        let mut query = query(schema, config);
-        let mut found = behaviour.list(self.client()?, &mut query).await?;
-        // Generated resources are named by their position.
-        found.sort_by(|a, b| a.name.cmp(&b.name));
+        let (mut found, mut diagnostics) = self.find(name, config).await?;
         if found.len() > limit {
             let detail = format!(
                 "There are {} of {name}, and the first {limit} are shown. Raise `limit` in the list block.",
                 found.len()
             );
-            query.diagnostics.warn("", "The list is cut off", detail);
+            diagnostics.warn("", "The list is cut off", detail);
             found.truncate(limit);
         }
         // First, since Terraform stops listening at the limit.
-        if !query.diagnostics.is_empty() {
-            emit(query.diagnostics.into());
+        if !diagnostics.is_empty() {
+            emit(diagnostics.into());
         }
         let events = found
             .into_iter()
@@ -78,7 +82,15 @@ impl<C: Send + Sync> Engine<C> {
         listed: Listed,
         with_object: bool,
     ) -> Result<Option<ListEvent>> {
-        let found = imported(&find(&self.provider.resources, name)?.schema, &listed.state);
+        let found = match self.import(name, &listed.id).await {
+            Ok(found) => found,
+            Err(error) => {
+                let mut left_out = Diagnostics::default();
+                let summary = format!("{} cannot be imported", listed.name);
+                left_out.warn("", summary, format!("{error:#}"));
+                return Ok(Some(left_out.into()));
+            }
+        };
         let mut event = ListEvent {
             identity: found.identity,
             name: listed.name,

@@ -37,7 +37,7 @@ impl Outcome {
     fn new(schema: &Schema, value: &Value, private: Private, diagnostics: Diagnostics) -> Self {
         let value = schema.accept(value);
         Self {
-            identity: schema.identity_of(&value),
+            identity: schema.identity.of(&value),
             value,
             private,
             diagnostics,
@@ -91,11 +91,19 @@ impl<C: Send + Sync> Engine<C> {
         }
     }
 
+    /// For a program that has a client, and is not Terraform.
+    pub fn with_client(provider: Provider<C>, client: C) -> Self {
+        Self {
+            client: client.into(),
+            ..Self::new(provider)
+        }
+    }
+
     pub fn stop(&self) {
         self.stop.cancel();
     }
 
-    fn client(&self) -> Result<&C> {
+    pub fn client(&self) -> Result<&C> {
         self.client.get().context(
             "the provider block has values that are known only after apply; \
              add `depends_on` for the resources that supply them, or apply those first with -target",

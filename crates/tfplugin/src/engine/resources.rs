@@ -55,6 +55,9 @@ impl<C: Send + Sync> Engine<C> {
                 refresh.prior
             }
         };
+        if imported && (self.client.get().is_none() || refresh.diagnostics.has_errors()) {
+            refresh.private.set(IMPORTED, true);
+        }
         behaviour.conceal(&Value::Null, &mut state, &mut refresh.private);
         Ok(Outcome::new(
             schema,
@@ -74,6 +77,12 @@ impl<C: Send + Sync> Engine<C> {
         let Registered {
             schema, behaviour, ..
         } = find(&self.provider.resources, name)?;
+        if private.get(IMPORTED) == Some(true) && !prior.is_null() {
+            bail!(
+                "it has been taken over and never read, so what it holds is not known. \
+                 Plan without `-refresh=false`, and with a provider block whose values are known."
+            );
+        }
         let (config, prior) = (schema.conform(config), schema.conform(prior));
         let planned = if config.is_null() {
             Value::Null

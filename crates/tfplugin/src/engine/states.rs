@@ -6,7 +6,7 @@ use super::{Engine, IMPORTED, Outcome, find, query};
 use crate::{Diagnostic, Diagnostics, Moved, Private, Registered, Schema, Value};
 
 /// The state that the read after an import starts from.
-pub(super) fn imported(schema: &Schema, state: &Value) -> Outcome {
+fn imported(schema: &Schema, state: &Value) -> Outcome {
     let mut query = query(schema, &schema.accept(state));
     query.private.set(IMPORTED, true);
     Outcome::new(schema, &query.config, query.private, query.diagnostics)
@@ -29,7 +29,10 @@ impl<C: Send + Sync> Engine<C> {
     /// Every identity is at version 0, so this only meets one that another provider stored.
     pub fn upgrade_identity(&self, name: &str, identity: &Value) -> Result<Value> {
         let schema = &find(&self.provider.resources, name)?.schema;
-        Ok(schema.identity_of(&schema.conform(identity)))
+        Ok(match identity {
+            Value::Null => Value::Null,
+            stored => schema.identity.pick(stored),
+        })
     }
 
     pub fn move_state(&self, mut source: Moved, to: &str) -> Result<Outcome> {
@@ -47,6 +50,9 @@ impl<C: Send + Sync> Engine<C> {
                 )
             })?,
         };
+        if source.is_import {
+            return Ok(imported(schema, &state));
+        }
         Ok(Outcome::new(
             schema,
             &schema.conform(&state),
@@ -73,9 +79,23 @@ impl<C: Send + Sync> Engine<C> {
         let Registered {
             schema, behaviour, ..
         } = find(&self.provider.resources, name)?;
+        if let Some(id) = schema.identity.import_id(identity) {
+            return self.import(name, &id).await;
+        }
         let state = behaviour
             .import_by_identity(self.client()?, identity)
             .await?;
         Ok(imported(schema, &state))
+    }
+
+    /// The configuration for a state that was just imported.
+    pub fn generate(&self, name: &str, state: &Value) -> Result<Value> {
+        let Registered {
+            schema, behaviour, ..
+        } = find(&self.provider.resources, name)?;
+        let state = schema.conform(state);
+        let mut config = schema.conform(&schema.as_written(&state));
+        behaviour.generate(&state, &mut config);
+        Ok(schema.accept(&config))
     }
 }

@@ -100,6 +100,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
                 plan_destroy: true,
                 get_provider_schema_optional: true,
                 move_resource_state: true,
+                generate_resource_config: true,
             }),
         }))
     }
@@ -206,6 +207,7 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
             version: request.source_version,
             state: decode_stored(&request.state)?,
             private: Private::from_bytes(&request.private),
+            is_import: false,
         };
         let moved = self.engine.move_state(source, &request.target_type_name);
         let outcome = or_failure("move", &request.source_type_name, moved);
@@ -240,6 +242,23 @@ impl<C: Send + Sync + 'static> proto::provider_server::Provider for Service<C> {
         });
         Ok(Response::new(proto::ImportResourceStateReply {
             imported: Vec::from_iter(imported),
+            diagnostics: wire::diagnostics(outcome.diagnostics),
+        }))
+    }
+
+    async fn generate_resource_config(
+        &self,
+        request: Request<proto::GenerateResourceConfigRequest>,
+    ) -> Reply<proto::GenerateResourceConfigReply> {
+        let request = request.into_inner();
+        let written = (self.engine).generate(&request.type_name, &decode(&request.state)?);
+        let written = written.map(|value| Outcome {
+            value,
+            ..Outcome::default()
+        });
+        let outcome = or_failure("describe", &request.type_name, written);
+        Ok(Response::new(proto::GenerateResourceConfigReply {
+            config: encode(&outcome.value),
             diagnostics: wire::diagnostics(outcome.diagnostics),
         }))
     }

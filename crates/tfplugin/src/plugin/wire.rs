@@ -19,7 +19,9 @@ pub fn schemas<T: ?Sized>(types: &[Registered<T>]) -> HashMap<String, proto::Sch
 }
 
 pub fn identities<T: ?Sized>(types: &[Registered<T>]) -> HashMap<String, proto::IdentitySchema> {
-    let identified = types.iter().filter(|of| !of.schema.identity.is_empty());
+    let identified = types
+        .iter()
+        .filter(|of| !of.schema.identity.parts.is_empty());
     let named = identified.flat_map(|of| {
         of.names
             .iter()
@@ -29,16 +31,17 @@ pub fn identities<T: ?Sized>(types: &[Registered<T>]) -> HashMap<String, proto::
 }
 
 fn identity(schema: &Schema) -> proto::IdentitySchema {
-    let parts = schema
+    let attributes = schema
         .identity
+        .parts
         .iter()
-        .filter_map(|name| schema.attribute(name));
-    let attributes = parts.map(|part| proto::IdentityAttribute {
-        name: part.name.into(),
-        r#type: type_json(&part.value_type()).to_string().into_bytes(),
-        required_for_import: true,
-        description: part.doc.into(),
-    });
+        .map(|part| proto::IdentityAttribute {
+            name: part.name.into(),
+            r#type: type_json(&part.value_type()).to_string().into_bytes(),
+            required_for_import: part.required,
+            optional_for_import: !part.required,
+            description: part.doc.into(),
+        });
     proto::IdentitySchema {
         attributes: attributes.collect(),
     }

@@ -44,8 +44,9 @@ impl Display for Page<'_> {
             writeln!(f, "## Import\n\nThe id is {}.\n", prose(form))?;
             writeln!(f, "```shell\nterraform import {name}.example ID\n```\n")?;
         }
-        if !self.schema.identity.is_empty() {
-            let parts = self.schema.identity.join("`, `");
+        if !self.schema.identity.parts.is_empty() {
+            let names = self.schema.identity.parts.iter().map(|part| part.name);
+            let parts = Vec::from_iter(names).join("`, `");
             writeln!(
                 f,
                 "An `import` block may give the `identity` instead: `{parts}`.\n"

@@ -124,6 +124,10 @@ impl<R: Resource<Proxmox>> Resource<Proxmox> for Dependent<R> {
         self.resource.import_by_identity(pve, identity).await
     }
 
+    fn generate(&self, state: &Value, config: &mut Value) {
+        self.resource.generate(state, config);
+    }
+
     fn upgrade(&self, version: i64, state: Value) -> Result<Value> {
         self.resource.upgrade(version, state)
     }

@@ -1,13 +1,17 @@
 //! `proxmox_acl`
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+use pve::api::Fields;
+use tfplugin::{
+    Apply, Attr, Diagnostics, List, Listed, Plan, Query, Refresh, Resource, Schema, Value,
+};
 
 use super::fields::{plain_name, user_id};
 use super::grant::{Grant, Subject, path_attribute, role_attribute};
 use super::supply;
 use crate::proxmox::Proxmox;
+use crate::proxmox::checks::warn_of_hidden;
 use crate::proxmox::object::succession::Link;
 use crate::proxmox::object::{fill, parse};
 
@@ -16,6 +20,8 @@ const HOLDERS: [(&str, &str); 3] = [
     ("group", "group_id"),
     ("token", "token_id"),
 ];
+
+const ONE_HOLDER: &str = "Set exactly one of `user_id`, `group_id` and `token_id`.";
 
 pub struct Acl;
 
@@ -63,6 +69,8 @@ impl Resource<Proxmox> for Acl {
             ],
         )
         .import_id("`<path>?<user, group or token>?<role>`")
+        .identified_by(["path", "role_id"])
+        .also_identified_by(HOLDERS.map(|(_, name)| name))
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
@@ -72,8 +80,7 @@ impl Resource<Proxmox> for Acl {
             .filter(|holder| holder.as_str().is_some())
             .count();
         if given > 1 || holders.iter().all(|holder| holder.is_null()) {
-            let detail = "Set exactly one of `user_id`, `group_id` and `token_id`.";
-            diagnostics.error("", "A grant has one holder", detail);
+            diagnostics.error("", "A grant has one holder", ONE_HOLDER);
         }
     }
 
@@ -112,6 +119,14 @@ impl Resource<Proxmox> for Acl {
         grant(&apply.prior).revoke(pve).await
     }
 
+    async fn import_by_identity(&self, _: &Proxmox, identity: &Value) -> Result<Value> {
+        let holders = HOLDERS
+            .iter()
+            .filter(|(_, name)| !identity[*name].is_null());
+        ensure!(holders.count() == 1, ONE_HOLDER);
+        Ok(identity.clone())
+    }
+
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
         let acl = parse("{path}?{holder}?{role_id}", id)?;
         let holder = acl["holder"].clone();
@@ -122,5 +137,26 @@ impl Resource<Proxmox> for Acl {
         };
         let parts = ["path", "role_id"].map(|part| (part, acl[part].clone()));
         Ok(Value::object(parts).with(name, holder))
+    }
+}
+
+#[async_trait]
+impl List<Proxmox> for Acl {
+    fn schema(&self) -> Schema {
+        Schema::new("All that the caller may see.", Vec::new())
+    }
+
+    async fn list(&self, pve: &Proxmox, query: &mut Query) -> Result<Vec<Listed>> {
+        warn_of_hidden(
+            pve,
+            ("/access", "Sys.Audit"),
+            "grants",
+            &mut query.diagnostics,
+        )
+        .await?;
+        let grants = pve.cluster.access_list("acl").await?;
+        let ids = (grants.rows().iter())
+            .map(|row| ["path", "ugid", "roleid"].map(|it| row.text(it)).join("?"));
+        Ok(ids.map(Listed::from).collect())
     }
 }

@@ -32,6 +32,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
             &Names::Both("acl").all(),
             Dependent::new(acl::Acl, acl::links),
         )
+        .list(&Names::Both("acl").all(), acl::Acl)
         .ephemeral(&token::token().names.all(), ephemeral_token::EphemeralToken);
     sources::register(provider)
 }

@@ -23,9 +23,11 @@ mod ties;
 mod volume;
 mod warnings;
 
+use pve::guest::Kind;
 use tfplugin::Provider;
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::guest::listing::Guests;
 use crate::proxmox::guest::{GuestResource, job};
 
 #[derive(Default)]
@@ -34,8 +36,8 @@ struct Container;
 type Job<'p> = job::Job<'p, Container>;
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    provider.resource(
-        &["proxmox_virtual_environment_container"],
-        GuestResource::<Container>::default(),
-    )
+    let names = ["proxmox_virtual_environment_container"];
+    provider
+        .resource(&names, GuestResource::<Container>::default())
+        .list(&names, Guests::Of(Kind::Lxc))
 }

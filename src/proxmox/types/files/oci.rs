@@ -130,7 +130,9 @@ impl Resource<Proxmox> for OciImage {
             Attr::int("size", "The size on the storage, in bytes.").read_only(),
         ];
         let doc = "An OCI image that a node pulls from a registry, as a template for containers. From Proxmox VE 9.1.";
-        Schema::new(doc, attributes).import_id(IMPORT_ID)
+        Schema::new(doc, attributes)
+            .import_id(IMPORT_ID)
+            .identified_as("{node_name}/{datastore_id}:vztmpl/{file_name}")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

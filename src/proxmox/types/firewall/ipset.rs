@@ -182,7 +182,7 @@ impl Resource<Proxmox> for IpSet {
         ];
         Schema::new("A set of addresses and networks, in the firewall of the cluster or a guest.", scope::with_selector(own))
             .legacy()
-            .import_id("`cluster/<name>`, `vm/<node_name>/<vm_id>/<name>` or `container/<node_name>/<container_id>/<name>`")
+            .import_id("`cluster/<name>`, `vm/<node_name>/<vm_id>/<name>` or `container/<node_name>/<container_id>/<name>`").with_identity(scope::identity(&["name"]))
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
@@ -249,6 +249,11 @@ impl Resource<Proxmox> for IpSet {
             pve.api.run(request, LOCK_PATIENCE).await?;
         }
         Ok(())
+    }
+
+    async fn import_by_identity(&self, pve: &Proxmox, identity: &Value) -> Result<Value> {
+        self.import(pve, &scope::import_id(pve, identity).await?)
+            .await
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {

@@ -4,6 +4,7 @@ mod alias;
 mod edits;
 mod group;
 mod ipset;
+mod lists;
 mod lockout;
 mod names;
 mod options;
@@ -23,6 +24,7 @@ use crate::proxmox::object::Object;
 use crate::proxmox::object::binding::trimmed_text;
 use crate::proxmox::object::succession::{Dependent, Link};
 use crate::proxmox::object::text::{not_ending_in, not_zero, one_line};
+use lists::Part;
 
 /// All of the cluster's firewall is one file, so parallel resources queue for its lock.
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
@@ -36,27 +38,32 @@ pub fn objects() -> Vec<Object> {
 }
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
+    let group = ["proxmox_virtual_environment_cluster_firewall_security_group"];
+    let [alias, ipset, options, rules] = ["alias", "ipset", "options", "rules"]
+        .map(|name| [format!("proxmox_virtual_environment_firewall_{name}")]);
     provider
+        .resource(&group, group::SecurityGroup)
+        .list(&group, Part::Groups)
         .resource(
-            &["proxmox_virtual_environment_cluster_firewall_security_group"],
-            group::SecurityGroup,
-        )
-        .resource(
-            &["proxmox_virtual_environment_firewall_alias"],
+            &alias,
             Dependent::new(alias::Alias, |it| part_of_guest(it, "aliases/")),
         )
+        .list(&alias, Part::Aliases)
         .resource(
-            &["proxmox_virtual_environment_firewall_ipset"],
+            &ipset,
             Dependent::new(ipset::IpSet, |it| part_of_guest(it, "ipset/")),
         )
+        .list(&ipset, Part::IpSets)
         .resource(
-            &["proxmox_virtual_environment_firewall_options"],
+            &options,
             Dependent::new(options::GuestOptions, |it| part_of_guest(it, "options")),
         )
+        .list(&options, Part::Options)
         .resource(
-            &["proxmox_virtual_environment_firewall_rules"],
+            &rules,
             Dependent::new(rules::Rules, |it| part_of_guest(it, "rules")),
         )
+        .list(&rules, Part::Rules)
 }
 
 /// Proxmox deletes a guest's firewall along with it. The object's name, if it has one, completes `part`.

@@ -259,6 +259,7 @@ impl Resource<Proxmox> for GuestOptions {
         )
         .legacy()
         .import_id("`vm/<node_name>/<vm_id>` or `container/<node_name>/<container_id>`")
+        .with_identity(scope::identity(&[]))
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
@@ -310,6 +311,11 @@ impl Resource<Proxmox> for GuestOptions {
 
     async fn delete(&self, _: &Proxmox, _: &mut Apply) -> Result<()> {
         Ok(())
+    }
+
+    async fn import_by_identity(&self, pve: &Proxmox, identity: &Value) -> Result<Value> {
+        self.import(pve, &scope::import_id(pve, identity).await?)
+            .await
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {

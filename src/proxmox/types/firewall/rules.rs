@@ -26,7 +26,7 @@ impl Resource<Proxmox> for Rules {
         let own = vec![Attr::legacy_id("An opaque id."), rule::blocks()];
         Schema::new("All the firewall rules of the cluster, a node or a guest, in order.", scope::with_selector(own))
             .legacy()
-            .import_id("`cluster`, `node/<node_name>`, `vm/<node_name>/<vm_id>` or `container/<node_name>/<container_id>`")
+            .import_id("`cluster`, `node/<node_name>`, `vm/<node_name>/<vm_id>` or `container/<node_name>/<container_id>`").with_identity(scope::identity(&["node_name"]))
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
@@ -87,6 +87,11 @@ impl Resource<Proxmox> for Rules {
         let mut list = RuleList::new(scope.path(&["rules"]), &rows);
         let not_in_the_plan = list.besides(&apply.prior["rule"]);
         list.turn_into(pve, &not_in_the_plan).await
+    }
+
+    async fn import_by_identity(&self, pve: &Proxmox, identity: &Value) -> Result<Value> {
+        self.import(pve, &scope::import_id(pve, identity).await?)
+            .await
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {

@@ -5,12 +5,12 @@
 
 use std::fmt;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use pve::api::{self, Fields, Request};
 use pve::cluster::Memo;
 use pve::guest::Guest;
 use serde_json::Value as Json;
-use tfplugin::{Attr, Diagnostics, Plan, Value};
+use tfplugin::{Attr, Diagnostics, Identity, Plan, Value};
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Needs;
@@ -46,6 +46,45 @@ pub fn with_selector(mut own: Vec<Attr>) -> Vec<Attr> {
     own.push(node_attribute());
     own.extend(guest_attributes());
     own
+}
+
+/// `own` is `name` or `node_name`, for the types that have one. A guest's node is no part of it.
+pub fn identity(own: &[&str]) -> Identity {
+    let mut parts = vec![
+        Attr::string("name", "Its name.").required(),
+        Attr::string("node_name", "The node, for a node's own rules."),
+    ];
+    parts.retain(|part| own.contains(&part.name));
+    parts.extend(guest_attributes());
+    let view = |state: &Value| {
+        let told = |name| Some(state.get(name)).filter(|it| it.is_unknown() || !it.is_empty());
+        let node = told("node_name").filter(|_| !names_a_guest(state));
+        let parts = ["name", "vm_id", "container_id"].map(|name| (name, told(name).into()));
+        Value::object(parts).with("node_name", node)
+    };
+    Identity {
+        parts,
+        view: Some(view),
+        template: None,
+    }
+}
+
+/// Of an identity, with the node that its guest is on.
+pub async fn import_id(pve: &Proxmox, identity: &Value) -> Result<String> {
+    let mut placed = Value::object(identity.entries().map(|(name, part)| (name, part.clone())));
+    if names_a_guest(identity) {
+        let vmid = identity["vm_id"].or(&identity["container_id"]);
+        let found = pve.guest_with_id(vmid).await?;
+        let guest = found
+            .with_context(|| format!("there is no guest {vmid}"))?
+            .guest;
+        placed.set("node_name", guest.node);
+    }
+    let scope = Scope::of(&placed);
+    Ok(match identity.get("name") {
+        Value::Null => scope.to_string(),
+        name => format!("{scope}/{name}"),
+    })
 }
 
 fn names_a_guest(object: &Value) -> bool {

@@ -34,6 +34,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
         });
     provider
         .resource(&["proxmox_snapshot"], snapshot::Snapshot)
+        .list(&["proxmox_snapshot"], snapshot::Snapshot)
         .data_source(&["proxmox_snapshots"], snapshot::Snapshots)
         .data_source(&["proxmox_backups"], backups::Backups)
         .data_source(

@@ -12,6 +12,7 @@ use tfplugin::{
 
 use super::target::{self, guest_id};
 use crate::proxmox::Proxmox;
+use crate::proxmox::guest::listing::GuestFilter;
 use crate::proxmox::guest::roll::Fate;
 use crate::proxmox::guest::snapshots;
 use crate::proxmox::object::binding::trimmed_text;
@@ -123,7 +124,9 @@ impl Resource<Proxmox> for Snapshot {
             Attr::string("created_at", "When it was taken.").read_only(),
         ];
         let doc = "A snapshot of a VM or a container. Destroying this deletes the snapshot, and leaves the guest as it is.";
-        Schema::new(doc, attributes).import_id("`<vm_id>/<name>`")
+        Schema::new(doc, attributes)
+            .import_id("`<vm_id>/<name>`")
+            .identified_as("{vm_id}/{name}")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
@@ -239,5 +242,26 @@ impl DataSource<Proxmox> for Snapshots {
             .config
             .clone()
             .with("snapshots", Value::list(snapshots)))
+    }
+}
+
+#[async_trait]
+impl tfplugin::List<Proxmox> for Snapshot {
+    fn schema(&self) -> Schema {
+        Schema::new(
+            "Those of the guests, at one request each.",
+            GuestFilter::attributes(),
+        )
+    }
+
+    async fn list(&self, pve: &Proxmox, query: &mut Query) -> Result<Vec<tfplugin::Listed>> {
+        let of_guest = |guest| async move {
+            let rows = pve.snapshot_rows(&guest).await?;
+            let ids = rows
+                .iter()
+                .map(|row| format!("{}/{}", guest.vmid, row.text("name")));
+            Ok(ids.collect())
+        };
+        GuestFilter::gather(pve, query, of_guest).await
     }
 }

@@ -73,7 +73,9 @@ fn schema(doc: &'static str, name: Attr, own: Vec<Attr>) -> Schema {
             .default(true),
     ];
     attributes.extend(own);
-    Schema::new(doc, attributes).import_id("`<node_name>:<name>`")
+    Schema::new(doc, attributes)
+        .import_id("`<node_name>:<name>`")
+        .identified_as(super::ID)
 }
 
 fn sorted_ports(ports: &Value) -> Value {

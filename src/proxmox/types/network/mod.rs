@@ -3,6 +3,7 @@
 mod applier;
 mod desk;
 mod handover;
+mod inventory;
 mod kinds;
 mod listing;
 mod staging;
@@ -26,23 +27,18 @@ use staging::{Action, Edit, Outcome};
 const ID: &str = "{node_name}:{name}";
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
-    provider
-        .resource(
-            &[
-                "proxmox_virtual_environment_network_linux_bridge",
-                "proxmox_network_linux_bridge",
-            ],
-            kinds::bridge(),
-        )
-        .resource(
-            &[
-                "proxmox_virtual_environment_network_linux_vlan",
-                "proxmox_network_linux_vlan",
-            ],
-            kinds::vlan(),
-        )
-        .resource(&["proxmox_network_linux_bond"], kinds::bond())
-        .resource(&["proxmox_network_applier"], applier::Applier)
+    let both =
+        |kind| ["virtual_environment_", ""].map(|it| format!("proxmox_{it}network_linux_{kind}"));
+    let interfaces = [
+        (both("bridge").to_vec(), kinds::bridge()),
+        (both("vlan").to_vec(), kinds::vlan()),
+        (vec!["proxmox_network_linux_bond".into()], kinds::bond()),
+    ];
+    let provider = (interfaces.into_iter()).fold(provider, |provider, (names, interface)| {
+        let list = inventory::Interfaces(interface.kind);
+        provider.resource(&names, interface).list(&names, list)
+    });
+    provider.resource(&["proxmox_network_applier"], applier::Applier)
 }
 
 struct Interface {

@@ -219,7 +219,9 @@ impl Resource<Proxmox> for AcmeCertificate {
                 .default(false),
         ];
         let doc = "A certificate for a node's API, which Proxmox orders through ACME and renews. Destroying this brings Proxmox's own back.";
-        Schema::new(doc, [own, details()].concat()).import_id("`<node_name>`")
+        Schema::new(doc, [own, details()].concat())
+            .import_id("`<node_name>`")
+            .identified_as("{node_name}")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

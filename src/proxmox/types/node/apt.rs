@@ -111,6 +111,13 @@ fn describe_standard(listing: &Json, named: &Value) -> Option<Value> {
 }
 
 impl Repository {
+    fn id_template(&self) -> &'static str {
+        match self {
+            Self::Any => "{node},{file_path},{index}",
+            Self::Standard => "{node},{handle}",
+        }
+    }
+
     fn attributes(&self) -> Vec<Attr> {
         let key = |attribute: Attr| attribute.required().replaces();
         let text = |name, doc| Attr::string(name, doc).read_only();
@@ -227,7 +234,9 @@ impl Resource<Proxmox> for Repository {
                 "`<node>,<handle>`",
             ),
         };
-        Schema::new(doc, self.attributes()).import_id(id)
+        Schema::new(doc, self.attributes())
+            .import_id(id)
+            .identified_as(self.id_template())
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
@@ -274,10 +283,10 @@ impl Resource<Proxmox> for Repository {
     }
 
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
+        let named = parse(self.id_template(), id)?;
         if matches!(self, Self::Standard) {
-            return parse("{node},{handle}", id);
+            return Ok(named);
         }
-        let named = parse("{node},{file_path},{index}", id)?;
         let index: u32 =
             (named["index"].text().trim().parse()).context("the index is not a number")?;
         Ok(named.with("index", index))
@@ -307,5 +316,30 @@ impl DataSource<Proxmox> for Repository {
                 .push(self.not_found(&listing, &query.config).softened());
             query.config.clone()
         }))
+    }
+}
+
+#[async_trait]
+impl tfplugin::List<Proxmox> for Repository {
+    fn schema(&self) -> Schema {
+        Schema::new("Those of every node that is online.", Vec::new())
+    }
+
+    async fn list(&self, pve: &Proxmox, query: &mut Query) -> Result<Vec<tfplugin::Listed>> {
+        let mut ids = Vec::new();
+        for node in pve.nodes_to_list(&mut query.diagnostics).await? {
+            let held = listing(pve, &Value::Null.with("node", &node)).await?;
+            let standard = held["standard-repos"].rows().iter();
+            let added = standard.filter(|row| !row["status"].is_null());
+            match self {
+                Self::Any => ids.extend(
+                    entries(&held).map(|(file, index, _)| format!("{node},{file},{index}")),
+                ),
+                Self::Standard => {
+                    ids.extend(added.map(|row| format!("{node},{}", row.text("handle"))))
+                }
+            }
+        }
+        Ok(ids.into_iter().map(Into::into).collect())
     }
 }

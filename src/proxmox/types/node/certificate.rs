@@ -140,6 +140,7 @@ impl Resource<Proxmox> for Certificate {
         Schema::new(doc, [own, details()].concat())
             .legacy()
             .import_id("`<node_name>`")
+            .identified_as("{node_name}")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

@@ -27,6 +27,8 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
             acme_certificate::AcmeCertificate,
         )
         .resource(&repository, apt::Repository::Any)
+        .list(&repository, apt::Repository::Any)
+        .list(&standard, apt::Repository::Standard)
         .data_source(&repository, apt::Repository::Any)
         .resource(&standard, apt::Repository::Standard)
         .data_source(&standard, apt::Repository::Standard)

@@ -3,9 +3,12 @@
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use pve::api::Fields;
-use tfplugin::{Apply, Attr, Diagnostics, Plan, Refresh, Resource, Schema, Value};
+use tfplugin::{
+    Apply, Attr, Diagnostics, List, Listed, Plan, Query, Refresh, Resource, Schema, Value,
+};
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::checks::warn_of_hidden;
 use crate::proxmox::checks::{Need, Needs, joins_pool};
 use crate::proxmox::guest::common::pool_id;
 use crate::proxmox::object::succession::{Link, Parent};
@@ -103,6 +106,8 @@ impl Resource<Proxmox> for PoolMembership {
         ];
         Schema::new("A guest's or a storage's place in a pool.", attributes)
             .import_id("`<pool_id>/vm/<vm_id>` or `<pool_id>/storage/<storage_id>`")
+            .identified_by(["pool_id"])
+            .also_identified_by(["vm_id", "storage_id"])
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
@@ -173,6 +178,13 @@ impl Resource<Proxmox> for PoolMembership {
             .await?)
     }
 
+    async fn import_by_identity(&self, _: &Proxmox, identity: &Value) -> Result<Value> {
+        if identity["vm_id"].is_null() == identity["storage_id"].is_null() {
+            bail!("give exactly one of `vm_id` and `storage_id`");
+        }
+        Ok(identity.clone())
+    }
+
     async fn import(&self, _: &Proxmox, id: &str) -> Result<Value> {
         // From the right, since a nested pool's name has slashes.
         let (pool, name, value) = match id.rsplitn(3, '/').collect::<Vec<_>>()[..] {
@@ -183,5 +195,36 @@ impl Resource<Proxmox> for PoolMembership {
             _ => bail!("{id:?} is not a membership's id"),
         };
         Ok(Value::object([("pool_id", pool.into()), (name, value)]))
+    }
+}
+
+#[async_trait]
+impl List<Proxmox> for PoolMembership {
+    fn schema(&self) -> Schema {
+        Schema::new("All that the caller may see.", Vec::new())
+    }
+
+    async fn list(&self, pve: &Proxmox, query: &mut Query) -> Result<Vec<Listed>> {
+        warn_of_hidden(
+            pve,
+            ("/pool", "Pool.Audit"),
+            "pools",
+            &mut query.diagnostics,
+        )
+        .await?;
+        // A storage is listed once for each node.
+        let mut ids = std::collections::BTreeSet::new();
+        for (id, pool) in &pve.cluster.pools().await?.by_id {
+            ids.extend(
+                pool["members"]
+                    .rows()
+                    .iter()
+                    .map(|member| match member.int("vmid") {
+                        Some(vmid) => format!("{id}/vm/{vmid}"),
+                        None => format!("{id}/storage/{}", member.text("storage")),
+                    }),
+            );
+        }
+        Ok(ids.into_iter().map(Listed::from).collect())
     }
 }

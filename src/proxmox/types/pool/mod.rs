@@ -15,14 +15,16 @@ pub fn objects() -> Vec<Object> {
 }
 
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
+    let names = [
+        "proxmox_virtual_environment_pool_membership",
+        "proxmox_pool_membership",
+    ];
     provider
         .resource(
-            &[
-                "proxmox_virtual_environment_pool_membership",
-                "proxmox_pool_membership",
-            ],
+            &names,
             Dependent::new(membership::PoolMembership, membership::links),
         )
+        .list(&names, membership::PoolMembership)
         .data_source(&["proxmox_virtual_environment_pool"], sources::Pool)
         .data_source(&["proxmox_virtual_environment_pools"], sources::Pools)
 }

@@ -90,6 +90,11 @@ pub fn pool() -> Object {
         write_with: Some(("/pool/{pool_id}", "Pool.Allocate")),
         supplies: Some(|name| Supply::Pool(name)),
         as_parent: |id| Some(Parent::Pool(id)),
+        // Telmate's.
+        heir_to: |source| {
+            let id = source.state.get("id").text().strip_prefix("pools/");
+            id.filter(|_| source.type_name == "proxmox_pool")
+        },
         hooks: &Pool,
         ..Object::new(
             Names::Long("pool"),

@@ -62,7 +62,9 @@ impl Resource<Proxmox> for RealmSync {
             Attr::bool("dry_run", "Whether it only logs what it would do."),
         ];
         let doc = "Copies the users and groups of an LDAP realm when it is made or changed. Destroying this leaves them.";
-        Schema::new(doc, attributes).import_id("`<realm>`")
+        Schema::new(doc, attributes)
+            .import_id("`<realm>`")
+            .identified_as("{realm}")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -29,9 +29,11 @@ mod validate;
 mod volumes;
 mod warnings;
 
+use pve::guest::Kind;
 use tfplugin::Provider;
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::guest::listing::Guests;
 use crate::proxmox::guest::{GuestResource, job};
 
 #[derive(Default)]
@@ -42,6 +44,8 @@ type Job<'p> = job::Job<'p, Vm>;
 pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     faces::register(provider)
         .resource(&["proxmox_vm_disk"], lasting::LastingDisk)
+        .list(&["proxmox_vm_disk"], Guests::Holders)
+        .list(&["proxmox_virtual_environment_vm"], Guests::Of(Kind::Qemu))
         .resource(
             &["proxmox_virtual_environment_vm"],
             GuestResource::<Vm>::default(),

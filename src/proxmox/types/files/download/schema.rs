@@ -80,6 +80,7 @@ pub fn schema() -> Schema {
         attributes,
     )
     .import_id(IMPORT_ID)
+    .identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}")
 }
 
 pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {

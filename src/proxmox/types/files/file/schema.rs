@@ -85,7 +85,7 @@ pub fn schema() -> Schema {
     ];
     Schema::new("A file on a storage: a snippet, an ISO image, a container template, a disk image or a backup.", attributes)
         .legacy()
-        .import_id(IMPORT_ID)
+        .import_id(IMPORT_ID).identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}")
 }
 
 fn is_url(path: &str) -> bool {

@@ -124,6 +124,7 @@ impl Resource<Proxmox> for Seed {
             attributes,
         )
         .import_id(IMPORT_ID)
+        .identified_as("{node_name}/{datastore_id}:iso/{file_name}")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

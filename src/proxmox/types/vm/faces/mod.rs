@@ -16,6 +16,7 @@ use pve::guest::{Guest, Kind};
 use tfplugin::{Apply, Diagnostics, Plan, Provider, Refresh, Resource, Schema, Value};
 
 use crate::proxmox::Proxmox;
+use crate::proxmox::guest::listing::Guests;
 use crate::proxmox::guest::settings::Record;
 use crate::proxmox::object::Names;
 use inner::VM;
@@ -33,6 +34,7 @@ pub fn register(provider: Provider<Proxmox>) -> Provider<Proxmox> {
     let plain = ["proxmox_vm", "proxmox_virtual_environment_vm2"];
     provider
         .resource(&plain, Face::Plain)
+        .list(&plain, Guests::Of(Kind::Qemu))
         .data_source(&plain, lookup::Lookup)
         .resource(&Names::Both("cloned_vm").all(), Face::Cloned)
 }
@@ -91,7 +93,9 @@ impl Face {
 #[async_trait]
 impl Resource<Proxmox> for Face {
     fn schema(&self) -> Schema {
-        Schema::new(self.doc(), self.attributes().to_vec()).import_id("`<node>/<id>` or `<id>`")
+        Schema::new(self.doc(), self.attributes().to_vec())
+            .import_id("`<node>/<id>` or `<id>`")
+            .with_identity(crate::proxmox::guest::identity())
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

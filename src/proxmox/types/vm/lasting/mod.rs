@@ -61,6 +61,7 @@ impl Resource<Proxmox> for LastingDisk {
         Schema::new(doc, attributes)
             .legacy()
             .import_id("`<datastore_id>:<path_in_datastore>` or `<vm_id>`")
+            .with_identity(crate::proxmox::guest::identity())
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
