@@ -33,7 +33,7 @@ enum Command {
     Switch(switch::Switch),
     /// Check the connection, privileges, storages and SSH of a whole cluster, changing nothing on it
     Doctor(doctor::Args),
-    /// Print import blocks for a cluster's pools, VMs and containers
+    /// Print import blocks, and resources, for what a cluster has
     Discover(discover::Args),
     /// Print the hosts kept in Consul, as an Ansible dynamic inventory
     Inventory(inventory::Args),

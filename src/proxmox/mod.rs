@@ -15,7 +15,6 @@ use tfplugin::Provider;
 
 pub use context::Proxmox;
 pub use guest::listing::GuestFilter;
-pub use guest::relations::HOLDER_TAG;
 pub use types::objects;
 
 pub fn provider() -> Provider<Proxmox> {

@@ -1,6 +1,7 @@
 //! One test for every declared object: in process for each type, and through a real CLI for the
 //! first of each family. A new type needs an entry in `samples.json`, and nothing else.
 
+mod discovery;
 mod hazards;
 mod node;
 mod particular;

@@ -8,6 +8,8 @@ use serde_json::{Map, Value as Json};
 use terraform_provider_proxmox::proxmox::object::{Names, Object};
 use tfplugin::Attr;
 
+use crate::workspace::{InProcess, Workspace};
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sample {
@@ -89,6 +91,20 @@ impl Sample {
 
     pub fn second(&self) -> Json {
         self.with(&self.second)
+    }
+
+    /// Whether it can be made beside what `pve` has. What it needs may be there already.
+    pub fn joins(&self, pve: &Sandbox) -> bool {
+        if self.on_proxmox_8 {
+            return false;
+        }
+        for (method, path, params) in &self.before {
+            drop(pve.api(method, path, params.clone()));
+            assert!(pve.wait_for_tasks(std::time::Duration::from_secs(10)));
+        }
+        InProcess::new(&self.name, pve)
+            .apply(&self.second())
+            .is_ok()
     }
 
     pub fn cluster(&self) -> Sandbox {

@@ -1,5 +1,6 @@
 //! The firewall, the nodes' networks, the data sources, and the commands that look at a cluster.
 
+mod adoption;
 mod data_sources;
 mod discover;
 mod doctor;
@@ -9,6 +10,8 @@ mod firewall_rules;
 mod handover;
 mod network;
 mod peer;
+mod queries;
+mod telmate;
 
 use acceptance_tests::{Action, Scenario};
 use pve_sandbox::Sandbox;
