@@ -58,7 +58,10 @@ fn a_generated_configuration_imports_with_no_change_and_survives_a_move() {
                 .all(|text| hcl.contains(text)),
             "{hcl}"
         );
-        tf.apply_only();
+        tf.apply();
+        // Terraform names the storage, which would have the volume moved back.
+        let volume = tf.resource(&address(300))["mount_point"][1]["volume"].to_string();
+        tf.write("generated.tf", hcl.replace("\"local-zfs\"", &volume));
         by_hand(&pve, "POST", 300, "/status/stop", json!({}));
         by_hand(
             &pve,
