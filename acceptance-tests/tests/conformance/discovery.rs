@@ -32,7 +32,15 @@ fn one_of_every_object_is_discovered_and_plans_no_change() {
             .lines()
             .filter_map(|it| it.strip_prefix("variable \""))
         {
-            tf.var(variable.trim_end_matches("\" {"), "secret");
+            let name = variable.trim_end_matches("\" {");
+            let held = samples
+                .iter()
+                .find(|it| name.starts_with(&it.name["proxmox_".len()..]));
+            let second = held.map(Sample::second).unwrap_or_default();
+            match name.ends_with("_data") {
+                true => tf.var(name, second["data"].to_string()),
+                false => tf.var(name, second["http_proxy"].as_str().unwrap_or("secret")),
+            };
         }
         // Proxmox cannot say how a fixed object was made.
         for sample in samples.iter().filter(|it| !it.is_fixed) {

@@ -239,3 +239,55 @@ fn each_further_guest_costs_one_request() {
     let many = requests();
     assert!((few + 50..few + 55).contains(&many), "{few}, then {many}");
 }
+
+#[test]
+fn secrets_become_variables_and_what_is_off_or_only_looks_like_a_name_is_written_as_it_is() {
+    let pve = estate();
+    let plugin = json!({"id": "pl", "type": "dns", "api": "cf", "data": "Q0ZfVG9rZW49aHVzaA=="});
+    pve.api("POST", "/cluster/acme/plugins", plugin).unwrap();
+    let proxy = json!({"http_proxy": "http://u:hush@127.0.0.1:3128"});
+    pve.api("PUT", "/cluster/options", proxy).unwrap();
+    add_vm(
+        &pve,
+        "pve1",
+        json!({"vmid": 150, "hotplug": "0", "ciupgrade": 0, "ide2": "local-lvm:cloudinit"}),
+    );
+    add_container(
+        &pve,
+        "pve1",
+        json!({"vmid": 250, "mp0": "local-lvm:1,mp=/pool/prod"}),
+    );
+    let tf = as_root(Scenario::new(), &pve);
+    let run = tf.tool(&["discover", "--all", "--resources"]).succeeds();
+    let words = Vec::from_iter(run.hides("hush").stdout.split_whitespace()).join(" ");
+    for expected in [
+        "data = var.",
+        "http_proxy = var.",
+        "upgrade = false",
+        "hotplug = ",
+        "path = \"/pool/prod\"",
+    ] {
+        assert!(
+            words.contains(expected),
+            "{expected}\nis not in\n{}",
+            run.stdout
+        );
+    }
+    assert_eq!(words.matches("hotplug").count(), 1, "{}", run.stdout);
+
+    // A grant in a group's block, and in another spelling.
+    let group = json!({"group_id": "ops", "acl": [{"path": "/pool/prod/", "role_id": "Looker"}]});
+    let resource = json!({"mode": "managed", "type": "proxmox_virtual_environment_group", "name": "a", "instances": [{"attributes": group}]});
+    tf.write(
+        "held.json",
+        json!({"version": 4, "resources": [resource]}).to_string(),
+    );
+    let rest = tf
+        .tool(&["discover", "--all", "--skip-state", "held.json"])
+        .succeeds()
+        .stdout;
+    assert!(
+        rest.contains("?ci@pve!deploy?") && !rest.contains("?ops?"),
+        "{rest}"
+    );
+}

@@ -1,6 +1,7 @@
 //! Identities, and `terraform query`.
 
 use acceptance_tests::{Action, Cli, Run, Scenario};
+use pve_sandbox::{Fault, When};
 use serde_json::{Value, json};
 use terraform_provider_proxmox::{consul, proxmox};
 
@@ -179,5 +180,32 @@ fn an_import_by_identity_gives_that_identity_back() {
             "{}",
             of.names[0]
         );
+    }
+}
+
+#[test]
+fn a_guests_firewall_is_listed_alone_and_past_refusals_and_named_by_its_kind() {
+    let pve = estate();
+    let tf = Scenario::on(Cli::Terraform).with_sandbox(&pve);
+    tf.config("provider \"proxmox\" {}");
+    let rules = format!("{LONG}_firewall_rules");
+    let of_db = json!([{"container_id": null, "node_name": null, "vm_id": 130}]);
+    assert_eq!(
+        identities(query(&tf, &[(&rules, "name = \"db\"")], &[])),
+        of_db
+    );
+    for path in ["/cluster/firewall/rules", "/nodes/pve2/*"] {
+        pve.inject(
+            When::request("GET", path).always(),
+            Fault::Reply(403, "Permission check failed".into()),
+        );
+    }
+    let run = query(&tf, &[(&rules, "")], &[]);
+    assert!(run.warnings().mention("left out: 131, 200"), "{run}");
+    assert_eq!(identities(run), of_db);
+    pve.clear_faults();
+    for (vmid, cause) in [(0, "guest's id"), (200, "`container_id`")] {
+        tf.config(format!("resource \"{rules}\" \"it\" {{}}\nimport {{\nto = {rules}.it\nidentity = {{ vm_id = {vmid} }}\n}}"));
+        tf.plan_fails().saying(cause);
     }
 }

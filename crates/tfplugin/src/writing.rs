@@ -26,7 +26,8 @@ fn written(attribute: &Attr, value: &Value, legacy: bool) -> Value {
     }
     // Where the provider fills a gap with `""` or `[]`, nobody wrote that.
     let is_blank = value.is_empty() && value.as_bool().is_none() && value.as_int().is_none();
-    let goes_without_saying = attribute.same(value, &Value::Null, legacy)
+    // A computed `false` or `0` is not what an omission gives.
+    let goes_without_saying = attribute.same(value, &Value::Null, legacy && !attribute.computed)
         || (is_blank && attribute.computed && attribute.default.is_null());
     match goes_without_saying && !attribute.required {
         true => Value::Null,

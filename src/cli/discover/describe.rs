@@ -16,7 +16,7 @@ const READS_AT_ONCE: usize = 8;
 struct Described {
     body: Body,
     node: String,
-    /// A secret that the resource must have and Proxmox does not tell.
+    /// The attribute that takes a variable, since it is secret.
     secret: Option<&'static str>,
 }
 
@@ -88,7 +88,10 @@ fn describe(engine: &Engine<Proxmox>, type_name: &str, state: &Value) -> Result<
     let attributes = &engine.resource_schema(type_name)?.attributes;
     let validate = |config: &Value| without_errors(engine.validate_resource(type_name, config)?);
     let (mut config, mut secret) = (engine.generate(type_name, state)?, None);
-    if let Err(error) = validate(&config) {
+    if let Some(name) = readable_secret(type_name, &config) {
+        config.set(name, Value::Unknown);
+        secret = Some(name);
+    } else if let Err(error) = validate(&config) {
         let mut secrets = attributes
             .iter()
             .filter(|it| it.write_only)
@@ -106,6 +109,17 @@ fn describe(engine: &Engine<Proxmox>, type_name: &str, state: &Value) -> Result<
     })
 }
 
+/// These are not marked as sensitive, since bpg does not mark them.
+fn readable_secret(type_name: &str, config: &Value) -> Option<&'static str> {
+    match type_name {
+        "proxmox_acme_dns_plugin" if !config["data"].is_empty() => Some("data"),
+        "proxmox_cluster_options" if config["http_proxy"].text().contains('@') => {
+            Some("http_proxy")
+        }
+        _ => None,
+    }
+}
+
 impl Described {
     fn text(&self, address: &str, references: &References) -> String {
         let (type_name, name) = address.split_once('.').unwrap_or_default();
@@ -118,7 +132,12 @@ impl Described {
         };
         let body = self.body.text("  ", &refer);
         let declaration = variable.as_ref().map(|it| {
-            format!("\nvariable \"{it}\" {{\n  type      = string\n  sensitive = true\n}}\n")
+            let of = if self.secret == Some("data") {
+                "map(string)"
+            } else {
+                "string"
+            };
+            format!("\nvariable \"{it}\" {{\n  type      = {of}\n  sensitive = true\n}}\n")
         });
         format!(
             "resource \"{type_name}\" \"{name}\" {{\n{body}}}\n{}",

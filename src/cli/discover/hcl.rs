@@ -89,8 +89,8 @@ fn expression(name: &str, value: &Value, indent: &str, refer: Refer<'_>) -> Stri
         }
         Value::Map(_) if value.is_empty() => "{}".into(),
         Value::Map(_) => {
-            let lines = (value.entries())
-                .map(|(name, it)| (key(name), expression(name, it, &deeper, refer)));
+            let lines =
+                (value.entries()).map(|(name, it)| (key(name), expression("", it, &deeper, refer)));
             format!("{{\n{}{indent}}}", aligned(lines.collect(), &deeper))
         }
         Value::String(text) => refer(name, value).unwrap_or_else(|| quoted(text)),

@@ -120,6 +120,8 @@ impl References {
             ))
         };
         let (target, expression) = at(Some(node)).or(at(None))?;
-        (target != from).then(|| expression.clone())
+        // Elsewhere it is a folder's path.
+        let is_meant = attribute != "path" || from.starts_with("proxmox_acl.");
+        (is_meant && target != from).then(|| expression.clone())
     }
 }

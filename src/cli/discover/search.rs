@@ -10,6 +10,14 @@ use crate::proxmox::{GuestFilter, Proxmox};
 pub const POOL: &str = "proxmox_virtual_environment_pool";
 pub const VM: &str = "proxmox_virtual_environment_vm";
 pub const CONTAINER: &str = "proxmox_virtual_environment_container";
+/// Found already, or under another type.
+const COVERED: [&str; 5] = [
+    POOL,
+    VM,
+    CONTAINER,
+    "proxmox_vm",
+    "proxmox_apt_standard_repository",
+];
 const MEMBERSHIP: &str = "proxmox_pool_membership";
 
 fn imported(type_name: &str, label: String, id: String) -> Found {
@@ -63,9 +71,7 @@ pub async fn the_rest(
         let Some(name) = list.names.iter().min_by_key(|name| name.len()) else {
             continue;
         };
-        if [POOL, VM, CONTAINER, "proxmox_vm"].contains(&name.as_str())
-            || (name == "proxmox_snapshot" && !per_guest)
-        {
+        if COVERED.contains(&name.as_str()) || (name == "proxmox_snapshot" && !per_guest) {
             continue;
         }
         match engine.find(name, &filter).await {
@@ -80,6 +86,8 @@ pub async fn the_rest(
                         .map(|it| imported(name, label(&it), it.id)),
                 );
             }
+            // This release of Proxmox has no such thing.
+            Err(error) if error.downcast_ref().and_then(pve::api::Error::status) == Some(501) => {}
             Err(error) => warnings.warn(
                 "",
                 format!("No {name} could be listed"),

@@ -86,7 +86,13 @@ fn key(engine: &Engine<Proxmox>, type_name: &str, identity: &Value) -> Option<St
     let of = (engine.provider.resources.iter()).find(|it| it.is_named(type_name))?;
     let is_guest = of.schema.identity.template == Some("{vm_id}");
     let family = if is_guest { "guest" } else { &of.names[0] };
-    (!identity.is_null()).then(|| format!("{family} {identity}"))
+    let parts = identity
+        .entries()
+        .map(|(name, part)| match of.schema.attribute(name) {
+            Some(attribute) => attribute.canonical(part, true),
+            None => part.clone(),
+        });
+    (!identity.is_null()).then(|| format!("{family} {}", Value::list(parts)))
 }
 
 /// From the attributes, since bpg and older CLIs store no identity.
@@ -111,9 +117,16 @@ pub async fn without_known(
     let mut known = HashSet::new();
     for resource in states.iter().flat_map(State::managed) {
         let instances = resource.instances.iter();
-        known.extend(
-            instances.filter_map(|it| stored_key(engine, &resource.type_name, &it.attributes)),
-        );
+        for Instance { attributes, .. } in instances {
+            known.extend(stored_key(engine, &resource.type_name, attributes));
+            // The `acl` blocks of a user or a group.
+            for grant in attributes["acl"].as_array().into_iter().flatten() {
+                let holders = ["user_id", "group_id"].map(|it| (it, attributes[it].clone()));
+                let place = ["path", "role_id"].map(|it| (it, grant[it].clone()));
+                let acl = Json::from_iter(holders.into_iter().chain(place));
+                known.extend(stored_key(engine, "proxmox_acl", &acl));
+            }
+        }
     }
     let mut new = Vec::new();
     for found in found {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use pve::api::{Fields, Request};
 use pve::cluster::GuestRow;
 use pve::guest::{Guest, Kind};
@@ -65,6 +65,13 @@ impl GuestFilter {
             name: config["name"].text().to_owned(),
             holders: None,
         }
+    }
+
+    pub fn narrows(&self) -> bool {
+        !(self.nodes.is_empty()
+            && self.pools.is_empty()
+            && self.tags.is_empty()
+            && self.name.is_empty())
     }
 
     pub fn allows_pool(&self, pool: &str) -> bool {
@@ -133,12 +140,24 @@ impl GuestFilter {
     ) -> Result<Vec<Listed>> {
         let filter = Self::of(&query.config);
         let guests = filter.select(pve, &mut query.diagnostics).await?;
-        let asking = Vec::from_iter(guests.into_iter().map(|it| find(it.guest)));
-        let ids: Vec<String> = stream::iter(asking)
+        let asking = Vec::from_iter(guests.iter().map(|it| find(it.guest.clone())));
+        let answers: Vec<_> = stream::iter(asking)
             .buffered(REQUESTS_AT_ONCE)
-            .try_concat()
-            .await?;
-        Ok(ids.into_iter().map(Listed::from).collect())
+            .collect()
+            .await;
+        let (mut found, mut failures) = (Vec::new(), Vec::new());
+        for (listed, answer) in guests.iter().zip(answers) {
+            match answer {
+                Ok(ids) => found.extend(ids.into_iter().map(Listed::from)),
+                Err(error) => failures.push((listed.guest.vmid.to_string(), error)),
+            }
+        }
+        if let Some((_, first)) = failures.first() {
+            let ids = Vec::from_iter(failures.iter().map(|it| it.0.as_str())).join(", ");
+            let summary = format!("These guests could not be asked, and are left out: {ids}");
+            query.diagnostics.warn("", summary, format!("{first:#}"));
+        }
+        Ok(found)
     }
 }
 

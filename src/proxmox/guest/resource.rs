@@ -79,7 +79,7 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
     }
 
     fn generate(&self, state: &Value, config: &mut Value) {
-        writing::tidy(state, config);
+        writing::tidy(D::attributes(), state, config);
     }
 
     fn take_over(&self, source: &mut Moved) -> Result<Option<Value>> {

@@ -1,7 +1,9 @@
 //! The configuration of an imported guest, as a person would write it.
 
 use pve::ids::VolumeId;
-use tfplugin::Value;
+use tfplugin::{Attr, Value};
+
+use crate::proxmox::object::binding::Binding;
 
 /// Every guest has these, so one that sets nothing says nothing. Any other block is a device.
 const SETTINGS: [&str; 8] = [
@@ -25,7 +27,8 @@ const DEVICES: [&str; 6] = [
     "mount_point",
 ];
 
-pub fn tidy(state: &Value, config: &mut Value) {
+pub fn tidy(attributes: &[Attr], state: &Value, config: &mut Value) {
+    *config = without_implied(attributes, config);
     let sets_nothing = |block: &Value| {
         block
             .entries()
@@ -36,12 +39,9 @@ pub fn tidy(state: &Value, config: &mut Value) {
             config.set(name, Value::List(Vec::new()));
         }
     }
-    // The devices have the one, and the other is Proxmox's default.
+    // The devices have them.
     if config.has("mac_addresses") {
         config.set("mac_addresses", Value::Null);
-    }
-    if config.get("hotplug").text() == "network,disk,usb" {
-        config.set("hotplug", Value::Null);
     }
     let vmid = state["vm_id"].as_int();
     for name in DEVICES
@@ -71,11 +71,35 @@ fn device(mut written: Value, held: &Value, vmid: Option<i64>) -> Value {
     if held.has("path_in_datastore") && is_own(&volume) {
         written.set("path_in_datastore", Value::Null);
     }
-    if held.get("file_format").text() == "raw" {
-        written.set("file_format", Value::Null);
+    // Less than 1 GiB reads as 0, which a block storage could not make again.
+    if *held.get("size") == Value::Int(0) {
+        written.set("size", Value::Null);
     }
     if let Some(volume) = held.get("volume").filled().filter(|it| is_own(it)) {
         written.set("volume", VolumeId::parse(volume).storage);
     }
     written
+}
+
+/// Drops the computed values that Proxmox assumes anyway.
+fn without_implied(attributes: &[Attr], object: &Value) -> Value {
+    Value::declared(attributes, |attribute| {
+        let value = &object[attribute.name];
+        if attribute.nesting().is_some() {
+            return attribute.map_objects(value, |_, it| without_implied(&attribute.fields, it));
+        }
+        let absent = attribute
+            .extension::<Binding>()
+            .and_then(|it| it.absent.as_ref());
+        let is_implied = match absent {
+            _ if !attribute.computed || !attribute.default.is_null() => false,
+            Some(absent) => attribute.same(value, absent, false),
+            None => value.is_empty() || (attribute.name == "file_format" && value.text() == "raw"),
+        };
+        if is_implied {
+            Value::Null
+        } else {
+            value.clone()
+        }
+    })
 }

@@ -19,7 +19,7 @@ pub struct Binding {
     pub key: Option<&'static str>,
     property: Option<&'static str>,
     head: bool,
-    absent: Option<Value>,
+    pub absent: Option<Value>,
     pub explicit: bool,
     implied: bool,
     pub(super) partial: bool,

@@ -71,13 +71,15 @@ impl Managed {
                 found.extend(rows.map(|row| parent.clone().with(attribute, name(row))));
             }
         }
-        if let (true, Some((path, privilege))) =
-            (found.is_empty(), self.read_with.or(self.write_with))
-        {
+        Ok(found)
+    }
+
+    /// For a data source, which found nothing.
+    pub(super) async fn doubt_empty_list(&self, pve: &Proxmox, diagnostics: &mut Diagnostics) {
+        if let Some((path, privilege)) = self.read_with.or(self.write_with) {
             let above_all = path.split("/{").next().unwrap_or(path);
             warn_if_filtered(pve, above_all, privilege, diagnostics).await;
         }
-        Ok(found)
     }
 }
 
@@ -95,7 +97,7 @@ impl List<Proxmox> for Listing {
         }
         let found = self.0.identities(pve, None, &mut query.diagnostics).await?;
         let filtered = FILTERED.iter().find(|it| self.0.path.starts_with(it.0));
-        if let (Some((_, need, things)), true) = (filtered, query.diagnostics.is_empty()) {
+        if let Some((_, need, things)) = filtered {
             warn_of_hidden(pve, *need, things, &mut query.diagnostics).await?;
         }
         Ok(Vec::from_iter(

@@ -110,6 +110,9 @@ impl DataSource<Proxmox> for Many {
         let found = object
             .identities(pve, filter, &mut query.diagnostics)
             .await?;
+        if found.is_empty() {
+            object.doubt_empty_list(pve, &mut query.diagnostics).await;
+        }
         let names = Value::list(found.iter().map(|identity| object.import_id_of(identity)));
         let id = filter.map_or(plural.name.into(), |(_, value)| {
             format!("{}:{value}", plural.name)

@@ -64,9 +64,16 @@ impl List<Proxmox> for Part {
             let nodes = pve.nodes_to_list(&mut query.diagnostics).await?;
             scopes.extend(nodes.into_iter().map(Scope::Node));
         }
+        if *self != Self::Groups && GuestFilter::of(&query.config).narrows() {
+            scopes.clear();
+        }
         let mut found = Vec::new();
         for scope in scopes {
-            found.extend(self.ids_in(pve, scope).await?.into_iter().map(Listed::from));
+            let summary = format!("The firewall of {scope} is left out");
+            match self.ids_in(pve, scope).await {
+                Ok(ids) => found.extend(ids.into_iter().map(Listed::from)),
+                Err(error) => query.diagnostics.warn("", summary, format!("{error:#}")),
+            }
         }
         if query.config.get("include_guests").is_true() {
             let of_guest = |Guest { kind, vmid, node }| {

@@ -72,12 +72,19 @@ pub fn identity(own: &[&str]) -> Identity {
 /// Of an identity, with the node that its guest is on.
 pub async fn import_id(pve: &Proxmox, identity: &Value) -> Result<String> {
     let mut placed = Value::object(identity.entries().map(|(name, part)| (name, part.clone())));
-    if names_a_guest(identity) {
-        let vmid = identity["vm_id"].or(&identity["container_id"]);
+    let vmid = identity["vm_id"].or(&identity["container_id"]);
+    if !vmid.is_null() {
         let found = pve.guest_with_id(vmid).await?;
         let guest = found
             .with_context(|| format!("there is no guest {vmid}"))?
             .guest;
+        let is_container = guest.kind == pve::guest::Kind::Lxc;
+        let name = if is_container {
+            "container_id"
+        } else {
+            "vm_id"
+        };
+        ensure!(!identity[name].is_null(), "{guest} is named by `{name}`");
         placed.set("node_name", guest.node);
     }
     let scope = Scope::of(&placed);
