@@ -15,6 +15,7 @@ use tfplugin::Provider;
 
 pub use context::Proxmox;
 pub use guest::listing::GuestFilter;
+pub use guest::rounded_disks;
 pub use types::objects;
 
 pub fn provider() -> Provider<Proxmox> {

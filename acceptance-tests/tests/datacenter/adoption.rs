@@ -250,7 +250,7 @@ fn secrets_become_variables_and_what_is_off_or_only_looks_like_a_name_is_written
     add_vm(
         &pve,
         "pve1",
-        json!({"vmid": 150, "hotplug": "0", "ciupgrade": 0, "ide2": "local-lvm:cloudinit"}),
+        json!({"vmid": 150, "hotplug": "0", "scsi0": "local-lvm:2.5", "ciupgrade": 0, "ide2": "local-lvm:cloudinit"}),
     );
     add_container(
         &pve,
@@ -273,6 +273,8 @@ fn secrets_become_variables_and_what_is_off_or_only_looks_like_a_name_is_written
             run.stdout
         );
     }
+    assert_eq!(run.stderr.matches("rounded down").count(), 1, "{run}");
+    assert!(run.stderr.contains("scsi0 (2560M)"), "{run}");
     assert_eq!(words.matches("hotplug").count(), 1, "{}", run.stdout);
 
     // A grant in a group's block, and in another spelling.

@@ -4,12 +4,12 @@ use std::io::IsTerminal;
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
-use tfplugin::{Diagnostics, Engine, Severity, Value};
+use tfplugin::{Diagnostics, Engine, Outcome, Severity, Value};
 
 use super::hcl::Body;
 use super::references::References;
 use super::{Found, Origin, telmate};
-use crate::proxmox::Proxmox;
+use crate::proxmox::{Proxmox, rounded_disks};
 
 const READS_AT_ONCE: usize = 8;
 
@@ -37,9 +37,16 @@ pub async fn blocks(
             },
             address,
         ) = (&found[index], &addresses[index]);
-        match state.and_then(|state| Ok((describe(engine, type_name, &state)?, state))) {
-            Ok((resource, state)) => {
-                references.note(type_name, address, &state);
+        match state.and_then(|read| Ok((describe(engine, type_name, &read.value)?, read))) {
+            Ok((resource, read)) => {
+                let rounded = rounded_disks(&read.private).join(", ");
+                if !rounded.is_empty() {
+                    let detail = format!(
+                        "Sizes are in whole GiB, so a replacement would not have the present size of {rounded}."
+                    );
+                    warnings.warn("", format!("A disk of {address} is rounded down"), detail);
+                }
+                references.note(type_name, address, &read.value);
                 described.push((resource, origin, address));
             }
             Err(error) => {
@@ -69,7 +76,7 @@ fn without_errors(diagnostics: Diagnostics) -> Result<()> {
     error.map_or(Ok(()), |error| Err(error.into()))
 }
 
-async fn read(engine: &Engine<Proxmox>, found: &Found) -> Result<Value> {
+async fn read(engine: &Engine<Proxmox>, found: &Found) -> Result<Outcome> {
     let start = match &found.origin {
         Origin::Import(id) => engine.import(&found.type_name, id).await?,
         Origin::Moved {
@@ -79,9 +86,9 @@ async fn read(engine: &Engine<Proxmox>, found: &Found) -> Result<Value> {
     let read = engine
         .read(&found.type_name, &start.value, start.private)
         .await?;
-    without_errors(read.diagnostics)?;
+    without_errors(read.diagnostics.clone())?;
     ensure!(!read.value.is_null(), "Proxmox no longer has it.");
-    Ok(read.value)
+    Ok(read)
 }
 
 fn describe(engine: &Engine<Proxmox>, type_name: &str, state: &Value) -> Result<Described> {

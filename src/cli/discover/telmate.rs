@@ -25,10 +25,11 @@ const WITHOUT_HEIR: [(&str, &str); 3] = [
 ];
 
 /// Arguments that Proxmox does not give back, or that belong to another resource here.
-const LEFT_BEHIND: [(&str, &str); 9] = [
+const LEFT_BEHIND: [(&str, &str); 10] = [
     ("clone", "`clone.vm_id`"),
     ("clone_id", "`clone.vm_id`"),
     ("ostemplate", "`operating_system.template_file_id`"),
+    ("template", "`operating_system.template_file_id`"),
     ("cipassword", "`initialization.user_account.password`"),
     ("password", "`initialization.user_account.password`"),
     ("ssh_public_keys", "`initialization.user_account.keys`"),
@@ -99,7 +100,9 @@ fn carry(resource: &Resource, instance: &Instance, warnings: &mut Diagnostics) -
         warnings.warn("", format!("The resource {address} is tainted"), detail);
     }
     let state = Value::from(&instance.attributes);
-    let lost = LEFT_BEHIND.iter().filter(|it| !state.get(it.0).is_empty());
+    // `template` is a block in `proxmox_lxc_guest`, and a flag that is carried in `proxmox_lxc`.
+    let is_lost = |value: &Value| !value.is_empty() && !value.is_true();
+    let lost = LEFT_BEHIND.iter().filter(|it| is_lost(state.get(it.0)));
     let lost = Vec::from_iter(lost.map(|(old, new)| format!("`{old}` (here {new})")));
     if !lost.is_empty() {
         let detail = format!(

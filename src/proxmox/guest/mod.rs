@@ -66,6 +66,7 @@ pub use resource::GuestResource;
 pub use sighting::Moment;
 pub use twins::Likeness;
 use vmid::Reservations;
+pub use writing::rounded_disks;
 
 /// A `timeout_*` attribute; `fallback` seconds where a state has none.
 pub fn timeout(object: &Value, name: &str, fallback: u64) -> Duration {

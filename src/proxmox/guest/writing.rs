@@ -1,8 +1,10 @@
 //! The configuration of an imported guest, as a person would write it.
 
+use pve::guest::Reference;
 use pve::ids::VolumeId;
-use tfplugin::{Attr, Value};
+use tfplugin::{Attr, Private, Value};
 
+use super::settings::Record;
 use crate::proxmox::object::binding::Binding;
 
 /// Every guest has these, so one that sets nothing says nothing. Any other block is a device.
@@ -102,4 +104,23 @@ fn without_implied(attributes: &[Attr], object: &Value) -> Value {
             value.clone()
         }
     })
+}
+
+/// The disks of a guest that was just read whose `size` is rounded down, as `scsi0 (512M)`.
+pub fn rounded_disks(private: &Private) -> Vec<String> {
+    let options = Record::load(private).unwrap_or_default().options;
+    let is_in_gib = |slot: &str| {
+        !["efidisk", "tpmstate", "mp"]
+            .iter()
+            .any(|it| slot.starts_with(it))
+    };
+    let disks = Reference::all_in(&options)
+        .into_iter()
+        .filter(|it| !it.is_medium && is_in_gib(&it.slot));
+    let rounded = disks.filter_map(|Reference { slot, .. }| {
+        let size = options.properties(&slot).get("size")?.to_owned();
+        // Proxmox writes a size in the largest unit that divides it.
+        (!size.ends_with(['G', 'T'])).then(|| format!("{slot} ({size})"))
+    });
+    rounded.collect()
 }
