@@ -30,11 +30,13 @@ pub fn provider() -> Provider<Client> {
             &["consul_acl_token_role_attachment"],
             acl_attachment::TOKEN_ROLE,
         )
-        .list(&["consul_acl_policy"], acl_objects::AclList("policies"))
-        .list(&["consul_acl_role"], acl_objects::AclList("roles"))
-        .list(&["consul_acl_token"], acl_objects::AclList("tokens"))
+        .list(&["consul_acl_policy"], lists::All::Acl("policies"))
+        .list(&["consul_acl_role"], lists::All::Acl("roles"))
+        .list(&["consul_acl_token"], lists::All::Acl("tokens"))
         .resource(&["consul_node"], node::CatalogNode)
         .resource(&["consul_service"], service::CatalogService)
+        .list(&["consul_node"], lists::All::Nodes)
+        .list(&["consul_service"], lists::All::Services)
         .data_source(&["consul_keys"], key_lookups::KeysLookup)
         .data_source(&["consul_key_prefix"], key_lookups::PrefixLookup)
         .data_source(&["consul_acl_policy"], acl_policy::PolicyLookup)

@@ -37,7 +37,7 @@ resource "consul_service" "it" {
 "#;
 
 #[test]
-fn each_type_imports_by_its_stored_identity_and_acl_objects_are_listed() {
+fn each_type_imports_by_its_stored_identity_and_is_listed_if_it_can_be() {
     let consul = Consul::start();
     let tf = Scenario::on(Cli::Terraform).with_consul(&consul);
     tf.config(format!("provider \"consul\" {{}}\n{CONFIG}"));
@@ -62,16 +62,18 @@ fn each_type_imports_by_its_stored_identity_and_acl_objects_are_listed() {
         "{plan:?}"
     );
 
-    let list = |kind| format!("list \"consul_acl_{kind}\" \"all\" {{ provider = consul }}\n");
+    let list = |kind| format!("list \"consul_{kind}\" \"all\" {{ provider = consul }}\n");
     tf.write(
         "all.tfquery.hcl",
-        ["policy", "role", "token"].map(list).concat(),
+        ["acl_policy", "acl_role", "acl_token", "node", "service"]
+            .map(list)
+            .concat(),
     );
     let found = tf
         .run(&["query", "-json"])
         .succeeds()
         .messages("list_resource_found");
-    for name in ["reader", "readers", "ours"] {
+    for name in ["reader", "readers", "ours", "web", "web/http"] {
         assert!(
             found
                 .iter()

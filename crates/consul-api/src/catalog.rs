@@ -266,6 +266,24 @@ impl Client {
             .await
     }
 
+    /// Those that the token may read.
+    pub async fn node_names(&self) -> Result<Vec<String>> {
+        let reply = self.send(Request::get("catalog/nodes".to_owned())).await?;
+        let nodes: Vec<Json> = reply.success(None)?;
+        let names = nodes.iter().filter_map(|node| node["Node"].as_str());
+        Ok(names.map(str::to_owned).collect())
+    }
+
+    /// Likewise.
+    pub async fn service_ids(&self, node: &str) -> Result<Vec<String>> {
+        let reply = self
+            .send(Request::get(format!("catalog/node/{node}")))
+            .await?;
+        let listed: Json = reply.success(Some(Need::named("read", "node", node)))?;
+        let services = listed["Services"].as_object().into_iter().flatten();
+        Ok(services.map(|(id, _)| id.clone()).collect())
+    }
+
     /// Takes the node's services and checks with it.
     pub async fn deregister_node(&self, name: &str) -> Result<()> {
         let body = self.partitioned(json!({ "Node": name }));

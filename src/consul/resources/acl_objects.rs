@@ -139,24 +139,3 @@ pub async fn delete_stored<T: AclObject>(client: &Client, state: &Value) -> Resu
         .delete_acl::<T>(state["id"].text())
         .await?)
 }
-
-/// `policies`, `roles` or `tokens`.
-pub struct AclList(pub &'static str);
-
-#[async_trait::async_trait]
-impl tfplugin::List<Client> for AclList {
-    fn schema(&self) -> tfplugin::Schema {
-        tfplugin::Schema::new("All of them, with Consul's own.", Vec::new())
-    }
-
-    async fn list(
-        &self,
-        client: &Client,
-        _: &mut tfplugin::Query,
-    ) -> Result<Vec<tfplugin::Listed>> {
-        let all = client.list_acl(self.0).await?.into_iter();
-        Ok(all
-            .map(|(id, name)| tfplugin::Listed { name, id })
-            .collect())
-    }
-}

@@ -2,7 +2,7 @@
 
 pub mod acl_attachment;
 mod acl_grants;
-pub mod acl_objects;
+mod acl_objects;
 pub mod acl_policy;
 pub mod acl_role;
 pub mod acl_token;
@@ -11,6 +11,7 @@ pub mod datacenters;
 pub mod key_lookups;
 pub mod key_prefix;
 pub mod keys;
+pub mod lists;
 pub mod node;
 mod scope;
 pub mod secret_key;
