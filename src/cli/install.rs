@@ -134,7 +134,7 @@ impl Install {
                 provider.name, package.address
             )
         });
-        println!(
+        say!(
             r#"
 Name the providers in your configuration:
 
@@ -160,16 +160,16 @@ Name the providers in your configuration:
             self.dir.as_deref().unwrap_or(Path::new(PROJECT_MIRROR)),
             &packages,
         )?;
-        println!();
+        say!();
         for Package { address, .. } in &packages {
             if locked_version(&lock, address).is_some() {
-                println!(
+                say!(
                     "{LOCK_FILE} holds the checksums of the provider that this project used before.\n\
                      Delete its block `provider \"{address}\"`, or `init` keeps that one or fails.\n"
                 );
             }
         }
-        println!(
+        say!(
             "{CACHE_ADVICE}
 "
         );
@@ -183,7 +183,7 @@ Name the providers in your configuration:
             .as_ref()
             .map(|dir| format!(" -plugin-dir={}", dir.display()))
             .unwrap_or_default();
-        println!("Then run `terraform init{option}` or `tofu init{option}`.");
+        say!("Then run `terraform init{option}` or `tofu init{option}`.");
     }
 }
 
@@ -227,7 +227,7 @@ pub(super) fn lay_out(mirror: &Path, packages: &[Package]) -> Result<()> {
         let target = package.executable(mirror);
         place(&running, first_copy.as_deref(), &target)
             .with_context(|| format!("cannot write {}", target.display()))?;
-        println!(
+        say!(
             "Installed {} {} in {}",
             package.address,
             package.version,

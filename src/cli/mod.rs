@@ -1,5 +1,13 @@
 //! The subcommands for people.
 
+/// `println!` that goes on with the work when the reader has gone, as `head` does.
+macro_rules! say {
+    ($($line:tt)*) => {{
+        use std::io::Write;
+        let _ = writeln!(std::io::stdout(), $($line)*);
+    }};
+}
+
 mod connection;
 mod discover;
 mod docs;

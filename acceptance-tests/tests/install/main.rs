@@ -177,3 +177,13 @@ fn a_module_that_names_bpg_applies_with_no_edit() {
     assert!(pve.is_running(100));
     tf.destroy();
 }
+
+#[test]
+fn an_install_whose_reader_has_gone_still_succeeds() {
+    let tf = Scenario::new();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut install = tf.command(acceptance_tests::programs::provider(), &["install"]);
+    let output = install.stdout(writer).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+}

@@ -139,7 +139,7 @@ pub fn print(trial: &Trial, arguments: &[String]) {
     let plan = match plan(trial, arguments) {
         Ok(plan) => plan,
         Err(error) => {
-            return println!(
+            return say!(
                 "The lines to add are not known, since the original's {error:#}\n\nRead its plan before you apply.\n"
             );
         }
@@ -161,8 +161,8 @@ pub fn print(trial: &Trial, arguments: &[String]) {
         )
     }));
     match changes.is_empty() {
-        true => println!("In this workspace, the original would change nothing that exists."),
-        false => println!("{}", changes.join("\n")),
+        true => say!("In this workspace, the original would change nothing that exists."),
+        false => say!("{}", changes.join("\n")),
     }
 }
 

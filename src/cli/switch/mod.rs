@@ -77,7 +77,7 @@ impl Switch {
         let names = Vec::from_iter(seats.iter().map(|it| it.peer.source)).join(" and ");
         let way = if self.back { "back to" } else { "from" };
         if self.check {
-            println!("This project can switch {way} {names}.");
+            say!("This project can switch {way} {names}.");
             return Ok(());
         }
         let mut journal = Journal::new(&project.data_folder())?;
@@ -90,13 +90,13 @@ impl Switch {
             return Err(error.context("the switch failed, and the folder is as it was"));
         }
         let cli = project.cli_name();
-        println!("\nSwitched {way} {names}.");
+        say!("\nSwitched {way} {names}.");
         if !self.back {
-            println!(
+            say!(
                 "Run `{cli} plan`; it should show no change. Keep {LOCK_COPY}, and leave terraform.d out of version control.\n\n{CACHE_ADVICE}"
             );
         } else if has_identities {
-            println!(
+            say!(
                 "The state holds identities, with which `{cli} show` now fails. To drop them:\n\n  {cli} apply -refresh-only"
             );
         }
