@@ -1,6 +1,7 @@
 //! Tasks: the work that Proxmox goes on with after it has replied.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ use super::lull::Slot;
 use super::wait::{FIRST_POLL, SLOWEST_POLL, poll, poll_delay};
 use super::{Client, Error, Fields, Request, Result};
 
+const BETWEEN_REPORTS: Duration = Duration::from_secs(5);
 const LATEST_FIRST_POLL: Duration = Duration::from_secs(1);
 /// Between two looks, whichever tasks they are at.
 const POLL_SPACING: Duration = Duration::from_millis(10);
@@ -125,6 +127,12 @@ impl Pace {
     }
 }
 
+/// As in `transferred 1.0 GiB of 2.0 GiB (50.00%)` and `32768K ..... 12% 4.1M 9s`.
+fn last_percentage(log: &str) -> Option<f32> {
+    let mut words = log.split([' ', '\n', '(', ')']).rev();
+    words.find_map(|word| word.strip_suffix('%')?.parse().ok())
+}
+
 impl Client {
     /// Sends a request, waits for its task if it starts one, and starts again while a lock is
     /// in the way, all within `timeout`.
@@ -189,7 +197,11 @@ impl Client {
                 look,
                 is_over,
             );
-            match waited.await.unless_interrupted()? {
+            let waited = tokio::select! {
+                waited = waited => waited,
+                never = self.narrate(task, started) => match never {},
+            };
+            match waited.unless_interrupted()? {
                 (took, Ok(Some(outcome))) => {
                     pace.learn(task, took, last_seen != started);
                     outcome
@@ -203,6 +215,23 @@ impl Client {
                 }),
             }
         })
+    }
+
+    /// Of the task's log it repeats only the percentage, since a line may hold a URL's password.
+    async fn narrate(&self, task: &Task, started: Instant) -> Infallible {
+        if !tracing::enabled!(tracing::Level::INFO) {
+            return std::future::pending().await;
+        }
+        loop {
+            tokio::time::sleep(BETWEEN_REPORTS).await;
+            let log = self.log_tail(task).await.unwrap_or_default();
+            let progress = last_percentage(&log).map(|it| format!(", and is at {it}%"));
+            let (upid, seconds) = (&task.upid, started.elapsed().as_secs());
+            tracing::info!(
+                "task {upid} has run for {seconds} s{}",
+                progress.unwrap_or_default()
+            );
+        }
     }
 
     /// How the task ended, or `None` while it runs.
@@ -282,5 +311,24 @@ impl Client {
             .map(|line| format!("  {}", line.text("t")))
             .collect::<Vec<_>>()
             .join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn progress_is_the_last_percentage_and_no_part_of_a_url() {
+        for (log, expected) in [
+            (
+                "transferred 0 B (0.00%)\ntransferred 1.0 GiB of 2.0 GiB (50.00%)",
+                Some(50.0),
+            ),
+            ("INFO:  12% (1 GiB of 8 GiB) in 3s\nINFO: more", Some(12.0)),
+            ("downloading https://u:12%34@host/a%20b", None),
+        ] {
+            assert_eq!(last_percentage(log), expected, "{log}");
+        }
     }
 }

@@ -8,11 +8,17 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 pub fn start(crates: &[&str]) {
-    let wanted = ["TF_LOG", "TF_LOG_PROVIDER"]
-        .iter()
-        .any(|name| std::env::var_os(name).is_some());
+    let mut wanted = ["TF_LOG_PROVIDER", "TF_LOG"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok());
+    // Terraform takes a level that it does not know for the lowest.
+    let level = wanted.find(|it| !it.is_empty()).map_or(Level::ERROR, |it| {
+        it.parse()
+            .ok()
+            .filter(|_| it.parse::<u8>().is_err())
+            .unwrap_or(Level::TRACE)
+    });
     // Libraries stay silent: they log headers and packets, which hold secrets.
-    let level = if wanted { Level::TRACE } else { Level::ERROR };
     let crates = crates.iter().chain(&[env!("CARGO_CRATE_NAME")]);
     let ours = Targets::new().with_targets(crates.map(|name| (*name, level)));
     let output = tracing_subscriber::fmt::layer()
