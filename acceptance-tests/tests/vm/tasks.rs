@@ -97,3 +97,28 @@ fn a_tasks_warnings_are_shown_with_its_resource() {
     warn("DELETE", "*", "Could not remove disk 'a:b', check manually");
     tf.destroy().warnings.saying("Could not remove disk 'a:b'");
 }
+
+#[test]
+fn a_long_task_is_logged_by_its_id() {
+    let (pve, tf) = start();
+    pve.set_task_duration(Duration::from_secs(6));
+    tf.config(vm("slow", "started = false"));
+    tf.env("TF_LOG_PROVIDER", "info");
+    let log = tf.run(&["apply", "-auto-approve"]).succeeds().log;
+    assert!(
+        log.lines()
+            .any(|it| it.contains(":qmcreate:") && it.contains("has run for")),
+        "{log}"
+    );
+}
+
+#[test]
+fn a_refusal_gives_the_unit_and_the_storages_that_would_do() {
+    let (_pve, tf) = start();
+    tf.config(vm("small", "memory { dedicated = 4 }"));
+    tf.plan_fails().only().says("is in MiB");
+    tf.config(vm("lost", &disk("scsi0", "datastore_id = \"local\"")));
+    tf.plan_fails()
+        .saying("these take images content")
+        .says("local-lvm");
+}

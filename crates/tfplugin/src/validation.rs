@@ -33,6 +33,16 @@ impl Attr {
         })
     }
 
+    /// For a number whose `unit` is easily mistaken.
+    pub fn measured(self, least: i64, most: i64, unit: &'static str) -> Self {
+        self.validate(move |value| match value.as_float() {
+            Some(number) if (least as f64..=most as f64).contains(&number) => Ok(()),
+            _ => Err(format!(
+                "is in {unit}, and must be between {least} and {most}"
+            )),
+        })
+    }
+
     pub fn at_least(self, least: i64) -> Self {
         self.between(least, i64::MAX)
     }

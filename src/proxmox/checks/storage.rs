@@ -172,6 +172,13 @@ impl Proxmox {
                 found.kind
             )
         };
+        let others = storages
+            .iter()
+            .filter(|it| it.is_enabled && it.takes(content));
+        let detail = match Vec::from_iter(others.map(|it| it.id.as_str())).join(", ") {
+            others if others.is_empty() => detail,
+            others => format!("On {node}, these take {content} content: {others}.\n\n{detail}"),
+        };
         Ok(finding(
             true,
             format!("Storage does not take {content}"),

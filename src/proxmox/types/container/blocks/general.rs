@@ -184,7 +184,7 @@ pub fn attributes() -> Vec<Attr> {
             vec![
                 Attr::int("dedicated", "Memory, in MiB.")
                     .default(512)
-                    .between(16, MOST_MEBIBYTES)
+                    .measured(16, MOST_MEBIBYTES, "MiB")
                     .key("memory")
                     .explicit(),
                 amount("swap", "Swap space, in MiB.")

@@ -22,7 +22,7 @@ pub fn attributes() -> Vec<Attr> {
         vec![
             Attr::int("dedicated", "Memory in MiB.")
                 .default(512)
-                .between(16, 268_435_456)
+                .measured(16, 268_435_456, "MiB")
                 .key("memory")
                 .head("current")
                 .restarts_when(|edit| !grows_live(edit)),
