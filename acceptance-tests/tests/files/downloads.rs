@@ -214,3 +214,13 @@ fn a_download_that_takes_too_long_is_stopped_and_the_next_apply_finishes_it() {
     assert_eq!(stored(&pve, "template/iso/a.iso"), b"one");
     tf.destroy();
 }
+
+#[test]
+fn a_url_that_is_not_found_is_blamed_and_not_the_missing_name() {
+    let (pve, site) = (sandbox(), FileServer::start());
+    let tf = Scenario::new().with_sandbox(&pve);
+    let url = site.put("gone.iso", "");
+    site.reply("gone.iso", 404, &[], "");
+    let errors = tf.config(download("gone", &url, "")).apply_fails();
+    assert!(!errors.only().says("404").text().contains("file_name"));
+}

@@ -93,7 +93,7 @@ impl Resource<Proxmox> for Download {
             && !plan.creates()
         {
             let detail = format!(
-                "{error}\n\nWithout the file's new name, the stored file would be removed first. Correct the URL, or set `file_name`."
+                "{error}\n\nWithout the file's new name, the stored file would be removed first. Correct the URL; if it is right, and its server answers only downloads, set `file_name`."
             );
             let problem = Diagnostic::error("The new URL does not answer", detail).at("url");
             match pve {
@@ -146,10 +146,13 @@ impl Resource<Proxmox> for Download {
         let offer = transfer::ask(pve, &apply.planned).await;
         let mut wanted = apply.planned.clone();
         if wanted["file_name"].is_unknown() {
-            let offer = offer
-                .as_ref()
-                .map_err(Clone::clone)
-                .context("the URL does not tell the file's name; set `file_name`")?;
+            let offer = offer.as_ref().map_err(|error| {
+                let advice = match error.is_forbidden() {
+                    true => "this login may not have a node look at a URL, so set `file_name`",
+                    false => "the node could not reach a file at `url`",
+                };
+                anyhow::Error::from(error.clone()).context(advice)
+            })?;
             wanted.set("file_name", name_from(offer, &wanted)?);
         }
         let volume = Volume::of(&wanted).context("the file has no name")?;
