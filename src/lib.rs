@@ -4,4 +4,5 @@ pub mod cli;
 pub mod consul;
 pub mod providers;
 pub mod proxmox;
+pub mod puppetca;
 mod run;

@@ -7,7 +7,7 @@ use futures::future::LocalBoxFuture;
 use tfplugin::plugin;
 use tfplugin::reference::Manual;
 
-use crate::{consul, proxmox};
+use crate::{consul, proxmox, puppetca};
 
 const LOGGED: &[&str] = &[env!("CARGO_CRATE_NAME"), "consul_api", "pve"];
 
@@ -19,7 +19,7 @@ pub struct Entry {
     pub document: fn(&mut Manual),
 }
 
-pub static PROVIDERS: [Entry; 2] = [
+pub static PROVIDERS: [Entry; 3] = [
     Entry {
         name: "proxmox",
         peer: ("bpg/proxmox", "0.111.1"),
@@ -32,6 +32,12 @@ pub static PROVIDERS: [Entry; 2] = [
         serve: || Box::pin(plugin::serve(consul::provider(), LOGGED)),
         // A registry shows one provider from `docs/`, so any other has a folder of its own.
         document: |manual| manual.add(&consul::provider(), Path::new("docs/consul")),
+    },
+    Entry {
+        name: "puppetca",
+        peer: ("camptocamp/puppetca", "2.0.0"),
+        serve: || Box::pin(plugin::serve(puppetca::provider(), LOGGED)),
+        document: |manual| manual.add(&puppetca::provider(), Path::new("docs/puppetca")),
     },
 ];
 

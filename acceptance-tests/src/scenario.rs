@@ -17,15 +17,17 @@ use crate::{Cli, ClosedPort, Consul, Run, Running, programs};
 pub enum Provider {
     Proxmox,
     Consul,
+    PuppetCa,
 }
 
 impl Provider {
-    const ALL: [Self; 2] = [Self::Proxmox, Self::Consul];
+    const ALL: [Self; 3] = [Self::Proxmox, Self::Consul, Self::PuppetCa];
 
     fn name(self) -> &'static str {
         match self {
             Self::Proxmox => "proxmox",
             Self::Consul => "consul",
+            Self::PuppetCa => "puppetca",
         }
     }
 
@@ -37,6 +39,7 @@ impl Provider {
         let owner = match self {
             Self::Proxmox => "bpg",
             Self::Consul => "hashicorp",
+            Self::PuppetCa => "camptocamp",
         };
         format!("registry.terraform.io/{owner}/{}", self.name())
     }
@@ -60,8 +63,8 @@ pub struct Scenario {
     env: RefCell<BTreeMap<String, String>>,
     /// The source of each provider that the project has used so far.
     sources: RefCell<BTreeMap<Provider, String>>,
-    /// Stands in for the registries, and for Consul's default address, where a developer may run
-    /// a real agent.
+    /// Stands in for the registries, and for the default addresses of Consul and Puppet, where a
+    /// developer may run a real server.
     nowhere: ClosedPort,
 }
 
@@ -85,6 +88,7 @@ impl Scenario {
             // The CLIs are short-lived: collecting their garbage is a good part of their CPU time.
             ("GOGC", "400"),
             ("CONSUL_HTTP_ADDR", &nowhere.address()),
+            ("PUPPETCA_URL", &format!("https://{}", nowhere.address())),
         ];
         let scenario = Self {
             cli,

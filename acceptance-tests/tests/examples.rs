@@ -7,8 +7,9 @@ use acceptance_tests::{Cli, Scenario, on_both_clis, programs};
 
 const REQUIRED_PROVIDERS: &str = r#"terraform {
   required_providers {
-    proxmox = { source = "terraform.local/pve/proxmox" }
-    consul  = { source = "terraform.local/pve/consul" }
+    proxmox  = { source = "terraform.local/pve/proxmox" }
+    consul   = { source = "terraform.local/pve/consul" }
+    puppetca = { source = "terraform.local/pve/puppetca" }
   }
 }
 "#;

@@ -69,7 +69,7 @@ fn no_layer_imports_one_above_it() {
 
 #[test]
 fn providers_subjects_and_ssh_stand_apart() {
-    assert_layered("src", "crate::", &["consul", "proxmox"], true);
+    assert_layered("src", "crate::", &["consul", "proxmox", "puppetca"], true);
     for other in ["api", "cluster", "guest", "ids"] {
         assert_layered("crates/pve/src", "crate::", &["ssh", other], true);
     }

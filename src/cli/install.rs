@@ -24,7 +24,7 @@ pub struct Install {
     #[arg(long)]
     dir: Option<PathBuf>,
 
-    /// Stand in for bpg/proxmox or hashicorp/consul, in the current project only
+    /// Stand in for bpg/proxmox, hashicorp/consul or camptocamp/puppetca, in the current project only
     ///
     /// VERSION defaults to the one in the project's lock file, else to the one that this provider
     /// matches. May be given once for each.
@@ -55,7 +55,7 @@ impl FromStr for Peer {
         let mut peers = PROVIDERS.iter().map(|provider| provider.peer);
         let Some((source, matched_version)) = peers.find(|(known, _)| *known == source) else {
             let known = PROVIDERS.each_ref().map(|provider| provider.peer.0);
-            bail!("this provider stands in for {} only", known.join(" and "));
+            bail!("this provider stands in for {} only", in_words(&known));
         };
         if version.is_some_and(|version| !is_version(version)) {
             bail!("the version must be exact, as in {source}@{matched_version}");
@@ -65,6 +65,14 @@ impl FromStr for Peer {
             matched_version,
             asked_version: version.map(str::to_owned),
         })
+    }
+}
+
+/// `a`, `a and b`, or `a, b and c`.
+pub(super) fn in_words(names: &[&str]) -> String {
+    match names {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        _ => names.concat(),
     }
 }
 
@@ -130,7 +138,7 @@ impl Install {
         lay_out(&mirror, &packages)?;
         let sources = PROVIDERS.iter().zip(&packages).map(|(provider, package)| {
             format!(
-                "      {:7} = {{ source = \"{}\" }}\n",
+                "      {:8} = {{ source = \"{}\" }}\n",
                 provider.name, package.address
             )
         });
@@ -281,6 +289,7 @@ provider "registry.terraform.io/hashicorp/consul" {
         assert_eq!(versions("bpg/proxmox", LOCK), ["0.66.3"; 2]);
         assert_eq!(versions("bpg/proxmox", ""), ["0.111.1"; 2]);
         assert_eq!(versions("hashicorp/consul", LOCK), ["2.23.0"; 2]);
+        assert_eq!(versions("camptocamp/puppetca", LOCK), ["2.0.0"; 2]);
     }
 
     #[test]
@@ -307,7 +316,10 @@ provider "registry.terraform.io/hashicorp/consul" {
     #[test]
     fn other_sources_and_inexact_versions_are_refused() {
         for (text, reason) in [
-            ("telmate/proxmox", "bpg/proxmox and hashicorp/consul only"),
+            (
+                "telmate/proxmox",
+                "bpg/proxmox, hashicorp/consul and camptocamp/puppetca only",
+            ),
             ("bpg/proxmox@", "must be exact"),
             ("bpg/proxmox@0.70", "must be exact"),
             ("bpg/proxmox@~> 0.70.0", "must be exact"),

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-/// A Terraform and OpenTofu provider for Proxmox VE and Consul.
+/// A Terraform and OpenTofu provider for Proxmox VE, Consul and Puppet's CA.
 ///
 /// Terraform starts this program itself. The commands below are for you.
 #[derive(Parser)]
@@ -35,9 +35,9 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Install the proxmox and consul providers where Terraform and OpenTofu find them
+    /// Install the proxmox, consul and puppetca providers where Terraform and OpenTofu find them
     Install(install::Install),
-    /// Put this provider in the place of bpg/proxmox and hashicorp/consul in the current project, or go back
+    /// Put this provider in the place of bpg/proxmox, hashicorp/consul and camptocamp/puppetca in the current project, or go back
     Switch(switch::Switch),
     /// Check the connection, privileges, storages and SSH of a whole cluster, changing nothing on it
     Doctor(doctor::Args),

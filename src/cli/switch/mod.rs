@@ -30,11 +30,11 @@ pub struct Switch {
     #[arg(long)]
     check: bool,
 
-    /// Go back to bpg/proxmox and hashicorp/consul
+    /// Go back to bpg/proxmox, hashicorp/consul and camptocamp/puppetca
     #[arg(long)]
     back: bool,
 
-    /// Switch only this one of the two
+    /// Switch only this one of the three
     #[arg(long, value_name = "SOURCE")]
     only: Option<Peer>,
 
@@ -74,7 +74,7 @@ impl Switch {
         if self.back {
             additions::print(&trial, &self.plan_arguments);
         }
-        let names = Vec::from_iter(seats.iter().map(|it| it.peer.source)).join(" and ");
+        let names = install::in_words(&Vec::from_iter(seats.iter().map(|it| it.peer.source)));
         let way = if self.back { "back to" } else { "from" };
         if self.check {
             say!("This project can switch {way} {names}.");
