@@ -4,7 +4,7 @@ RELEASED := $(or $(CARGO_TARGET_DIR),target)/release
 TEST_TOOLS := terraform tofu consul consul-provider sshd fakepve \
 	openssl zip sudo fish zsh puttygen cloud-init bsdtar blkid ansible-playbook puppet
 
-.PHONY: build demo test faults bench bench-consul test-cluster lint docs snapshot dist
+.PHONY: build demo test test-puppet faults bench bench-consul test-cluster lint docs snapshot dist
 
 # Every cargo command takes --workspace, so that all share one build of the dependencies.
 build:
@@ -21,6 +21,11 @@ test: export RUST_TEST_THREADS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN)
 # ARGS narrows the run, as in ARGS='--test pool'.
 test: build
 	scripts/with-tools $(TEST_TOOLS) -- cargo test --locked --workspace --no-fail-fast $(ARGS)
+
+# The scenarios of puppetca again, with Debian's puppetserver and real agents for the stand-ins.
+test-puppet: build
+	scripts/with-tools terraform tofu consul puppet -- \
+		scripts/with-puppetserver cargo test --locked --workspace --test puppetca
 
 faults:
 	FAULTS=all ESTATE_SEEDS=0..2000 $(MAKE) test ARGS='--test faults --test estate'
