@@ -139,6 +139,8 @@ impl Ca {
         let mut command = tf.command(programs::find("puppet"), arguments);
         command.args(["--certname", name, "--keylength", "2048"]);
         command.args(["--facts_terminus", "yaml"]);
+        // The request after an upload stalls for 30 s on the same connection.
+        command.args(["--http_keepalive_timeout", "0"]);
         command.args(["--server", url.host_str().unwrap()]);
         command.args(["--serverport", &url.port().unwrap().to_string()]);
         for folder in "conf code var log run ssl public clientyaml".split(' ') {
@@ -154,11 +156,19 @@ impl Ca {
         (reply.status() != 404).then(|| reply.error_for_status().unwrap().text().unwrap())
     }
 
+    /// The status and the body of any call.
+    pub fn call(&self, method: Method, path: &str, state: &str) -> (u16, String) {
+        let mut request = (self.admin).request(method, format!("{}/puppet-ca/v1/{path}", self.url));
+        if !state.is_empty() {
+            request = request.json(&json!({ "desired_state": state }));
+        }
+        let reply = request.send().unwrap();
+        (reply.status().as_u16(), reply.text().unwrap())
+    }
+
     fn change(&self, method: Method, name: &str, state: &str) {
-        let url = format!("{}/puppet-ca/v1/certificate_status/{name}", self.url);
-        let request = self.admin.request(method, url);
-        let reply = request.json(&json!({ "desired_state": state })).send();
-        assert_eq!(reply.unwrap().status(), 204);
+        let reply = self.call(method, &format!("certificate_status/{name}"), state);
+        assert_eq!(reply.0, 204);
     }
 
     pub fn certificate(&self, name: &str) -> Option<String> {

@@ -6,6 +6,7 @@ mod checks;
 mod connection;
 mod lifecycle;
 mod peer;
+mod replies;
 mod stand_in;
 
 use std::fs;
