@@ -1,4 +1,4 @@
-//! The TLS that both providers speak to their servers: whom to trust, and as whom to appear.
+//! The TLS that the providers speak to their servers: whom to trust, and as whom to appear.
 
 mod pem;
 mod verifier;
