@@ -10,6 +10,7 @@ use super::client::{Client, Error, Subject};
 use super::enrolment::Enrolment;
 use super::extensions::{departures, oid};
 use super::name::Certname;
+use super::tidy;
 use super::x509::Certificate;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -17,6 +18,9 @@ const EXTENSIONS: &str = "expected_extensions";
 const PASSWORD: &str = "challenge_password_wo";
 /// In the private state, from an import until `usedby` gets its first value.
 const ADOPTED: &str = "adopted";
+
+const ANOTHERS: &str = "Another certificate has the name";
+const NOT_REVOKED: &str = "The certificate was deleted, but not revoked";
 
 pub struct CertificateResource;
 
@@ -27,9 +31,10 @@ impl Resource<Client> for CertificateResource {
             Attr::string("name", "The agent's `certname`. Letter case and surrounding spaces do not count.")
                 .required()
                 .replaces()
-                .normalized(|name| name.text().trim().to_ascii_lowercase().into())
+                .normalized(|name| tidy(name.text()).to_ascii_lowercase().into())
                 .validate(|name| name.text().parse::<Certname>().map(drop).map_err(|error| error.to_string())),
-            Attr::string("usedby", "Any value that tells one machine of this name from the next, such as a VM's `smbios_uuid`. A change replaces the certificate, except for the first value after an import."),
+            Attr::string("usedby", "Any value that tells one machine of this name from the next, such as a VM's `smbios_uuid`. A change replaces the certificate, except for the first value after an import. Letter case and surrounding spaces do not count.")
+                .normalized(|machine| tidy(machine.text()).to_ascii_lowercase().into()),
             Attr::bool("sign", "Sign the machine's request. Otherwise wait until somebody else, such as autosign, does."),
             Attr::string("env", "Sent as the environment of each call. The CA ignores it."),
             Attr::string("timeout", "How long to wait for the certificate, such as `90s`. Without it, 15 minutes.")
@@ -60,7 +65,7 @@ impl Resource<Client> for CertificateResource {
             diagnostics.error(EXTENSIONS, "Invalid extension", detail);
         }
         let (password, sign) = (&config[PASSWORD], &config["sign"]);
-        if password.as_str() == Some("") {
+        if password.as_str().map(tidy) == Some("") {
             let detail = "Give a password, or null for no check.";
             diagnostics.error(PASSWORD, "The challenge password is empty", detail);
         } else if password.as_str().is_some() && sign.is_known() && !sign.is_true() {
@@ -99,9 +104,10 @@ impl Resource<Client> for CertificateResource {
             extensions: &apply.planned[EXTENSIONS],
             password: apply.config[PASSWORD].as_str(),
             signed_key: None,
+            has_signed: false,
         };
         let outcome = enrolment.run(timeout).await;
-        if enrolment.signed_key.is_some() {
+        if enrolment.has_signed {
             apply.state = apply.planned.clone();
         }
         apply.state = apply.planned.clone().with("cert", outcome?.pem);
@@ -111,9 +117,26 @@ impl Resource<Client> for CertificateResource {
     async fn read(&self, client: &Client, refresh: &mut Refresh) -> Result<Option<Value>> {
         let subject = subject(&refresh.prior)?;
         let Some(certificate) = client.certificate(&subject).await? else {
+            if let Some(held) = Certificate::parse(refresh.prior["cert"].text())
+                && (client.revocations_once().await).is_ok_and(|list| !list.contains(&held))
+            {
+                let detail = format!(
+                    "The certificate of {}, with the serial number 0x{}, still logs in until it expires.",
+                    subject.name, held.serial
+                );
+                refresh.diagnostics.warn("", NOT_REVOKED, detail);
+            }
             return Ok(None);
         };
         let name = &subject.name;
+        if is_anothers(&certificate, &refresh.prior) {
+            let detail = format!(
+                "The CA has a certificate for {name} with another key than this resource's. A destroy leaves that one alone. \
+                 If this machine holds it, remove the resource from the state, and import it."
+            );
+            refresh.diagnostics.warn("", ANOTHERS, detail);
+            return Ok(Some(refresh.prior.clone()));
+        }
         let revocations = client.revocations_once().await;
         match revocations.map(|list| list.contains(&certificate)) {
             Ok(false) => {}
@@ -148,6 +171,14 @@ impl Resource<Client> for CertificateResource {
 
     async fn delete(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let subject = subject(&apply.prior)?;
+        if (client.certificate(&subject).await?).is_some_and(|it| is_anothers(&it, &apply.prior)) {
+            let detail = format!(
+                "The one that the CA has for {} was left alone.",
+                subject.name
+            );
+            apply.diagnostics.warn("", ANOTHERS, detail);
+            return Ok(());
+        }
         let denial = match client.revoke(&subject).await {
             Ok(_) => None,
             // The name holds only a request.
@@ -166,8 +197,7 @@ impl Resource<Client> for CertificateResource {
                 subject.name,
                 serial.unwrap_or_default()
             );
-            let summary = "The certificate was deleted, but not revoked";
-            apply.diagnostics.warn("", summary, detail);
+            apply.diagnostics.warn("", NOT_REVOKED, detail);
         }
         Ok(())
     }
@@ -178,6 +208,11 @@ impl Resource<Client> for CertificateResource {
         let state = Value::Null.with("name", certname(name)?.as_str());
         Ok(state.with("env", environment))
     }
+}
+
+/// By the key, which a renewal keeps.
+fn is_anothers(found: &Certificate, state: &Value) -> bool {
+    Certificate::parse(state["cert"].text()).is_some_and(|held| held.key != found.key)
 }
 
 fn certname(text: &str) -> Result<Certname> {

@@ -24,6 +24,8 @@ pub struct Enrolment<'a> {
     pub password: Option<&'a str>,
     /// The key of the request that the CA has signed for this enrolment, or may have.
     pub signed_key: Option<Vec<u8>>,
+    /// The CA has confirmed it. Until then, what holds the name is not ours to revoke.
+    pub has_signed: bool,
 }
 
 impl Enrolment<'_> {
@@ -53,7 +55,7 @@ impl Enrolment<'_> {
             self.check(&request)?;
             match self.client.sign(self.subject).await {
                 Ok(false) => return Ok(None),
-                Ok(true) => self.signed_key = Some(request.key),
+                Ok(true) => (self.signed_key, self.has_signed) = (Some(request.key), true),
                 Err(error) if error.may_pass() => {
                     self.signed_key = Some(request.key);
                     bail!(error);
@@ -77,7 +79,7 @@ impl Enrolment<'_> {
         let mut problems = departures(self.extensions, &request.extensions);
         match (self.password, &request.password) {
             (Some(_), None) => problems.push("lacks the challenge password".into()),
-            (Some(wanted), Some(found)) if wanted.as_bytes() != found => {
+            (Some(wanted), Some(found)) if !super::is_meant(found, wanted) => {
                 problems.push("has another challenge password".into());
             }
             _ => {}
@@ -111,13 +113,13 @@ impl Enrolment<'_> {
         };
         match &self.signed_key {
             Some(key) if *key == certificate.key => return Ok(()),
-            Some(_) => {
+            Some(_) if self.has_signed => {
                 self.client.revoke(self.subject).await?;
                 bail!(
                     "another request for {name} took the place of the one that was checked, so its certificate has been revoked"
                 );
             }
-            None => {}
+            _ => {}
         }
         if self.client.revocations().await?.contains(certificate) {
             let detail = format!(

@@ -42,9 +42,9 @@ pub fn departures(expected: &Value, found: &[Extension]) -> Vec<String> {
             .peekable();
         // Firmware tools print one UUID in either case.
         let is_uuid = oid == self::oid("pp_uuid");
-        let is_wanted = |value: &[u8]| match wanted.as_str().map(str::as_bytes) {
-            Some(wanted) if is_uuid => value.eq_ignore_ascii_case(wanted),
-            wanted => Some(value) == wanted,
+        let is_wanted = |value: &[u8]| match wanted.as_str() {
+            Some(wanted) if is_uuid => value.eq_ignore_ascii_case(super::tidy(wanted).as_bytes()),
+            wanted => wanted.is_some_and(|it| super::is_meant(value, it)),
         };
         match values.peek() {
             None => Some(format!("lacks {key}")),
@@ -78,7 +78,7 @@ mod tests {
             oid: oid(key).unwrap(),
             value: value.into(),
         });
-        let expected = json!({"pp_uuid": "ab", "pp_role": "web", "pp_zone": ""});
+        let expected = json!({"pp_uuid": "\u{feff}ab\r\n", "pp_role": "web", "pp_zone": ""});
         assert_eq!(
             departures(&expected.into(), &found),
             ["has another pp_role", "lacks pp_zone"]

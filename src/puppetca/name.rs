@@ -20,8 +20,9 @@ impl FromStr for Certname {
     type Err = BadName;
 
     fn from_str(text: &str) -> Result<Self, BadName> {
-        let name = text.trim().to_ascii_lowercase();
-        let is_allowed = |it: char| it.is_ascii_graphic() && !"/\\".contains(it);
+        let name = super::tidy(text).to_ascii_lowercase();
+        // `puppetserver ca clean` would take a comma for the start of another name.
+        let is_allowed = |it: char| it.is_ascii_graphic() && !"/\\,".contains(it);
         match name.as_str() {
             "ca" => Err(BadName::Reserved),
             "" | "." | ".." => Err(BadName::Malformed),
@@ -57,7 +58,7 @@ mod tests {
     fn a_name_is_tidied_or_refused() {
         assert_eq!(" Web1.Test\r\n".parse(), Ok(Certname("web1.test".into())));
         assert_eq!(" CA".parse::<Certname>(), Err(BadName::Reserved));
-        for text in ["", " ", "..", "../ca", "a\\b", "a b", "a\0", "wéb"] {
+        for text in ["", " ", "..", "../ca", "a\\b", "a b", "a,b", "a\0", "wéb"] {
             assert_eq!(text.parse::<Certname>(), Err(BadName::Malformed));
         }
     }

@@ -145,3 +145,30 @@ fn run_agent(ca: &Ca, tf: &Scenario, consul: &Consul, enc: &str) -> String {
     ca.puppet(tf, &ca.name("web1"), &once);
     tf.read("handoff.conf")
 }
+
+#[test]
+fn another_machines_certificate_under_the_name_is_neither_adopted_nor_revoked() {
+    let (ca, tf) = start();
+    let name = ca.name("web1");
+    ca.request(&tf, &name, Attributes::default());
+    tf.config(resource("web", &name, "sign = true\nusedby = \"AB\""))
+        .apply_only();
+    tf.edit("\"AB\"", "\"ab\\n\"").assert_settled();
+    ca.delete(&name);
+    tf.plan().warnings.saying("deleted, but not revoked");
+    let anothers = ca.enrol(&tf, &name);
+    tf.assert_settled().warnings.saying("another key");
+    tf.destroy();
+    assert!(ca.certificate(&name) == Some(anothers.clone()) && !ca.has_revoked(&anothers));
+}
+
+#[test]
+fn a_signing_that_the_ca_never_confirmed_leaves_nothing_to_revoke() {
+    let (ca, tf) = (Ca::stand_in(), Scenario::new());
+    ca.login(&tf, "terraform");
+    ca.request(&tf, "web1", Attributes::default());
+    ca.state().unwrap().on_signing = |_, _| Some((503, String::new()));
+    tf.config(resource("web", "web1", "sign = true\ntimeout = \"0s\""))
+        .apply_fails();
+    assert!(tf.addresses().is_empty());
+}
