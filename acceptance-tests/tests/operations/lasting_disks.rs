@@ -232,3 +232,24 @@ fn a_replaced_vm_leaves_no_snapshot_inside_it() {
             .any(|it| it.is("DELETE", "*/120/snapshot/old") && it.status == Some(200))
     );
 }
+
+#[test]
+fn a_former_user_that_vanishes_while_it_is_asked_does_not_fail_the_next() {
+    let (pve, tf) = start();
+    tf.config(lasting("")).apply_only();
+    let former = serde_json::json!({"vmid": 121, "scsi1": "local-lvm:vm-900-disk-0"});
+    pve.api("POST", "/nodes/pve1/qemu", former).unwrap();
+    tf.config(lasting("") + &vm(&attached())).plan();
+    let gone = "Configuration file 'nodes/pve1/qemu-server/121.conf' does not exist";
+    let asked = pve_sandbox::When::request("GET", "*/121/status/current");
+    pve.inject(asked, pve_sandbox::Fault::Reply(500, gone.into()));
+    pve.clear_requests();
+    tf.run(&["apply", "-json", "last.tfplan"]).succeeds();
+    let requests = pve.requests();
+    assert!(
+        requests
+            .iter()
+            .any(|it| it.is("GET", "*/121/status/current"))
+    );
+    assert!(pve.is_running(120));
+}

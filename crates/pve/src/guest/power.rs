@@ -57,6 +57,17 @@ impl Cluster {
         })
     }
 
+    /// Of another guest than the one in hand, which the same run may have destroyed or moved just now.
+    pub async fn still_runs(&self, guest: &Guest) -> Result<bool> {
+        match self.power(guest).await {
+            Err(error) if error.is(Phrase::NoSuchGuest) => match self.find_guest(guest).await? {
+                Lookup::Here(found) => Ok(self.power(&found.guest).await?.running),
+                _ => Ok(false),
+            },
+            power => Ok(power?.running),
+        }
+    }
+
     /// For a refresh: from one live list per node, since the cluster's list lags.
     pub async fn is_running(&self, guest: &Guest) -> api::Result<bool> {
         match self

@@ -46,7 +46,7 @@ impl Proxmox {
     async fn running_writers(&self, guest: &Guest, volumes: &[String]) -> Result<Users> {
         let mut users = self.users_of(guest, volumes).await?;
         for user in std::mem::take(&mut users.known) {
-            if is_written(&user.reference) && self.cluster.power(&user.guest).await?.running {
+            if is_written(&user.reference) && self.cluster.still_runs(&user.guest).await? {
                 users.known.push(user);
             }
         }

@@ -96,7 +96,7 @@ impl Proxmox {
         let mut lasting = Vec::new();
         for user in users {
             let goes = run::is_destroy() && Fate::Goes(user.guest.vmid).is_noted();
-            if !goes || user.is_linked_clone() || self.cluster.power(&user.guest).await?.running {
+            if !goes || user.is_linked_clone() || self.cluster.still_runs(&user.guest).await? {
                 lasting.push(user);
             }
         }

@@ -330,7 +330,7 @@ impl<'p> Holder<'p> {
                 && reference.snapshot.is_none()
             {
                 guest = user.guest;
-                if self.pve.cluster.power(&guest).await?.running {
+                if self.pve.cluster.still_runs(&guest).await? {
                     break;
                 }
             }
