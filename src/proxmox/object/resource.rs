@@ -66,8 +66,14 @@ impl Managed {
         let Some(parent) = self.parent_in(prior) else {
             return self.remove(pve, prior).await;
         };
+        // First, or another parent's heir could put a grant back between the list and the destroy.
+        pve.bequeath(std::slice::from_ref(&parent), vec![]).await;
+        let listed = pve.heirlooms_of(&parent).await;
+        if listed.is_err() {
+            pve.inherit(&parent).await;
+        }
         // A list that fails is no reason to stop once the object itself has gone.
-        let mut heirlooms = match pve.heirlooms_of(&parent).await {
+        let mut heirlooms = match listed {
             Err(_) if self.fetch(pve, prior).await?.is_none() => return Ok(()),
             heirlooms => heirlooms?,
         };
