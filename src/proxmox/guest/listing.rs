@@ -118,9 +118,12 @@ impl GuestFilter {
                 "the cluster has no node {node:?}; it has {nodes:?}"
             );
         }
+        if self.pools.is_empty() {
+            return Ok(());
+        }
+        let listed = pve.api.send(Request::get(["pools"])).await?;
+        let pools = BTreeSet::from_iter(listed.rows().iter().map(|row| row.text("poolid")));
         for pool in self.pools.iter().map(|it| it.trim()) {
-            let listed = pve.api.send(Request::get(["pools"])).await?;
-            let pools = BTreeSet::from_iter(listed.rows().iter().map(|row| row.text("poolid")));
             if !pools.contains(pool) && pve.cluster.hides_pool(pool).await? {
                 bail!("{}", pve.cluster.explain_hidden_pool(pool).await);
             }
