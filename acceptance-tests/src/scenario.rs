@@ -135,6 +135,13 @@ impl Scenario {
         self.with_proxmox(&sandbox.endpoint(), sandbox.token())
     }
 
+    /// Uses root's password in the token's place, for what Proxmox allows to no token.
+    pub fn log_in_as_root(&self, sandbox: &Sandbox) -> &Self {
+        self.unset_env("PROXMOX_VE_API_TOKEN")
+            .env("PROXMOX_VE_USERNAME", "root@pam")
+            .env("PROXMOX_VE_PASSWORD", sandbox.root_password())
+    }
+
     /// Logs in to the agent with its management token.
     pub fn with_consul(self, consul: &Consul) -> Self {
         self.env("CONSUL_HTTP_ADDR", consul.address())

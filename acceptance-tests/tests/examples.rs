@@ -168,9 +168,7 @@ fn the_examples_of_the_cluster_wide_types_apply_and_settle() {
     on_both_clis(|tf| {
         let pve = acceptance_tests::sandbox();
         let tf = tf.with_sandbox(&pve);
-        tf.unset_env("PROXMOX_VE_API_TOKEN")
-            .env("PROXMOX_VE_USERNAME", "root@pam")
-            .env("PROXMOX_VE_PASSWORD", pve.root_password());
+        tf.log_in_as_root(&pve);
         let account =
             serde_json::json!({"contact": "a@example.com", "tos_url": "https://example.com/tos"});
         pve.api("POST", "/cluster/acme/account", account).unwrap();

@@ -188,9 +188,7 @@ fn prepare(operation: &Operation) -> (Sandbox, Scenario) {
             .unwrap();
     }
     let tf = Scenario::new().with_sandbox(&pve);
-    tf.unset_env("PROXMOX_VE_API_TOKEN")
-        .env("PROXMOX_VE_USERNAME", "root@pam")
-        .env("PROXMOX_VE_PASSWORD", pve.root_password());
+    tf.log_in_as_root(&pve);
     tf.env("PROXMOX_VE_REQUEST_TIMEOUT", "2s")
         .write("boot.iso", "image");
     if !operation.before.is_empty() {

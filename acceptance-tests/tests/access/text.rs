@@ -14,9 +14,7 @@ fn as_root(cluster: &Sandbox) -> Scenario {
     std::fs::create_dir_all(&cache).unwrap();
     std::fs::write(cache.join("debian.tar.zst"), "archive").unwrap();
     let tf = Scenario::new().with_sandbox(cluster);
-    tf.unset_env("PROXMOX_VE_API_TOKEN")
-        .env("PROXMOX_VE_USERNAME", "root@pam")
-        .env("PROXMOX_VE_PASSWORD", cluster.root_password());
+    tf.log_in_as_root(cluster);
     tf.config(TEXTS);
     tf
 }

@@ -52,9 +52,7 @@ fn the_bootstrap_example_makes_a_token_and_uses_it_in_the_same_run() {
             std::fs::read_to_string(programs::repository().join("examples/bootstrap/main.tf"))
                 .unwrap();
         let tf = tf.with_sandbox(&cluster);
-        tf.unset_env("PROXMOX_VE_API_TOKEN")
-            .env("PROXMOX_VE_USERNAME", "root@pam");
-        tf.env("PROXMOX_VE_PASSWORD", cluster.root_password());
+        tf.log_in_as_root(&cluster);
 
         // Without the privilege the pool is refused, so it is the new token that makes it.
         let refused = tf

@@ -23,9 +23,7 @@ fn one_of_every_object_is_discovered_and_plans_no_change() {
     let mut faults = Vec::new();
     for (pve, samples) in &clusters {
         let tf = Scenario::new().with_sandbox(pve);
-        tf.unset_env("PROXMOX_VE_API_TOKEN")
-            .env("PROXMOX_VE_USERNAME", "root@pam")
-            .env("PROXMOX_VE_PASSWORD", pve.root_password());
+        tf.log_in_as_root(pve);
         let found = tf.tool(&["discover", "--all", "--resources"]).succeeds();
         for variable in found
             .stdout

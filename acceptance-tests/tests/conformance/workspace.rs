@@ -135,10 +135,7 @@ impl ThroughCli {
 impl Workspace for ThroughCli {
     fn new(type_name: &str, pve: &Sandbox) -> Self {
         let tf = Scenario::new().with_sandbox(pve);
-        tf.unset_env("PROXMOX_VE_API_TOKEN")
-            .env("PROXMOX_VE_USERNAME", "root@pam")
-            .env("PROXMOX_VE_PASSWORD", pve.root_password())
-            .config("provider \"proxmox\" {}");
+        tf.log_in_as_root(pve).config("provider \"proxmox\" {}");
         Self {
             tf,
             type_name: type_name.into(),

@@ -123,9 +123,7 @@ pub fn estate() -> Sandbox {
 
 pub fn as_root(tf: Scenario, pve: &Sandbox) -> Scenario {
     let tf = tf.with_sandbox(pve);
-    tf.unset_env("PROXMOX_VE_API_TOKEN")
-        .env("PROXMOX_VE_USERNAME", "root@pam")
-        .env("PROXMOX_VE_PASSWORD", pve.root_password());
+    tf.log_in_as_root(pve);
     tf
 }
 

@@ -27,9 +27,7 @@ fn a_new_snippet_download_or_seed_under_the_same_id_leaves_the_vm_alone() {
     let (pve, site, sshd) = (sandbox(), FileServer::start(), Sshd::start());
     let tf = Scenario::new().with_sandbox(&pve);
     // root@pam imports a disk from an `iso` volume through the API.
-    tf.unset_env("PROXMOX_VE_API_TOKEN")
-        .env("PROXMOX_VE_USERNAME", "root@pam")
-        .env("PROXMOX_VE_PASSWORD", pve.root_password());
+    tf.log_in_as_root(&pve);
     let initialization = format!("initialization {{ user_data_file_id = {FILE}.user.id }}");
     let url = site.put("cloud.gz", gzipped_zeros(&tf, 10 << 20));
     tf.config(

@@ -36,9 +36,7 @@ impl Project {
         site.put("install.iso", "abc");
         let tf = tf.with_sandbox(&pve);
         // Some options of a guest are for root alone.
-        tf.unset_env("PROXMOX_VE_API_TOKEN")
-            .env("PROXMOX_VE_USERNAME", "root@pam")
-            .env("PROXMOX_VE_PASSWORD", pve.root_password());
+        tf.log_in_as_root(&pve);
         tf.write(
             "provider.tf",
             sshd.provider_block(&["pve1", "pve2", "pve3"]),

@@ -134,9 +134,7 @@ fn a_vm_is_made_updated_in_place_and_destroyed_and_untidy_input_settles() {
 fn every_block_takes_effect_and_goes_again_when_it_is_removed() {
     let pve = sandbox();
     let tf = Scenario::new().with_sandbox(&pve);
-    tf.unset_env("PROXMOX_VE_API_TOKEN")
-        .env("PROXMOX_VE_USERNAME", "root@pam")
-        .env("PROXMOX_VE_PASSWORD", pve.root_password());
+    tf.log_in_as_root(&pve);
     let files = pve.storage_path("local");
     std::fs::write(files.join("template/iso/install.iso"), "iso").unwrap();
     std::fs::write(files.join("template/iso/cloud.img"), qcow2_image(1 << 30)).unwrap();

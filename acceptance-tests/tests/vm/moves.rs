@@ -4,9 +4,7 @@ use crate::*;
 
 fn as_root(pve: &Sandbox) -> Scenario {
     let tf = Scenario::new().with_sandbox(pve);
-    tf.unset_env("PROXMOX_VE_API_TOKEN")
-        .env("PROXMOX_VE_USERNAME", "root@pam")
-        .env("PROXMOX_VE_PASSWORD", pve.root_password());
+    tf.log_in_as_root(pve);
     tf
 }
 

@@ -57,9 +57,7 @@ fn a_token_is_told_how_root_frees_the_id_that_a_create_has_left_locked() {
 #[test]
 fn root_frees_the_id_itself_and_keeps_what_was_waiting_for_the_guest() {
     let (pve, tf) = start();
-    tf.unset_env("PROXMOX_VE_API_TOKEN")
-        .env("PROXMOX_VE_USERNAME", "root@pam")
-        .env("PROXMOX_VE_PASSWORD", pve.root_password());
+    tf.log_in_as_root(&pve);
     pve.account("owner", &[]);
     let grant = json!({"path": "/vms/200", "users": "owner@pve", "roles": "PVEVMUser"});
     pve.api("PUT", "/access/acl", grant).unwrap();
