@@ -307,3 +307,27 @@ resource "consul_key_prefix" "app" {
     tf.destroy();
     assert_eq!(consul.key("app/a"), None);
 }
+
+#[test]
+fn without_a_token_the_refusal_says_to_set_one() {
+    let consul = Consul::start();
+    let tf = Scenario::new().with_consul(&consul);
+    tf.unset_env("CONSUL_HTTP_TOKEN").config(
+        r#"resource "consul_keys" "it" {
+             key {
+               path  = "a"
+               value = "b"
+             }
+           }
+           resource "consul_acl_policy" "it" {
+             name  = "it"
+             rules = ""
+           }"#,
+    );
+    let errors = tf.apply_fails();
+    assert_eq!(errors.len(), 2, "{errors}");
+    for error in errors.iter() {
+        error.says("no token is set").says("CONSUL_HTTP_TOKEN");
+    }
+    assert!(!errors.mention("one of its policies"));
+}

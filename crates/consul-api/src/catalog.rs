@@ -346,11 +346,11 @@ impl Client {
         match self.transact::<Found<T>>(&[operation], true).await? {
             Outcome::Done(results) => match results.into_iter().next() {
                 Some(Found::Node(found)) => Ok(Some(found)),
-                None => Err(need.denied()),
+                None => Err(self.denied(need)),
             },
             Outcome::RolledBack(failures) => {
                 match failures.into_iter().find(|failure| !failure.is_missing()) {
-                    Some(failure) if failure.is_denied() => Err(need.denied()),
+                    Some(failure) if failure.is_denied() => Err(self.denied(need)),
                     Some(failure) => Err(failure.into_error()),
                     None => Ok(None),
                 }

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use tokio::sync::{Mutex, MutexGuard, OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::error::{Error, Result};
+use super::error::{Error, Need, Result};
 use super::message::{Reply, Request, is_consuls_failure};
 use super::settings::{Settings, SettingsError};
 use super::transport::{Transport, root_cause, secret_header};
@@ -88,6 +88,14 @@ impl Client {
     pub fn with_token(mut self, token: String) -> Self {
         self.scope.token = Some(token);
         self
+    }
+
+    fn has_token(&self) -> bool {
+        self.scope.token.as_ref().is_some_and(|it| !it.is_empty())
+    }
+
+    pub(super) fn denied(&self, need: Need) -> Error {
+        need.denied_to(self.has_token())
     }
 
     pub fn uses_tls(&self) -> bool {
@@ -248,6 +256,7 @@ impl Client {
                 .contains_key("x-consul-results-filtered-by-acls"),
             from_consul: is_consuls_failure(response.headers()),
             request: request.label(),
+            has_token: self.has_token(),
             body: Vec::new(),
         };
         tracing::debug!("consul: {} -> {}", reply.request, reply.status);

@@ -48,6 +48,11 @@ pub enum Error {
     Denied { action: String, rule: String },
 
     #[error(
+        "permission denied: no token is set, and without one Consul lets nobody {action}. Set `token` (CONSUL_HTTP_TOKEN) to the SecretID of a token that has `{rule}`"
+    )]
+    NoToken { action: String, rule: String },
+
+    #[error(
         "the value of the key {key:?} is {size} bytes, which is past Consul's limit{}. Shorten it, or raise `limits.kv_max_value_size` on the agents",
         limit.map(|limit| format!(" of {limit} bytes")).unwrap_or_default()
     )]
@@ -139,9 +144,14 @@ impl Need {
     }
 
     pub fn denied(self) -> Error {
-        Error::Denied {
-            action: self.action,
-            rule: self.rule,
+        self.denied_to(true)
+    }
+
+    pub(crate) fn denied_to(self, has_token: bool) -> Error {
+        let Self { action, rule } = self;
+        match has_token {
+            true => Error::Denied { action, rule },
+            false => Error::NoToken { action, rule },
         }
     }
 }

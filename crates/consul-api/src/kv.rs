@@ -104,7 +104,7 @@ impl Client {
             .await?;
         if listing.entries.is_empty() {
             if listing.filtered {
-                return Err(Need::named("read", "key_prefix", prefix).denied());
+                return Err(self.denied(Need::named("read", "key_prefix", prefix)));
             }
             self.require_readable(&[prefix.to_owned()]).await?;
         }
@@ -120,7 +120,7 @@ impl Client {
             let denial =
                 |key: &str| Need::named("read", "key_prefix", key.strip_suffix('-').unwrap_or(key));
             match self.unless_only_gets(self.first_unreadable(batch)).await? {
-                Some(Some(key)) => return Err(denial(key).denied()),
+                Some(Some(key)) => return Err(self.denied(denial(key))),
                 Some(None) => {}
                 None => drop(
                     try_join_all(batch.iter().map(|key| self.get_key(key, denial(key)))).await?,
@@ -210,7 +210,7 @@ impl Client {
 
     /// One missing key fails a whole transaction, so it is sent again without those.
     async fn read_batch(&self, keys: &[&str]) -> Result<Vec<Entry>> {
-        let denied = |key: &str| Need::named("read", "key", key).denied();
+        let denied = |key: &str| self.denied(Need::named("read", "key", key));
         let mut present = keys.to_vec();
         let mut missing = Vec::new();
         let mut entries = Vec::new();

@@ -117,7 +117,7 @@ impl Client {
             Outcome::RolledBack(failures) => {
                 match failures.into_iter().find(|failure| !failure.is_denied()) {
                     Some(failure) => Err(failure.into_error()),
-                    None => Err(Need::named("write", "key_prefix", prefix).denied()),
+                    None => Err(self.denied(Need::named("write", "key_prefix", prefix))),
                 }
             }
             Outcome::Done(_) => Ok(()),
@@ -163,7 +163,7 @@ impl Client {
             for failure in failures {
                 match batch.get(failure.op_index) {
                     Some(key) if failure.is_denied() => {
-                        return Err(Need::named("write", "key", key).denied());
+                        return Err(self.denied(Need::named("write", "key", key)));
                     }
                     key => existing.extend(key.copied()),
                 }
@@ -192,7 +192,7 @@ impl Client {
             .into_iter()
             .try_for_each(|failure| match batch.get(failure.op_index) {
                 Some(operation) if failure.is_denied() => {
-                    Err(Need::named("write", "key", operation.change.key()).denied())
+                    Err(self.denied(Need::named("write", "key", operation.change.key())))
                 }
                 _ => Err(failure.into_error()),
             })

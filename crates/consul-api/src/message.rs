@@ -83,6 +83,7 @@ pub struct Reply {
     /// Of a failure: that Consul wrote it, and no gateway in front of it.
     pub from_consul: bool,
     pub request: String,
+    pub has_token: bool,
     pub body: Vec<u8>,
 }
 
@@ -160,7 +161,9 @@ impl Reply {
             _ if self.restricts_writes() => Error::WritesRestricted {
                 request: self.request.clone(),
             },
-            Some(need) if self.status == 403 && self.says("Permission denied") => need.denied(),
+            Some(need) if self.status == 403 && self.says("Permission denied") => {
+                need.denied_to(self.has_token)
+            }
             _ if self.status >= 500 && !self.from_consul => Error::Gateway {
                 request: self.request.clone(),
                 status: self.status,

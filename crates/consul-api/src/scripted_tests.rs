@@ -128,7 +128,7 @@ async fn denials_in_later_wording_are_errors() {
     let (client, _) = answering(&[(FILTERED, ""), ("409 Conflict", denial)]).await;
     assert!(matches!(
         client.list_keys("app/").await,
-        Err(Error::Denied { .. })
+        Err(Error::NoToken { .. })
     ));
     let error = client.read_keys(["a", "b"]).await.err().unwrap();
     assert!(

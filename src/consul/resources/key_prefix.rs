@@ -189,7 +189,7 @@ impl Resource<Client> for KeyPrefix {
         let client = scope::client_for(client, &apply.prior).await?;
         // A token may be allowed to write the prefix and not to list it.
         let entries = match client.list_keys(prefix).await {
-            Err(Error::Denied { .. }) => Vec::new(),
+            Err(Error::Denied { .. } | Error::NoToken { .. }) => Vec::new(),
             listing => listing?.entries,
         };
         if !entries.iter().any(is_secret) {
