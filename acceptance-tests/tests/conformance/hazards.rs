@@ -132,7 +132,9 @@ fn a_backup_job_and_a_replication_outlive_the_replacement_of_their_guest() {
     let errors = tf
         .edit("\"local\"\n          vmid", "\"local-lvm\"\n          vmid")
         .apply_fails();
-    errors.saying("local-lvm takes no backups");
+    errors
+        .saying("local-lvm takes no backups")
+        .says("Choose a directory");
     tf.destroy();
 }
 

@@ -14,7 +14,7 @@ mod verdict;
 
 pub use filtered::{warn_if_filtered, warn_of_hidden};
 pub use ssh::likely_vmid;
-pub use storage::PlannedStorage;
+pub use storage::{PlannedStorage, holds_files};
 pub use supply::{Access, PlannedAccess, Supply, is_supplied, joins_pool};
 pub use verdict::{Finding, Need};
 

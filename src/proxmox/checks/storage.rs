@@ -12,6 +12,14 @@ use crate::run::notes;
 const IF_MADE_HERE: &str =
     "If a resource of this configuration sees to that, refer to it or name it in `depends_on`.";
 
+/// Whether a storage of this type can take more than guests' volumes.
+pub fn holds_files(kind: &str) -> bool {
+    matches!(
+        kind,
+        "dir" | "nfs" | "cifs" | "cephfs" | "btrfs" | "glusterfs"
+    )
+}
+
 /// A storage as this run defines it. A list that is not known yet may turn out to hold anything.
 #[derive(Serialize, Deserialize)]
 pub struct PlannedStorage {
@@ -157,11 +165,7 @@ impl Proxmox {
         if content.is_empty() || found.takes(content) {
             return Ok(None);
         }
-        let holds_files = matches!(
-            found.kind.as_str(),
-            "dir" | "nfs" | "cifs" | "cephfs" | "btrfs" | "glusterfs"
-        );
-        let detail = if holds_files || matches!(content, "images" | "rootdir") {
+        let detail = if holds_files(&found.kind) || matches!(content, "images" | "rootdir") {
             format!(
                 "Storage {storage} does not allow {content} content. As root on a node, run this, which keeps its present types:\n\n  {}\n\n{IF_MADE_HERE}",
                 found.command_to_take(content)

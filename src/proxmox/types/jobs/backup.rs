@@ -8,7 +8,7 @@ use tfplugin::{Attr, Diagnostic, Diagnostics, Nesting, Plan, Value};
 
 use super::schedule;
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::{Finding, Needs, PlannedStorage};
+use crate::proxmox::checks::{Finding, Needs, PlannedStorage, holds_files};
 use crate::proxmox::object::binding::{Bind, trimmed_text};
 use crate::proxmox::object::rows::{Rows, picked};
 use crate::proxmox::object::section::section_name;
@@ -372,8 +372,11 @@ async fn judge_target(pve: &Proxmox, storage: &str) -> Result<Option<Finding>> {
     let content = found.map(|it| it.text("content"));
     let detail = match &content {
         Some(content) if split_list(content).any(|it| it == "backup") => return Ok(None),
+        Some(_) if found.is_some_and(|it| it.text("type") != "pbs" && !holds_files(&it.text("type"))) => {
+            "Its type holds no files. Choose a directory, a network file system or a Proxmox Backup Server.".into()
+        }
         Some(content) => format!("Each run of the job would fail. As root on a node, run:\n\n  pvesm set {storage} --content {content},backup"),
-        None => "The cluster lists no such storage. Unless this run makes it, each run of the job will fail.".into(),
+        None => "The cluster lists no such storage. Unless this run makes it, each run of the job fails.".into(),
     };
     Ok(Some(Finding {
         certain: content.is_some(),
