@@ -5,6 +5,7 @@
 //! a proxy of its own.
 
 mod checks;
+mod cloud_config;
 mod downloads;
 mod guests;
 mod holders;

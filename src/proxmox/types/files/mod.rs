@@ -3,6 +3,7 @@
 //! They share one rule: the id is known at plan, and a change that keeps it is made in place. A
 //! guest that refers to the file thus sees no change, and is neither replaced nor rewritten.
 
+mod cloud_config;
 mod download;
 mod file;
 mod holders;

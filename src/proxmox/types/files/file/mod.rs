@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource, Schema, Value};
 
+use super::cloud_config::{self, MAX_SNIPPET};
 use super::holders;
 use super::meter;
 use super::source::{self, Source};
@@ -17,9 +18,6 @@ use record::Record;
 
 /// The computed attributes that describe what was uploaded.
 const FACTS: [&str; 3] = ["file_size", "file_modification_date", "file_tag"];
-
-/// Proxmox refuses to use a larger snippet.
-const MAX_SNIPPET: u64 = 1 << 20;
 
 pub struct File;
 
@@ -263,6 +261,22 @@ async fn is_outdated(
     Ok(differs || !record.is_intact())
 }
 
+async fn flaw_of_snippet(name: &str, source: &Source) -> Option<Diagnostic> {
+    let bytes = match source {
+        Source::Memory(bytes) => bytes.clone(),
+        Source::Local(path) => match source.label().await.ok()?.size? {
+            ..=MAX_SNIPPET => tokio::fs::read(path).await.ok()?.into(),
+            size => return cloud_config::too_large(name, size),
+        },
+        Source::Remote { .. } => return None,
+    };
+    // Meta data has no header, and may have nothing but a `hostname`.
+    let text = str::from_utf8(&bytes)
+        .ok()
+        .filter(|_| !name.contains("meta"));
+    cloud_config::too_large(name, bytes.len() as u64).or_else(|| cloud_config::flaw(name, text?))
+}
+
 /// The checks at plan, for a plan that uploads.
 async fn check(pve: Option<&Proxmox>, volume: &Volume, plan: &mut Plan) -> Result<()> {
     let block = schema::source_block(&plan.planned).unwrap_or_default();
@@ -276,10 +290,14 @@ async fn check(pve: Option<&Proxmox>, volume: &Volume, plan: &mut Plan) -> Resul
             .at("file_mode")
             .into());
     }
+    let source = schema::source(&plan.planned)?;
+    if let (Some(source), "snippets") = (&source, volume.content.as_str()) {
+        let flaw = flaw_of_snippet(&volume.name, source).await;
+        plan.diagnostics.extend(flaw.map(|it| it.at(block)));
+    }
     let Some(pve) = pve.filter(|pve| pve.checks_enabled()) else {
         return Ok(());
     };
-    let source = schema::source(&plan.planned)?;
     if let Some(source @ Source::Local(_)) = &source {
         let usable = match schema::checksum(&plan.planned) {
             Some(expected) => source

@@ -189,6 +189,9 @@ impl Resource<Proxmox> for Bootstrap {
                 "The seed is for the first boot alone. To use the new one, replace the VM.",
             );
         }
+        if plan.creates() {
+            super::warn_of_flaws(&plan.config, &mut plan.diagnostics);
+        }
         let Some(pve) = pve.filter(|pve| plan.creates() && pve.checks_enabled()) else {
             return Ok(());
         };

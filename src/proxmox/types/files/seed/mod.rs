@@ -36,6 +36,13 @@ fn document(name: &'static str, doc: &'static str) -> Attr {
     })
 }
 
+fn warn_of_flaws(seed: &Value, diagnostics: &mut Diagnostics) {
+    for name in ["user_data", "vendor_data"] {
+        let text = seed.get(name).text().trim_start_matches('\u{feff}');
+        diagnostics.extend(super::cloud_config::flaw(name, text).map(|it| it.at(name)));
+    }
+}
+
 /// `None` while a document is unknown.
 fn image(seed: &Value) -> Option<Vec<u8>> {
     if DOCUMENTS.iter().any(|(name, _)| seed[*name].is_unknown()) {
@@ -148,6 +155,7 @@ impl Resource<Proxmox> for Seed {
             return Ok(());
         };
         volume.check_name("file_name")?;
+        warn_of_flaws(&plan.planned, &mut plan.diagnostics);
         if let Some(pve) = pve {
             pve.check(volume.needs(plan), &mut plan.diagnostics).await;
         }
