@@ -40,3 +40,34 @@ fn a_null_reply_proves_neither_that_something_is_gone_nor_that_it_was_destroyed(
     tf.destroy();
     assert!(pve.vmids().is_empty());
 }
+
+#[test]
+fn a_gateway_beside_dhcp_gets_a_warning() {
+    let ip_config = |family: &str, address: &str, gateway: &str| {
+        format!("ip_config {{\n{family} {{\naddress = {address:?}\ngateway = {gateway:?}\n}}\n}}\n")
+    };
+    let quiet = ip_config("ipv4", "dhcp", "") + &ip_config("ipv4", "192.0.2.5/24", "192.0.2.1");
+    let machine = vm(
+        "it",
+        &format!(
+            "initialization {{\n{quiet}{}}}",
+            ip_config("ipv4", " dhcp", "192.0.2.1")
+        ),
+    );
+    let container = vm(
+        "it",
+        &format!(
+            "initialization {{\n{}}}",
+            ip_config("ipv6", "auto", "fe80::1")
+        ),
+    );
+    let warnings = Scenario::new()
+        .config(machine + &container.replace("_vm", "_container"))
+        .validate();
+    assert_eq!(warnings.len(), 2, "{warnings}");
+    warnings
+        .saying("with `dhcp`")
+        .at("gateway")
+        .says("drops this whole `ip_config`");
+    warnings.saying("with `auto`").says("The container");
+}

@@ -9,7 +9,7 @@ use tfplugin::{Apply, Diagnostics, Moved, Plan, Private, Refresh, Resource, Sche
 
 use super::recorded::{guest_in, identity};
 use super::roll::{Call, Turn, roll};
-use super::settings::Record;
+use super::settings::{Record, gateway};
 use super::{Driver, create, plan, primary, removal, telmate, update, writing};
 use crate::proxmox::Proxmox;
 
@@ -27,6 +27,7 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {
         D::validate(&D::usual(config.clone()), diagnostics);
+        gateway::warn_beside_dhcp(D::KIND, config, diagnostics);
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -1,8 +1,10 @@
-//! When a gateway that the configuration omits goes with its address.
+//! A gateway goes with a static address.
 
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use pve::guest::Kind;
+use tfplugin::{Diagnostics, Value};
 
 use super::declare::Omission;
 
@@ -18,7 +20,7 @@ pub fn is_left_behind(omission: &Omission) -> Option<bool> {
         return None;
     }
     let address = written["address"].text().trim();
-    // Proxmox refuses a VM's gateway beside DHCP, and a container has no use for one.
+    // Beside DHCP a gateway does harm or nothing.
     let is_static = address.contains('/');
     if address.is_empty() || (is_static && address.eq_ignore_ascii_case(held["address"].text())) {
         return Some(false);
@@ -34,10 +36,35 @@ pub fn is_left_behind(omission: &Omission) -> Option<bool> {
     Some(!(*is_stored && is_reachable))
 }
 
+/// Proxmox stores a gateway beside `dhcp` or `auto` without a word.
+pub fn warn_beside_dhcp(kind: Kind, config: &Value, diagnostics: &mut Diagnostics) {
+    let effect = match kind {
+        Kind::Qemu => {
+            "When it starts the VM, Proxmox drops this whole `ip_config`, so cloud-init does not set the device up."
+        }
+        Kind::Lxc => "The container takes its gateway from the network, along with its address.",
+    };
+    let configs = config.at("initialization.0.ip_config").items().iter();
+    for (index, ip_config) in configs.enumerate() {
+        for family in ["ipv4", "ipv6"] {
+            let block = &ip_config[family][0];
+            let method = block["address"].text().trim();
+            if matches!(method, "dhcp" | "auto")
+                && !block["gateway"].is_empty()
+                && block["gateway"].is_known()
+            {
+                diagnostics.warn(
+                    &format!("initialization.0.ip_config.{index}.{family}.0.gateway"),
+                    format!("A gateway does not go with `{method}`"),
+                    format!("{effect} Remove `gateway`, or give a static `address`."),
+                );
+            }
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use tfplugin::Value;
-
     use super::*;
 
     #[test]
