@@ -26,21 +26,24 @@ pub fn is_plan(arguments: &[String]) -> bool {
     command.is_some_and(|command| command == "plan")
 }
 
-/// The command, and its options in their order, each with its value if it has one.
-fn parse(
-    arguments: &[String],
-    variable: impl Fn(&str) -> Option<String>,
-) -> (&str, Vec<(String, Option<String>)>) {
+struct Line<'a> {
+    command: &'a str,
+    /// In their order, each with its value if it has one.
+    options: Vec<(String, Option<String>)>,
+    has_operand: bool,
+}
+
+fn parse(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> Line<'_> {
     let mut arguments = arguments.iter().skip_while(|word| word.starts_with('-'));
     let command = arguments.next().map_or("", String::as_str);
     let implied = [format!("TF_CLI_ARGS_{command}"), "TF_CLI_ARGS".into()];
     let implied = implied
         .iter()
         .filter_map(|name| shlex::split(&variable(name)?));
-    let mut words = implied.flatten().chain(arguments.cloned());
+    let mut words = implied.flatten().chain(arguments.cloned()).peekable();
     let mut options = Vec::new();
     // The options end at the first other word.
-    while let Some(word) = words.next().filter(|it| it.starts_with('-') && it != "--") {
+    while let Some(word) = words.next_if(|it| it.starts_with('-') && it != "--") {
         let option = word.trim_start_matches('-');
         options.push(match option.split_once('=') {
             Some((name, value)) => (name.to_owned(), Some(value.to_owned())),
@@ -48,12 +51,23 @@ fn parse(
             None => (option.to_owned(), None),
         });
     }
-    (command, options)
+    Line {
+        command,
+        options,
+        has_operand: words.any(|it| it != "--"),
+    }
+}
+
+pub fn applies_saved_plan(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> bool {
+    let line = parse(arguments, variable);
+    line.command == "apply" && line.has_operand
 }
 
 /// `arguments` are those after the program's name, and `variable` reads its environment.
 pub fn is_destroy(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> bool {
-    let (command, options) = parse(arguments, variable);
+    let Line {
+        command, options, ..
+    } = parse(arguments, variable);
     if !matches!(command, "plan" | "apply") {
         return command == "destroy";
     }
@@ -65,7 +79,7 @@ pub fn is_destroy(arguments: &[String], variable: impl Fn(&str) -> Option<String
 }
 
 pub fn parallelism(arguments: &[String], variable: impl Fn(&str) -> Option<String>) -> usize {
-    let (_, options) = parse(arguments, variable);
+    let Line { options, .. } = parse(arguments, variable);
     let last = options.iter().rfind(|(name, _)| name == "parallelism");
     last.and_then(|(_, value)| value.as_ref()?.parse().ok())
         .unwrap_or(USUAL_PARALLELISM)
@@ -111,6 +125,13 @@ mod tests {
         let plans = |line| is_plan(&shlex::split(line).unwrap());
         assert!(plans("plan") && plans("-chdir=apply plan -out x"));
         assert!(!plans("apply plan") && !plans("-chdir=plan apply") && !plans(""));
+    }
+
+    #[test]
+    fn a_saved_plan_is_told_from_the_value_of_an_option() {
+        let applies = |line| applies_saved_plan(&shlex::split(line).unwrap(), |_| None);
+        assert!(applies("apply plan") && applies("-chdir=x apply -json -- plan"));
+        assert!(!applies("apply -var a=b") && !applies("apply") && !applies("plan -out x"));
     }
 
     #[test]

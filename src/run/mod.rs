@@ -56,7 +56,6 @@ static TERRAFORM: LazyLock<Option<Process>> =
 /// line does.
 pub fn is_destroy() -> bool {
     static IS_DESTROY: LazyLock<bool> = LazyLock::new(|| {
-        let variable = |name: &str| std::env::var(name).ok();
         (TERRAFORM.as_ref()).is_some_and(|cli| command::is_destroy(&cli.arguments, variable))
     });
     *IS_DESTROY
@@ -67,9 +66,16 @@ pub fn is_plan() -> bool {
     (TERRAFORM.as_ref()).is_some_and(|cli| command::is_plan(&cli.arguments))
 }
 
+pub fn applies_saved_plan() -> bool {
+    (TERRAFORM.as_ref()).is_some_and(|cli| command::applies_saved_plan(&cli.arguments, variable))
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
 /// How many resources Terraform works on at once.
 pub fn parallelism() -> usize {
-    let variable = |name: &str| std::env::var(name).ok();
     let arguments = TERRAFORM.as_ref().map_or(&[][..], |cli| &cli.arguments);
     command::parallelism(arguments, variable)
 }

@@ -6,6 +6,7 @@ mod destroy_hint;
 mod disks;
 mod faces;
 mod firmware;
+mod forecasts;
 mod gateways;
 mod generated;
 mod guest_files;

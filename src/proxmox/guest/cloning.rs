@@ -27,6 +27,11 @@ pub fn inherits(object: &Value) -> bool {
     !object["clone"].is_empty() || !object["restore"].is_empty()
 }
 
+/// The id in the `clone` block, if it is known.
+pub(super) fn source_id(object: &Value) -> Option<u32> {
+    u32::try_from(object.at("clone.0.vm_id").as_int()?).ok()
+}
+
 /// A new guest's options as the configuration is merged over them: without our marker.
 pub fn inheritance(source: Option<&Source>, made: &Options) -> Options {
     let mut options = made.clone();
@@ -67,10 +72,7 @@ impl Proxmox {
     /// The source that `planned` names, if it names one.
     pub async fn clone_source(&self, kind: Kind, planned: &Value) -> Result<Option<Source>> {
         let block = &planned["clone"][0];
-        let Some(vmid) = block["vm_id"]
-            .as_int()
-            .and_then(|vmid| u32::try_from(vmid).ok())
-        else {
+        let Some(vmid) = source_id(planned) else {
             return Ok(None);
         };
         let node = block["node_name"]
@@ -98,7 +100,7 @@ impl Proxmox {
         Ok(source)
     }
 
-    async fn present_source(&self, guest: Guest) -> Result<Source> {
+    pub(super) async fn present_source(&self, guest: Guest) -> Result<Source> {
         let Guest { kind, vmid, .. } = guest;
         let slot = self
             .shared::<Templates>()

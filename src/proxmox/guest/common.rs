@@ -111,6 +111,8 @@ pub fn description() -> Attr {
     .validate(not_zero)
     .normalized(trimmed_text)
     .key("description")
+    // An image builder stamps each template with the time.
+    .foreseeable(false)
     .codec(|text| text.into(), |text| trimmed_text(text).to_string())
     .needs(OPTIONS)
 }

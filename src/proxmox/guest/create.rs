@@ -5,6 +5,7 @@ use tfplugin::{Apply, Value};
 
 use super::claim::own;
 use super::cloning::Source;
+use super::forecast::{self, Prospect};
 use super::job::{Goal, Job};
 use super::recorded::guest_in;
 use super::settings::Record;
@@ -16,7 +17,10 @@ use crate::proxmox::Proxmox;
 pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
     let mut marker = None;
     let mut inheritance = Inheritance::claim::<D>(pve, &apply.planned, &mut apply.private).await;
+    let unforeseen = forecast::withdrawn::<D>(&apply.config, &apply.planned);
+    let shown = std::mem::replace(&mut apply.planned, unforeseen);
     let outcome = make::<D>(pve, apply, &mut marker, &mut inheritance).await;
+    apply.planned = shown;
     let made = guest_in(D::KIND, &apply.state).ok();
     let runs = outcome.is_ok() && apply.state["started"].is_true();
     if made.is_some() {
@@ -67,6 +71,9 @@ async fn make<D: Driver>(
         None => D::make(pve, apply, &work, claim).await,
     };
     let guest = own(made, apply, D::IDENTITY, marker.as_ref())?;
+    if let Some(prospect) = Prospect::of::<D>(&apply.config, None, &work) {
+        prospect.note(pve, Some(guest.vmid), None);
+    }
 
     let found = pve.cluster.read_guest(&guest).await?;
     let goal = Goal::plain(apply.planned.clone());

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tfplugin::{Private, Value};
 
 use super::announce::owns;
+use super::cloning::source_id;
 use super::{Driver, backup};
 
 pub(super) const DOOMED: &str = "doomed";
@@ -21,6 +22,8 @@ pub struct Doom {
     pub volumes: Vec<String>,
     pub is_protected: bool,
     pub is_running: bool,
+    /// The guest that it was cloned from.
+    pub source: Option<u32>,
     /// `None` if the plan could not show them.
     pub named: Option<Belongings>,
     /// The settings of the backup that comes first; null for none.
@@ -41,6 +44,12 @@ pub struct Belongings {
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Prerequisite {
     Template(u32),
+    /// The template, as the plan has shown it in the new guest.
+    Inheritance {
+        vmid: u32,
+        node: String,
+        digest: String,
+    },
     FreeId(u32),
     /// Another guest has it. `is_planned` if the plan was seen to destroy that one.
     FreedId {
@@ -69,6 +78,7 @@ impl Doom {
             volumes,
             is_protected: state["protection"].is_true(),
             is_running: state["started"].is_true() && !state["template"].is_true(),
+            source: source_id(state),
             backup: state[backup::BLOCK][0].to_json(),
             ..Self::default()
         }

@@ -139,6 +139,19 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// Marks as unknown the computed values that the work will change, or may once all is known.
     fn forget_outdated(plan: &mut Plan, work: &Work, restarts: bool, renamed: &Renamed);
 
+    /// The options in the form that the attributes are bound to.
+    fn view(options: &Options) -> Options {
+        options.clone()
+    }
+
+    /// Makes unknown what Proxmox may choose for a copy of a template with these `options`.
+    fn doubt_forecast(_foreseen: &mut Value, _options: &Options) {}
+
+    /// Where the configuration of a clone seems to mistake its template.
+    fn misreading(_config: &Value, _template: &Options) -> Option<Diagnostic> {
+        None
+    }
+
     // Creating.
 
     /// For a guest made from nothing, text in its configuration that no other guest has.

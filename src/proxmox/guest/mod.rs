@@ -15,6 +15,7 @@ mod destroy;
 mod disruption;
 mod doom;
 mod driver;
+mod forecast;
 mod ha;
 mod id_checks;
 pub mod job;

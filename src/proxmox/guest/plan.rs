@@ -12,16 +12,17 @@ use super::cloning::Source;
 use super::consent::Announced;
 use super::doom::Doom;
 use super::driver::may_restart;
+use super::forecast::{self, Prospect};
 use super::placement::{Placement, plan_node, plan_pool};
 use super::recorded::{find, guest_in};
 use super::relations::{self, Renamed, Undertaking};
 use super::roll::{Fate, roll};
-use super::settings::{Origin, Record, merge};
-use super::vmid::announce_id;
+use super::settings::Record;
+use super::vmid::{announce_id, fixed_id};
 use super::work::{Situation, Work};
 use super::{
-    Driver, Stored, backup, cloning, ha, id_checks, loss, needs, primary, replacement, restore,
-    route, snapshots, succession, twins, unclaimed, unrestarted,
+    Driver, Stored, backup, ha, id_checks, loss, needs, primary, replacement, restore, route,
+    snapshots, succession, twins, unclaimed, unrestarted,
 };
 use crate::proxmox::Proxmox;
 
@@ -137,11 +138,8 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         let old = predecessor.as_mut();
         findings.extend(needs::check::<D>(pve, plan, &work, source.as_ref(), old).await);
     }
-    if let Some(old) = predecessor {
-        old.store(&mut plan.private);
-    }
 
-    // What only the apply can tell.
+    // What only the apply can tell, and what can be told after all.
     let mut renamed = Renamed::default();
     if let Some(change) = &change {
         renamed = Renamed::by(change, pve).await;
@@ -150,7 +148,18 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         }
     }
     D::forget_outdated(plan, &work, restarts, &renamed);
-    primary::plan::<D>(plan, stored.as_ref().map(|it| &it.record.options));
+    let present = stored.as_ref().map(|it| &it.record.options);
+    primary::plan::<D>(plan, present);
+    if plan.creates() {
+        forecast::show::<D>(checker, plan, source.as_ref(), predecessor.as_mut());
+    }
+    if let Some((pve, prospect)) = pve.zip(Prospect::of::<D>(&plan.config, present, &work)) {
+        let replaces = predecessor.as_ref().map(|old| old.vmid);
+        prospect.note(pve, fixed_id(&plan.planned), replaces);
+    }
+    if let Some(old) = predecessor {
+        old.store(&mut plan.private);
+    }
     plan.diagnostics.admit(findings, must_pass);
     Ok(())
 }
@@ -200,17 +209,7 @@ fn intend<D: Driver>(
     stored: Option<&Stored>,
 ) -> Vec<Diagnostic> {
     let Some(stored) = stored else {
-        let origin = match cloning::inherits(&plan.config) {
-            true => Origin::Template,
-            false => Origin::Defaults,
-        };
-        plan.planned = merge(
-            D::attributes(),
-            &plan.config,
-            &Value::Null,
-            &Record::default(),
-            origin,
-        );
+        plan.planned = forecast::blind::<D>(&plan.config);
         announce_id(pve, &plan.planned);
         let mut findings = D::intend(plan, None);
         findings.extend(refuse_own_clone::<D>(&plan.planned));

@@ -90,7 +90,7 @@ async fn destroy<D: Driver>(
     if bequest.as_ref().is_some_and(|it| it.awaits_heir()) {
         replacement::check_suppliers(pve, found, state).await?;
     }
-    replacement::check_prerequisites(pve, guest, doom).await?;
+    replacement::check_prerequisites::<D>(pve, guest, doom).await?;
 
     let mut teardown = D::teardown(state, &found.options);
     let named = doom.named.as_ref();

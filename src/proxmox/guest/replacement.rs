@@ -10,13 +10,13 @@ use pve::ids::VolumeId;
 use tfplugin::{Diagnostic, Plan, Value};
 
 use super::announce::noun;
-use super::cloning::Source;
+use super::cloning::{Source, source_id};
 use super::doom::{Doom, Prerequisite};
 use super::recorded::find;
 use super::relations::{Purpose, User, doubt_about_source, obstacles_to_clone};
 use super::roll::{Answer, Fate, roll};
 use super::vmid::{fixed_id, id_taken};
-use super::{Driver, loss, vacancy};
+use super::{Driver, forecast, loss, vacancy};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Needs, SWITCH, Supply, is_supplied};
 use crate::run;
@@ -154,8 +154,7 @@ pub(super) async fn check_source(
     }: &Plan,
     mut predecessor: Option<&mut Doom>,
 ) -> (Option<Source>, Vec<Diagnostic>) {
-    let vmid = config.at("clone.0.vm_id").as_int().map(u32::try_from);
-    let (Some(Ok(vmid)), true) = (vmid, config["node_name"].is_known()) else {
+    let (Some(vmid), true) = (source_id(config), config["node_name"].is_known()) else {
         return (None, Vec::new());
     };
     let is_made = || is_supplied(Supply::Guest(vmid));
@@ -174,6 +173,8 @@ pub(super) async fn check_source(
         Err(error) => (
             None,
             Some(match error.downcast::<Diagnostic>() {
+                // Terraform would blame the provider for each value that the plan had from it.
+                Ok(missing) if run::applies_saved_plan() => missing,
                 Ok(mut missing) => {
                     missing.detail +=
                         " If this run makes it, take `clone.vm_id` from its resource.";
@@ -219,10 +220,9 @@ pub(super) async fn check_source(
 
 /// At apply: Terraform destroys a guest before its template and its lenders, and makes it anew only if they go too.
 pub(super) async fn check_suppliers(pve: &Proxmox, old: &Found, state: &Value) -> Result<()> {
-    let source = (state.at("clone.0.vm_id").as_int()).and_then(|it| u32::try_from(it).ok());
     let references = Reference::all_in(&old.options);
     let lenders = references.iter().filter_map(|it| it.lender(old.guest.vmid));
-    for vmid in BTreeSet::from_iter(lenders.chain(source)) {
+    for vmid in BTreeSet::from_iter(lenders.chain(source_id(state))) {
         // Only the plan can have noted this so early, and then it has noted all the guests that go.
         if !Fate::Goes(vmid).is_noted() || Fate::Begun(vmid).is_noted() {
             continue;
@@ -247,13 +247,32 @@ pub(super) async fn check_suppliers(pve: &Proxmox, old: &Found, state: &Value) -
 }
 
 /// At apply, before the old guest is touched: a saved plan may have outlived what it found.
-pub(super) async fn check_prerequisites(pve: &Proxmox, old: &Guest, doom: &Doom) -> Result<()> {
+pub(super) async fn check_prerequisites<D: Driver>(
+    pve: &Proxmox,
+    old: &Guest,
+    doom: &Doom,
+) -> Result<()> {
     for prerequisite in &doom.prerequisites {
         let lack = match prerequisite {
             Prerequisite::Template(vmid) => (pve.cluster.is_vmid_free(*vmid).await?).then(|| {
                 let detail = format!("There is no guest {vmid} to clone any more.");
                 Diagnostic::error("No such template", detail)
             }),
+            Prerequisite::Inheritance { vmid, node, digest } => {
+                let (kind, vmid, node) = (D::KIND, *vmid, node.clone());
+                let source = pve.present_source(Guest { kind, vmid, node }).await?;
+                let now = source.options.as_ref().map(forecast::digest::<D>);
+                (now.as_ref() != Some(digest)).then(|| match now {
+                    Some(_) => Diagnostic::error(
+                        format!("Template {vmid} has changed since the plan"),
+                        "The plan showed the settings that it had then.",
+                    ),
+                    None => Diagnostic::error(
+                        format!("Template {vmid} may not be read"),
+                        format!("The plan showed its settings, and this login lacks `VM.Audit` on /vms/{vmid}."),
+                    ),
+                })
+            }
             // Under `create_before_destroy` the new guest has it by now.
             Prerequisite::FreeId(vmid) | Prerequisite::FreedId { vmid, .. }
                 if roll().made.contains(vmid) =>

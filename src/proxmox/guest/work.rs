@@ -213,6 +213,22 @@ impl Work {
         set.unwrap_or_default()
     }
 
+    /// The `options` after the steps, but for the names and sizes of volumes.
+    pub fn outcome(&self, mut options: Options) -> Options {
+        for step in &self.steps {
+            match step {
+                Step::Detach(slots) => slots.iter().for_each(|it| drop(options.remove(it))),
+                Step::Import { slot, drive, .. } => options.set(slot, drive),
+                Step::Configure { set, delete } => {
+                    delete.iter().for_each(|it| drop(options.remove(it)));
+                    set.iter().for_each(|(key, value)| options.set(key, value));
+                }
+                _ => {}
+            }
+        }
+        options
+    }
+
     pub fn refuse(&mut self, path: impl Into<String>, summary: &str, detail: impl Into<String>) {
         self.refusals
             .push(Diagnostic::error(summary, detail).at(path));

@@ -49,6 +49,7 @@ pub struct Setting {
     pub applies_on: Option<fn(&str) -> bool>,
     pub toggle: Option<&'static str>,
     pub sticky: Option<bool>,
+    pub foreseeable: Option<bool>,
     pub observed: bool,
     pub not_inherited: bool,
     pub tracked: bool,
@@ -121,6 +122,12 @@ pub trait Declare: Sized {
     /// Whether it keeps its value once it is removed from the configuration. Computed ones do.
     fn sticky(self, sticky: bool) -> Self {
         self.setting(|s| s.sticky = Some(sticky))
+    }
+
+    /// Whether a plan may show the value that a new guest gets for it from its template, or from
+    /// Proxmox. Those that are not sticky may.
+    fn foreseeable(self, foreseeable: bool) -> Self {
+        self.setting(|s| s.foreseeable = Some(foreseeable))
     }
 
     /// It has no binding, yet describes the guest: its resource reads and writes it.

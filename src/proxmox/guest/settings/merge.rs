@@ -3,6 +3,7 @@
 use tfplugin::{Attr, Kind, Value, join_path, plan_attribute};
 
 use super::declare::{Omission, Setting, Slot};
+use super::inheritance::is_foreseeable;
 use super::{Record, slots};
 use crate::proxmox::object::binding;
 
@@ -14,6 +15,8 @@ pub enum Origin {
     Template,
     /// The options in the record.
     Guest,
+    /// Those too, for a guest that is yet to be made: what may turn out otherwise is unknown.
+    Forecast,
 }
 
 pub fn merge(
@@ -119,9 +122,11 @@ impl Merger<'_> {
             return stored.clone();
         }
         let inherits = !setting.not_inherited;
+        let is_held = inherits && (place.exists || slots::has_own_key(attribute));
         match self.origin {
             Origin::Template if inherits => Value::Unknown,
-            Origin::Guest if inherits && (place.exists || slots::has_own_key(attribute)) => {
+            Origin::Forecast if is_held && !is_foreseeable(attribute) => Value::Unknown,
+            Origin::Guest | Origin::Forecast if is_held => {
                 binding::read(attribute, &self.record.options, &place.slot)
                     .unwrap_or_else(|| attribute.default.clone())
             }

@@ -6,6 +6,7 @@
 mod declare;
 mod encode;
 pub mod gateway;
+mod inheritance;
 mod merge;
 mod observe;
 mod record;
@@ -15,6 +16,7 @@ mod slots;
 
 pub use declare::{Declare, Edit, Setting, Slot};
 pub use encode::{Change, Encoder};
+pub use inheritance::{is_decided, passed_on};
 pub use merge::{Origin, merge};
 pub use observe::observe;
 pub use record::Record;

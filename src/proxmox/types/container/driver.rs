@@ -126,6 +126,10 @@ impl Driver for Container {
         )
     }
 
+    fn view(options: &Options) -> Options {
+        super::layout::Layout::of(options).view
+    }
+
     fn foresee(config: &Value, _: &Value, source: Option<&Source>) -> Result<Work> {
         create::foresee(config, source)
     }

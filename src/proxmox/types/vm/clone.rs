@@ -40,6 +40,41 @@ pub fn foresee(source: &Source, config: &Value) -> Result<Work, Diagnostic> {
     Ok(work)
 }
 
+/// The first disk of another bus is most often meant to be the template's. One with a later
+/// number, or on the same bus, is a data disk.
+pub fn missed_disk(config: &Value, inherited: &Options) -> Option<Diagnostic> {
+    let declared = config["disk"].items();
+    let is_disk = |slot: &&str| drive::use_of(inherited, slot) == Some(Use::Disk);
+    let slots = Vec::from_iter(inherited.iter().map(|(slot, _)| slot).filter(is_disk));
+    let bus = |slot: &str| {
+        slot.trim_end_matches(|it: char| it.is_ascii_digit())
+            .to_owned()
+    };
+    let may_be_inherited = |disk: &Value| {
+        disk["interface"]
+            .filled()
+            .is_none_or(|it| slots.contains(&it))
+    };
+    if config["clone"].is_empty() || declared.iter().any(may_be_inherited) {
+        return None;
+    }
+    let index = declared.iter().position(|disk| {
+        let slot = disk["interface"].text();
+        slot == bus(slot) + "0"
+            && slots.iter().all(|it| bus(it) != bus(slot))
+            && ["file_id", "import_from", "path_in_datastore"]
+                .iter()
+                .all(|it| disk[*it].is_empty())
+    })?;
+    let (slot, held) = (&declared[index]["interface"], slots.first()?);
+    let detail = format!(
+        "The template has its disk at {held}, so the clone keeps that one as it is, and {slot} is a second, empty disk. \
+         To grow or change the template's disk, write `interface = \"{held}\"`. If you mean to have both, a `disk` block for {held} ends this warning."
+    );
+    let warning = Diagnostic::warning(format!("The template has no {slot}"), detail);
+    Some(warning.at(format!("disk.{index}.interface")))
+}
+
 fn unused_images(config: &Value, inherited: &Options) -> Vec<Diagnostic> {
     let mut warnings = Vec::new();
     for (index, disk) in config["disk"].items().iter().enumerate() {

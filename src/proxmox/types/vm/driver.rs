@@ -141,6 +141,14 @@ impl Driver for Vm {
         }
     }
 
+    fn doubt_forecast(foreseen: &mut Value, options: &Options) {
+        super::machine::doubt_pin(foreseen, options);
+    }
+
+    fn misreading(config: &Value, template: &Options) -> Option<Diagnostic> {
+        clone::missed_disk(config, template)
+    }
+
     fn marker(planned: &Value) -> Option<Marker> {
         Some(Marker(planned.at("smbios.0.uuid").filled()?.to_owned()))
     }

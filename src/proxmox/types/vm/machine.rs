@@ -64,6 +64,14 @@ pub fn plan(planned: &mut Value, prior: &Value, options: &Options) {
     }
 }
 
+/// Proxmox pins a version when it makes the template, or when a clone becomes a Windows VM.
+pub fn doubt_pin(foreseen: &mut Value, options: &Options) {
+    let either = [&*foreseen, &Value::Null].map(|it| runs_windows(options, it));
+    if either != [Some(false); 2] {
+        foreseen.set("machine", Value::Unknown);
+    }
+}
+
 /// `wanted` with a machine that may be written without losing the pin.
 pub fn keeping_the_pin(wanted: &Value, prior: &Value, options: &Options) -> Value {
     let written = match wanted["machine"].as_str() {

@@ -174,6 +174,7 @@ pub fn attributes() -> Vec<Attr> {
                 .computed()
                 .between(0, 500_000)
                 .key("cpuunits")
+                .foreseeable(true)
                 .absent(0),
             ],
         )

@@ -56,6 +56,7 @@ pub fn attributes() -> Vec<Attr> {
                 .computed()
                 .between(0, 262_144)
                 .key("cpuunits")
+                .foreseeable(true)
                 .absent(0)
                 .live(),
             flag("numa", "Whether the VM sees NUMA nodes.").key("numa"),

@@ -37,6 +37,7 @@ pub fn attributes() -> Vec<Attr> {
         text("name", "The VM's name, which cloud-init makes the host name.")
             .matching(r"[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?(\.[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?)*", "a DNS name: letters, digits, hyphens and dots")
             .key("name")
+            .foreseeable(false)
             .needs(OPTIONS),
         description(),
         tags(),
@@ -64,6 +65,7 @@ pub fn attributes() -> Vec<Attr> {
             .matching(r"0|1|\s*(network|disk|usb|memory|cpu|cloudinit)(\s*,\s*(network|disk|usb|memory|cpu|cloudinit))*\s*", "0, 1, or some of network,disk,usb,memory,cpu,cloudinit")
             .normalized(sorted_features)
             .key("hotplug")
+            .foreseeable(true)
             .absent(DEFAULT_HOTPLUG)
             .codec(|text| text.into(), |features| features.text().split_whitespace().collect())
             .needs(HARDWARE)

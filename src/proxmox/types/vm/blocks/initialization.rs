@@ -25,7 +25,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
 fn user_account() -> Attr {
     Attr::block("user_account", "The default user. Ignored by the guest if `user_data_file_id` is set.", vec![
         text("username", "The user's name.").validate(one_line).normalized(trimmed_text).key("ciuser").unencoded().codec(|name| name.into(), |name| trimmed_text(name).to_string()),
-        text("password", "The user's password, or its hash. The state holds a mask in its place.").sensitive().key("cipassword"),
+        text("password", "The user's password, or its hash. The state holds a mask in its place.").sensitive().key("cipassword").foreseeable(false),
         Attr::string("password_wo", "The password, kept out of plan and state. It is sent when `password_wo_version` changes.").write_only().conflicts_with("password"),
         Attr::int("password_wo_version", "Change it to send `password_wo` again."),
         public_keys()
@@ -100,6 +100,7 @@ pub fn attributes() -> Vec<Attr> {
                 .computed()
                 .one_of(&["configdrive2", "nocloud", "opennebula"])
                 .key("citype")
+                .foreseeable(true)
                 .absent(""),
             Attr::bool(
                 "upgrade",
@@ -107,6 +108,7 @@ pub fn attributes() -> Vec<Attr> {
             )
             .computed()
             .key("ciupgrade")
+            .foreseeable(true)
             .absent(true),
             snippet(
                 "user_data_file_id",
