@@ -24,7 +24,14 @@ impl Scenario {
     /// Applies without planning again: for counting requests, or when the next plan is not empty.
     #[track_caller]
     pub fn apply_only(&self) -> Plan {
-        Plan::of(&self.run(APPLY).succeeds())
+        let applied = Plan::of(&self.run(APPLY).succeeds());
+        // The CLI prints a plan's warnings again once it is applied.
+        let foretold = applied
+            .warnings
+            .iter()
+            .find(|it| !it.address.is_empty() && it.text().contains(" will "));
+        assert!(foretold.is_none(), "untrue after the apply: {foretold:#?}");
+        applied
     }
 
     /// Applies what the last `plan` saved, without planning again.

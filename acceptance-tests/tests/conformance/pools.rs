@@ -43,7 +43,7 @@ fn is_kept_while_a_guest_has_a_disk_on_it(config: &str, address: &str) {
 
     let warnings = tf.config("").plan().warnings;
     warnings
-        .saying("destroyed with its data")
+        .saying("destroyed by this change, with its data")
         .says("10240 MiB")
         .says("storages: tank");
     warnings.saying("is in use").says("VM 900");

@@ -70,11 +70,11 @@ fn mount_points_grow_come_move_and_go_without_losing_a_volume() {
     .apply();
     applied
         .warnings
-        .saying("/data will be detached")
+        .saying("/data is detached")
         .says("local-lvm:vm-203-disk-1");
     applied
         .warnings
-        .saying("/logs of container 203 will be mounted at /var/log");
+        .saying("/logs of container 203 is mounted at /var/log");
     assert_eq!(["rootfs", "unused0", "mp1"].map(data), before);
     holds(
         &pve,

@@ -44,7 +44,7 @@ fn one_apply_moves_a_container_whatever_it_mounts_of_its_node() {
         );
     }
     warnings
-        .saying("mp0 of container 203 will refer to pve2")
+        .saying("mp0 of container 203 refers to pve2")
         .says("/srv/media");
     holds(&pve, 203, &["mp0 /srv/media mp=/media"]);
     assert_eq!(pve.disk(203, "mp1").unwrap().data, cache);

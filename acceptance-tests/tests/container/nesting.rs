@@ -28,7 +28,7 @@ fn a_mount_point_around_another_is_mounted_first() {
     let applied = tf.apply().does(&[(&address(244), Action::Update)]);
     applied
         .warnings
-        .saying("244 will be restarted")
+        .saying("244 is restarted")
         .says("mount_point./data");
     holds(
         &pve,

@@ -23,7 +23,7 @@ fn a_moved_container_is_followed_and_a_stranger_under_its_id_is_not_touched() {
         .apply()
         .does(&[(&address(200), Action::Update)])
         .warnings
-        .saying("will be restarted");
+        .saying("is restarted");
     assert_eq!(
         (
             pve.node_of(200),
@@ -128,7 +128,7 @@ fn a_new_node_replaces_a_container_unless_it_may_migrate_and_only_the_asked_volu
     assert!(root.volid.starts_with("local-lvm:") && mount.volid.starts_with("local-zfs:"));
     tf.destroy()
         .warnings
-        .saying("will be destroyed")
+        .saying("is destroyed")
         .says(&mount.volid);
 }
 
@@ -167,7 +167,7 @@ fn a_container_that_was_started_since_the_plan_is_not_restarted_unannounced() {
     assert_eq!(writes(&pve), [""; 0]);
 
     let applied = tf.edit("started = false", "started = true").apply_only();
-    applied.warnings.saying("will be restarted");
+    applied.warnings.saying("is restarted");
     assert_eq!((option(&pve, 200, "tty"), pve.boots(200)), ("3".into(), 2));
 }
 
@@ -182,7 +182,7 @@ fn a_restart_is_owed_from_the_first_option_that_is_left_pending() {
     pve.inject(after_the_write, Fault::Reply(400, "no".into()));
     tf.run(&["apply", "-json", "last.tfplan"]).fails();
     assert_eq!(pve.pending_options(200), ["tty"]);
-    tf.apply_only().warnings.saying("will be restarted");
+    tf.apply_only().warnings.saying("is restarted");
     assert_eq!((option(&pve, 200, "tty"), pve.boots(200)), ("3".into(), 2));
 }
 

@@ -173,7 +173,7 @@ fn settings_take_effect_and_only_announced_changes_restart() {
     tf.edit("started = false", "template = true");
     tf.apply()
         .warnings
-        .saying("Container 205 will be restarted")
+        .saying("Container 205 is restarted")
         .says("`initialization.dns.domain`");
     assert_eq!(option(&pve, 205, "searchdomain"), "a.example b.example");
     assert!(!option(&pve, 205, "features").contains("keyctl"));
@@ -186,7 +186,7 @@ fn settings_take_effect_and_only_announced_changes_restart() {
     let replacing = tf.plan().does(&[(&address(205), Action::Replace)]);
     replacing
         .warnings
-        .saying("will be replaced with its volumes")
+        .saying("is replaced by this change, with its volumes")
         .says("local-lvm:vm-205-disk-0");
     destroy(&tf, &pve);
 }
@@ -286,7 +286,7 @@ fn an_id_map_is_written_over_ssh_and_spares_snapshots() {
     tf.config(config(""))
         .apply()
         .warnings
-        .saying("will be restarted")
+        .saying("is restarted")
         .says("`idmap`");
     assert_eq!(
         (tf.read("300.conf"), pve.boots(300)),
@@ -347,7 +347,7 @@ fn raw_options_stay_text_and_the_lines_of_other_keys_stay() {
     tf.config(config(""))
         .apply()
         .warnings
-        .saying("will be restarted")
+        .saying("is restarted")
         .says("`lxc_option`");
     assert_eq!(tf.read("300.conf"), REST);
 }

@@ -148,7 +148,7 @@ fn what_may_be_hidden_or_yet_to_come_is_a_warning_and_the_switch_ends_all_checks
     let warnings = tf.plan().warnings;
     warnings
         .saying("no bridge \"vmbr7\"")
-        .says("It lists: vmbr0");
+        .says("It listed: vmbr0");
     warnings
         .saying("absent or hidden")
         .says("-privs \"Datastore.Audit\" -append");

@@ -33,7 +33,7 @@ fn no_warning_is_folded_behind_one_about_something_else() {
     let shown = tf.run(&["plan", "-no-color"]).succeeds().stdout;
     for name in names {
         for title in [
-            format!("local:iso/{name}.iso will be downloaded again"),
+            format!("local:iso/{name}.iso is downloaded again"),
             format!("local:iso/{name}-upload.iso was changed outside Terraform"),
             format!("Pool not found: {name}"),
             format!("File not found: local:iso/{name}-typo.iso"),

@@ -163,9 +163,7 @@ fn a_source_that_is_wrong_or_cut_short_leaves_no_file() {
         .concat(),
     );
     let run = tf.spawn_apply().wait().fails();
-    run.warnings()
-        .about(&address("local"))
-        .says("The source is not ready");
+    run.warnings().about(&address("local")).says("not ready");
     let errors = run.errors();
     for (label, words) in [
         ("local", SHA256_OF_ABC),

@@ -20,7 +20,7 @@ fn the_data_survives_a_new_image_a_rebuild_and_a_destroy() {
 
         tf.var("image", "local:import/debian-14.qcow2");
         let plan = tf.apply().does(&[(DB, Action::Update)]);
-        plan.warnings.saying("will be restarted").says("scsi0");
+        plan.warnings.saying("is restarted").says("scsi0");
         let after = pve.guest_config(150);
         assert!(
             ["net0", "smbios1", "boot", "scsi1"]

@@ -63,7 +63,7 @@ fn only_a_disk_that_asked_for_it_is_deleted_with_its_block() {
     by_hand(&pve, "DELETE", "qemu/120/snapshot/old", Value::Null);
     tf.apply()
         .warnings
-        .saying("scsi1 of VM 120 will be deleted")
+        .saying("scsi1 of VM 120 is deleted")
         .says(&doomed);
     let left = pve.volumes().into_iter().filter(|it| it.owner == Some(120));
     assert_eq!(Vec::from_iter(left.map(|it| it.data)), [kept]);

@@ -49,9 +49,7 @@ fn it_grows_while_attached_is_imported_and_goes_only_as_the_plan_says() {
     // Terraform destroys the disk before it comes to the VM.
     let plan = tf.config(vm("")).plan();
     tf.apply_saved_plan();
-    plan.warnings
-        .saying("will be destroyed")
-        .says("vm-900-disk-0");
+    plan.warnings.saying("is destroyed").says("vm-900-disk-0");
     assert_eq!(
         (
             pve.vmids(),

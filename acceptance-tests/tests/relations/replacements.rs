@@ -37,7 +37,7 @@ fn a_missing_source_or_a_taken_id_keeps_the_old_guest() {
         tf.edit("vm_id = 900", "vm_id = 901");
         harmless(&pve, || tf.apply_fails()).saying("No such template");
         let recovered = tf.config(&good).apply();
-        (recovered.warnings.saying("VM 101 will be replaced")).says("local-lvm:vm-101-disk-0");
+        (recovered.warnings.saying("VM 101 is replaced")).says("local-lvm:vm-101-disk-0");
     });
 }
 
@@ -128,7 +128,7 @@ fn no_warning_promises_that_a_guest_or_its_data_stays() {
     let warnings = tf.edit("a.raw", "b.raw").edit(&data, "").plan().warnings;
     warnings.saying("import_from").says("replace_triggered_by");
     warnings
-        .saying("scsi1 will be detached")
+        .saying("scsi1 is detached")
         .says("destroyed or replaced");
     assert!(!warnings.mention("stays as it is") && !warnings.mention("is kept"));
 }
@@ -180,9 +180,7 @@ fn the_warning_for_new_keys_says_how_to_keep_the_container() {
     harmless(&pve, || tf.edit("GKJl", "GK").apply_fails()).saying("Invalid keys");
     let warnings = tf.edit("l9GK", "l9GKJm").plan().warnings;
     let advice = "lifecycle { ignore_changes = [initialization[0].user_account] }";
-    warnings
-        .saying("Container 101 will be replaced")
-        .says(advice);
+    warnings.saying("Container 101 is replaced").says(advice);
     tf.edit("vm_id = 101", &format!("vm_id = 101\n{advice}"))
         .assert_settled();
 }

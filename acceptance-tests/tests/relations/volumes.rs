@@ -150,7 +150,7 @@ fn a_free_id_with_stray_volumes_is_skipped_and_a_destroy_names_all_that_it_takes
     snapshot("monday");
 
     let warnings = tf.config("provider \"proxmox\" {}").plan().warnings;
-    let loss = warnings.saying("VM 101 will be destroyed");
+    let loss = warnings.saying("VM 101 is destroyed");
     loss.says("local-lvm:vm-101-disk-0")
         .says("local-lvm:vm-101-old")
         .says("monday");

@@ -35,7 +35,7 @@ fn removing_reordering_and_inserting_blocks_touches_no_other_disk() {
     tf.config(sized(&[("scsi0", 8), ("scsi2", 12), ("scsi3", 14)]));
     tf.apply()
         .warnings
-        .saying("scsi1 will be detached")
+        .saying("scsi1 is detached")
         .says("local-lvm:vm-110-disk-1")
         .says("Detaching deletes nothing");
     assert_eq!(
@@ -64,7 +64,7 @@ fn removing_reordering_and_inserting_blocks_touches_no_other_disk() {
     );
     tf.destroy()
         .warnings
-        .saying("will be destroyed")
+        .saying("is destroyed")
         .says("vm-110-disk-1")
         .says("vm-110-disk-4");
 }
@@ -93,7 +93,7 @@ fn a_disk_grows_and_moves_but_never_shrinks_and_drift_blocks_nothing() {
     tf.plan()
         .does(&[(&address("data"), Action::Replace)])
         .warnings
-        .saying("will be replaced")
+        .saying("is replaced")
         .says(&moved.volid);
     tf.edit("vm_id = 111", "vm_id = 110").edit("size = 9", "");
     tf.assert_settled();
@@ -167,7 +167,7 @@ fn firmware_and_cloud_init_drives_change_in_place_and_push_out_no_disk() {
     tf.apply()
         .does(&[(&address("data"), Action::Update)])
         .warnings
-        .saying("efidisk0 will be detached");
+        .saying("efidisk0 is detached");
     assert_eq!(
         (data(&pve, &["unused0"]), data(&pve, &["tpmstate0"])),
         (variables, keys)

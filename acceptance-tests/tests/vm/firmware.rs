@@ -55,7 +55,7 @@ fn other_secure_boot_keys_take_a_new_efi_disk_and_keep_the_old_one() {
     tf.config(config.replace("var.keys", "true"));
     tf.apply()
         .warnings
-        .saying("efidisk0 will be detached from VM 110");
+        .saying("efidisk0 is detached from VM 110");
     assert_has(
         &pve,
         110,

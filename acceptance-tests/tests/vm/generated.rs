@@ -341,9 +341,7 @@ fn any_sequence_of_edits_settles_as_asked_and_loses_no_volume() {
             let Some((was_running, boots, disks)) = before.get(vmid) else {
                 continue;
             };
-            let announced = plan
-                .warnings
-                .mention(&format!("VM {vmid} will be restarted"));
+            let announced = plan.warnings.mention(&format!("VM {vmid} is restarted"));
             assert_eq!(
                 pve.boots(*vmid) - boots,
                 u32::from(announced || (!was_running && !wanted.stopped)),

@@ -124,7 +124,7 @@ fn a_vm_is_made_updated_in_place_and_destroyed_and_untidy_input_settles() {
 
         tf.destroy()
             .warnings
-            .saying("will be destroyed")
+            .saying("is destroyed")
             .says("local-lvm:vm-100-disk-0");
         assert!(pve.vmids().is_empty() && pve.volumes().is_empty());
     });

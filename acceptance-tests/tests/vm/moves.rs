@@ -81,7 +81,7 @@ fn one_apply_moves_a_vm_whatever_ties_it_to_its_node() {
     let warnings = tf.config(after.concat()).apply().warnings;
 
     for (vmid, .., boots) in cases {
-        let announced = warnings.mention(&format!("VM {vmid} will be restarted"));
+        let announced = warnings.mention(&format!("VM {vmid} is restarted"));
         assert_eq!(
             (
                 pve.node_of(vmid).as_str(),
@@ -97,7 +97,7 @@ fn one_apply_moves_a_vm_whatever_ties_it_to_its_node() {
         assert_eq!(pve.pending_options(vmid), pending, "VM {vmid}");
     }
     warnings.saying("VM 146 cannot move live").says("hostpci0");
-    warnings.saying("hostpci0 of VM 144 will refer to pve2");
+    warnings.saying("hostpci0 of VM 144 refers to pve2");
     assert_has(&pve, 141, &[("hostpci0", "")]);
     assert_has(&pve, 143, &[("hostpci0", "0000:02:00")]);
     assert_has(
@@ -180,7 +180,7 @@ fn a_device_whose_removal_is_pending_still_needs_the_restart() {
     tf.config(on("pve1", 100, "reboot_after_update = false"))
         .apply_only();
     let warnings = tf.config(on("pve2", 100, "")).apply().warnings;
-    warnings.saying("VM 100 will be restarted");
+    warnings.saying("VM 100 is restarted");
     assert_eq!((pve.node_of(100).as_str(), pve.boots(100)), ("pve2", 2));
 }
 

@@ -198,9 +198,7 @@ fn a_destroy_of_the_peers_state_without_a_refresh_names_no_borrowed_volume() {
     tf.set_state(&state);
     let run = tf.run(&["plan", "-json", "-destroy", "-refresh=false"]);
     let warnings = run.succeeds().warnings();
-    warnings
-        .saying("VM 201 will be destroyed")
-        .says(":vm-201-disk-");
+    warnings.saying("VM 201 is destroyed").says(":vm-201-disk-");
     assert!(!warnings.mention("vm-777"), "{warnings}");
 }
 

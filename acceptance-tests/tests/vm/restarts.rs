@@ -34,7 +34,7 @@ fn only_what_cannot_reach_a_running_guest_restarts_it_and_the_plan_says_so() {
     tf.edit("cores = 2", "cores = 3");
     tf.apply()
         .warnings
-        .saying("VM 104 will be restarted")
+        .saying("VM 104 is restarted")
         .says("`cpu.cores`");
     assert_eq!(
         (
@@ -70,7 +70,7 @@ fn a_restart_that_failed_is_made_up_for_by_the_next_apply() {
         Fault::ServerError,
     );
     tf.apply_fails();
-    tf.apply().warnings.saying("will be restarted");
+    tf.apply().warnings.saying("is restarted");
     assert_eq!(
         (option(&pve, 100, "cores"), pve.boots(100)),
         ("3".into(), 2)
@@ -114,7 +114,7 @@ fn cloud_init_changes_in_place_and_says_when_it_will_run_again() {
     tf.edit("a.yaml", "b.yaml");
     let plan = tf.apply().does(&[(&address("web"), Action::Update)]);
     plan.warnings
-        .saying("Cloud-init will run again")
+        .saying("Cloud-init runs again")
         .says("user_data_file_id");
     assert_eq!(
         pve.cloud_init_image(100).unwrap()["cicustom"],

@@ -31,7 +31,7 @@ fn a_destroy_takes_unreferenced_disks_and_the_ha_entry_along_unless_told_not_to(
     run.errors().only().says("VM 103 needs a purge");
     let warnings = run.warnings();
     warnings
-        .saying("VM 101 will be destroyed")
+        .saying("VM 101 is destroyed")
         .says("local-lvm:vm-101-disk-9");
     assert!(!warnings.mention("VM 102"), "{warnings}");
     let volumes = Vec::from_iter(pve.volumes().into_iter().map(|volume| volume.volid));

@@ -225,8 +225,8 @@ impl Proxmox {
             .find(|row| row.text("iface") == bridge)
         else {
             let detail = format!(
-                "Node {node} lists no bridge {bridge:?}. It lists: {}. The list leaves out bridges without SDN.Use, \
-                 and one may yet be created; otherwise the guest will not start.",
+                "When this was planned, node {node} listed no bridge {bridge:?}. It listed: {}. The list leaves out bridges without SDN.Use, \
+                 and something else may make the bridge. Without it the guest cannot start.",
                 names(&bridges, "iface").join(", ")
             );
             return Ok(finding(
@@ -261,7 +261,7 @@ impl Proxmox {
         }
         let listed = names(&*self.cluster.mappings(kind).await?, "id");
         let detail = format!(
-            "The cluster lists no {kind} mapping {name:?}, so the guest will not start. It lists: {}. \
+            "When this was planned, the cluster listed no {kind} mapping {name:?}, without which the guest cannot start. It listed: {}. \
              If a resource makes it, take the name from that.",
             listed.join(", ")
         );
@@ -316,7 +316,7 @@ impl Proxmox {
             ));
         }
         let detail = format!(
-            "There is no pool {pool:?} yet. Refer to the resource that creates it, or run as root on a node:\n\n  pveum pool add {pool}"
+            "There was no pool {pool:?} when this was planned. Refer to the resource that creates it, or run as root on a node:\n\n  pveum pool add {pool}"
         );
         Ok(finding(false, format!("Pool not found: {pool}"), detail))
     }

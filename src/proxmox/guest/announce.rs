@@ -87,10 +87,13 @@ pub(super) fn detaching(plan: &mut Plan, guest: &Guest, work: &Work) {
             plan.diagnostics
                 .extend(is_wanted.then(|| lost_before_hand_over(guest.vmid)));
             let detail = format!(
-                "Its block had `delete_on_removal`. The data on this volume will be lost:\n\n  {volume}"
+                "Its block had `delete_on_removal`. The data on this volume is lost:\n\n  {volume}"
             );
-            plan.diagnostics
-                .warn("", format!("{place} of {guest} will be deleted"), detail);
+            plan.diagnostics.warn(
+                "",
+                format!("{place} of {guest} is deleted by this change"),
+                detail,
+            );
             continue;
         }
         let is_attached_again = |option: &str| option.split([',', '=']).any(|it| it == volume);
@@ -102,7 +105,7 @@ pub(super) fn detaching(plan: &mut Plan, guest: &Guest, work: &Work) {
                 "Detaching deletes nothing: it stays with the {noun} as an `unusedN` volume, until it is removed there or the {noun} is destroyed or replaced."
             ),
             _ if Fate::Discarded(volume).is_noted() => {
-                "This run destroys that `proxmox_vm_disk`, and its data will be lost.".into()
+                "This run destroys that `proxmox_vm_disk`, and its data is lost.".into()
             }
             Some(owner) => {
                 format!("It belongs to guest {owner}, and lasts as long as that guest does.")
@@ -111,8 +114,8 @@ pub(super) fn detaching(plan: &mut Plan, guest: &Guest, work: &Work) {
         };
         plan.diagnostics.warn(
             "",
-            format!("{place} will be detached from {guest}"),
-            format!("{volume} will be detached from {place}. {fate}"),
+            format!("{place} is detached from {guest} by this change"),
+            format!("{volume} leaves {place}. {fate}"),
         );
     }
 }
@@ -184,8 +187,11 @@ pub(super) fn restart<D: Driver>(
         refusals.push(Diagnostic::error(format!("{title} is running"), detail).at("template"));
     } else if record.running && converts {
         let detail = format!("Only a stopped {noun} becomes a template.");
-        plan.diagnostics
-            .warn("template", format!("{title} will be shut down"), detail);
+        plan.diagnostics.warn(
+            "template",
+            format!("{title} is shut down by this change"),
+            detail,
+        );
     }
     if !record.running || converts || plan.planned["started"].is_empty() || causes.is_empty() {
         return false;
@@ -208,11 +214,11 @@ pub(super) fn restart<D: Driver>(
         Some(switch) => (
             first,
             format!(
-                "The change to {causes} reaches the guest only through a restart. Set `{switch} = false` to leave it pending."
+                "The change to {causes} reaches the guest only through a restart. With `{switch} = false`, such a change stays pending instead."
             ),
         ),
     };
     plan.diagnostics
-        .warn(at, format!("{title} will be restarted"), detail);
+        .warn(at, format!("{title} is restarted by this change"), detail);
     true
 }

@@ -129,7 +129,7 @@ async fn warn_of_strays<D: Driver>(pve: &Proxmox, plan: &Plan, vmid: u32) -> Opt
     let attached = D::named_volumes(&plan.planned);
     strays.retain(|stray| !attached.iter().any(|(_, volume)| volume == stray));
     let detail = format!(
-        "Proxmox will count these as the new VM's, though it does not attach them:\n\n  {}\n\n\
+        "Proxmox counts these as the new VM's, though it does not attach them:\n\n  {}\n\n\
          A destroy of the VM names them and deletes them, unless another guest uses one. \
          Choose another `vm_id`, or set `delete_unreferenced_disks_on_destroy = false`.",
         strays.join("\n  ")

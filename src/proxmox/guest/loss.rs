@@ -13,7 +13,7 @@ use super::{Driver, backup};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs};
 
-/// The warnings. `fate` completes the title, as "will be destroyed" does.
+/// The warnings. `fate` completes the title, as "is destroyed" does.
 pub(super) async fn announce<D: Driver>(
     pve: Option<&Proxmox>,
     state: &Value,
@@ -33,19 +33,19 @@ pub(super) async fn announce<D: Driver>(
     }
     let Belongings { strays, snapshots } = doom.named.clone().unwrap_or_default();
     let lists = [
-        ("The data on these volumes will be lost", &doom.volumes),
+        ("The data on these volumes is lost", &doom.volumes),
         (
-            "These volumes are not in its configuration, but carry its id, and will be lost. To keep them, first apply `delete_unreferenced_disks_on_destroy = false`",
+            "These volumes are not in its configuration, but carry its id, and are lost too, unless `delete_unreferenced_disks_on_destroy = false` is applied first",
             &strays,
         ),
-        ("Its snapshots will be lost", &snapshots),
+        ("Its snapshots are lost", &snapshots),
     ];
     let paragraphs = lists.into_iter().filter(|(_, items)| !items.is_empty());
     let paragraphs = paragraphs.map(|(lead, items)| format!("{lead}:\n\n  {}", items.join("\n  ")));
     let mut detail = Vec::from_iter(paragraphs).join("\n\n");
     if !detail.is_empty() {
         detail.extend(of_backup(pve, &guest, doom).await);
-        let summary = format!("{} {fate} with its volumes", guest.title());
+        let summary = format!("{} {fate} by this change, with its volumes", guest.title());
         warnings.insert(0, Diagnostic::warning(summary, detail));
     }
     warnings

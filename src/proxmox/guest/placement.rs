@@ -32,10 +32,14 @@ pub async fn plan_node(
     if plan.planned["migrate"].is_true() {
         if moved {
             let detail = format!(
-                "{guest} was found on {}. With `migrate` set, it will be moved to {wanted}.",
+                "{guest} was found on {}. Since `migrate` is set, it goes to {wanted}.",
                 guest.node
             );
-            let summary = format!("{} will be moved from {}", guest.title(), guest.node);
+            let summary = format!(
+                "{} is moved from {} by this change",
+                guest.title(),
+                guest.node
+            );
             plan.diagnostics.warn("node_name", summary, detail);
         }
         return Ok(Placement::Migrates);
@@ -61,7 +65,7 @@ pub async fn plan_node(
         return Ok(Placement::Stays);
     }
     let detail = format!(
-        "Changing `node_name` replaces {guest}. Set `migrate = true` to move it with its disks instead."
+        "Changing `node_name` replaces {guest}. With `migrate = true`, a guest is moved with its disks instead."
     );
     let summary = format!("A new node replaces {guest}");
     plan.diagnostics.warn("node_name", summary, detail);

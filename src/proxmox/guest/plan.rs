@@ -28,7 +28,7 @@ use crate::proxmox::Proxmox;
 
 pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     if plan.destroys() {
-        let doom = announce_loss::<D>(pve, plan, "will be destroyed").await?;
+        let doom = announce_loss::<D>(pve, plan, "is destroyed").await?;
         plan.diagnostics
             .extend(loss::check(pve, D::KIND, &doom).await);
         if let Some(pve) = pve {
@@ -46,9 +46,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
         migrates = plan_node(pve, plan, record, guest).await? == Placement::Migrates;
         findings.extend(plan_replacement::<D>(plan, stored));
         if !plan.replace.is_empty() {
-            return announce_loss::<D>(pve, plan, "will be replaced")
-                .await
-                .map(drop);
+            return announce_loss::<D>(pve, plan, "is replaced").await.map(drop);
         }
         findings.extend(checker.and_then(|_| id_checks::of_kept(&plan.config, guest.vmid)));
         announce::unused_clone::<D>(plan, stored);

@@ -38,7 +38,7 @@ async fn tainted<D: Driver>(pve: &Proxmox, plan: &mut Plan) -> Option<Doom> {
         entry.filter(|(guest, _)| guest.kind == D::KIND)
     });
     let ((guest, state), fate) = match by_id {
-        Some(entry) => (entry, "will be replaced"),
+        Some(entry) => (entry, "is replaced"),
         None => (namesake::<D>(pve, &plan.config).await?, "may be replaced"),
     };
     let found = find::<D>(pve, &state, None).await;

@@ -306,7 +306,7 @@ impl Journey<'_> {
             "It is taken out for the move, and put back afterwards. From then on it is whatever {target} has as {held}: \
              nothing is copied from {node}."
         );
-        let summary = format!("{key} of {name} will refer to {target}");
+        let summary = format!("{key} of {name} refers to {target} after the move");
         work.warnings
             .push(Diagnostic::warning(summary, detail).at("node_name"));
         work.changes.push(Change {

@@ -54,7 +54,7 @@ impl Managed {
             plan.destroys() || self.holds_data || self.import_id_of(&plan.planned) != name;
         let consequence = match stops_it {
             true => "Unless this run removes each of them first, the apply stops here.",
-            false => "They will refer to what is made in its place.",
+            false => "They then refer to what is made in its place.",
         };
         let warning = match find(pve, &plan.prior).await {
             Ok(mut tenants) => {

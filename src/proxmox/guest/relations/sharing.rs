@@ -17,7 +17,7 @@ struct Writer {
 
 fn two_writers(other_runs: &str, volume: &str, name: &str) -> Diagnostic {
     let detail = format!(
-        "{other_runs} with {volume}, and {name} is to run with it too. If both mount it, they will corrupt \
+        "{other_runs} with {volume}, and {name} is to run with it too. If both mount it, they corrupt \
          any file system that is not made for clusters. Keep one of them at `started = false`."
     );
     Diagnostic::warning(format!("{volume} would be in two running guests"), detail)

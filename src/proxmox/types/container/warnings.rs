@@ -15,7 +15,7 @@ pub fn of_update(plan: &mut Plan, guest: &Guest, work: &Work) {
 fn of_mounts(plan: &mut Plan, guest: &Guest, work: &Work) {
     if plan.planned["mount_point"].is_unknown() && !plan.prior["mount_point"].is_empty() {
         let detail = format!(
-            "The mount points of {guest} are known only after apply. A declared one that is no longer among them will be detached, which deletes nothing."
+            "The mount points of {guest} were not known to the plan. A declared one that is no longer among them is detached, which deletes nothing."
         );
         plan.diagnostics.warn(
             "mount_point",
@@ -25,11 +25,11 @@ fn of_mounts(plan: &mut Plan, guest: &Guest, work: &Work) {
     }
     for (from, to) in &work.renames {
         let detail = format!(
-            "The volume at {from} will appear at {to}, with its data. For an empty one instead, remove the old `mount_point` in an apply of its own."
+            "The volume at {from} moves to {to}, with its data. A new `mount_point` is empty only if the old one is removed in an apply of its own."
         );
         plan.diagnostics.warn(
             "",
-            format!("{from} of {guest} will be mounted at {to}"),
+            format!("{from} of {guest} is mounted at {to} by this change"),
             detail,
         );
     }

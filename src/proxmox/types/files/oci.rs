@@ -155,11 +155,10 @@ impl Resource<Proxmox> for OciImage {
             .filter(|_| !plan.creates() && plan.planned["overwrite"].is_true());
         let has_drifted = pulled.is_some_and(|size| plan.prior["size"] != size.into());
         if has_drifted {
-            let detail =
-                "The stored file has changed its size. Set `overwrite = false` to keep it.";
+            let detail = "The stored file had changed its size. With `overwrite = false`, a stored file is kept.";
             plan.diagnostics.warn(
                 "overwrite",
-                format!("{} will be pulled again", plan.prior["id"]),
+                format!("{} is pulled again by this change", plan.prior["id"]),
                 detail,
             );
         }

@@ -205,7 +205,10 @@ impl Interface {
             && interface["address"].is_null()
         {
             let detail = "The interface gets its address by DHCP, and any update through the API turns that off. Set `address`, or edit it on the node.";
-            let summary = format!("{} on {node} will lose its address", interface["name"]);
+            let summary = format!(
+                "{} on {node} loses its address by this change",
+                interface["name"]
+            );
             plan.diagnostics.warn("address", summary, detail);
         }
     }

@@ -52,7 +52,7 @@ pub async fn warn_of_loss(
     if !plan.destroys() {
         detail += " The pool that replaces it is empty.";
     }
-    let summary = format!("{title} will be destroyed with its data");
+    let summary = format!("{title} is destroyed by this change, with its data");
     plan.diagnostics.warn("", summary, detail);
 }
 

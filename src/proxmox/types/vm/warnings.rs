@@ -27,12 +27,12 @@ fn of_cloud_init(plan: &mut Plan, Stored { guest, record }: &Stored, work: &Work
         && (!plan.planned["initialization"].is_empty() || plan.prior["initialization"].is_empty())
     {
         let detail = format!(
-            "The change to {again} gives {guest} a new instance id. At its next boot cloud-init runs again as on a first boot: \
+            "The change to {again} gives {guest} a new instance id. At the boot that follows, cloud-init runs again as on a first boot: \
              it makes new SSH host keys, and repeats `runcmd` and the like."
         );
         plan.diagnostics.warn(
             "initialization",
-            format!("Cloud-init will run again in {guest}"),
+            format!("Cloud-init runs again in {guest} after this change"),
             detail,
         );
     }
@@ -41,7 +41,7 @@ fn of_cloud_init(plan: &mut Plan, Stored { guest, record }: &Stored, work: &Work
 fn of_unknown_disks(plan: &mut Plan, guest: &Guest) {
     if plan.planned["disk"].is_unknown() && !plan.prior["disk"].is_empty() {
         let detail = format!(
-            "The `disk` blocks of {guest} are known only after apply. A declared disk that is no longer among them will be detached, which deletes nothing unless it has `delete_on_removal`."
+            "The `disk` blocks of {guest} were not known to the plan. A declared disk that is no longer among them is detached, which deletes nothing unless it has `delete_on_removal`."
         );
         plan.diagnostics.warn(
             "disk",

@@ -128,8 +128,8 @@ impl Resource<Proxmox> for Download {
             };
             plan.diagnostics.warn(
                 "overwrite",
-                format!("{} will be downloaded again", plan.prior["id"]),
-                format!("{reason} Set `overwrite = false` to keep it."),
+                format!("{} is downloaded again by this change", plan.prior["id"]),
+                format!("{reason} With `overwrite = false`, a stored file is kept."),
             );
         }
         plan.planned.set("size", Value::Unknown);

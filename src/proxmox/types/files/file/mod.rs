@@ -252,7 +252,7 @@ async fn is_outdated(
     };
     if let (false, false, Some(stored)) = (differs, record.is_intact(), record.stored) {
         let detail = format!(
-            "{} has {stored} bytes, where {} were uploaded. It will be uploaded again.",
+            "{} was found with {stored} bytes, where {} were uploaded. This change uploads it again.",
             prior["id"], record.size
         );
         let summary = format!("{} was changed outside Terraform", prior["id"]);
@@ -308,11 +308,11 @@ async fn check(pve: Option<&Proxmox>, volume: &Volume, plan: &mut Plan) -> Resul
         };
         if let Err(error) = usable {
             let detail = format!(
-                "{error:#}\n\nThe apply will fail, unless another resource writes the file first."
+                "{error:#}\n\nThe apply fails, unless another resource writes the file first."
             );
             plan.diagnostics.warn(
                 "source_file.0.path",
-                format!("The source is not ready for {volume}"),
+                format!("The plan found the source of {volume} not ready"),
                 detail,
             );
         }

@@ -38,10 +38,13 @@ pub fn protected(state: &Value) -> Option<Diagnostic> {
 pub fn loss(state: &Value) -> Diagnostic {
     let volume = volume_of(state);
     let detail = format!(
-        "The data on this volume of {} GiB will be lost:\n\n  {volume}",
+        "The data on this volume of {} GiB is lost:\n\n  {volume}",
         state["size"]
     );
-    Diagnostic::warning(format!("The disk {volume} will be destroyed"), detail)
+    Diagnostic::warning(
+        format!("The disk {volume} is destroyed by this change"),
+        detail,
+    )
 }
 
 fn releases(user: &User) -> bool {
