@@ -77,3 +77,30 @@ fn a_token_that_no_resource_makes_again_is_named() {
     assert!(!warnings.mention("ci@pve!deploy"));
     assert!(secret().is_string() && secret() != old);
 }
+
+#[test]
+fn a_grant_outlasts_a_group_that_comes_back_while_its_guest_is_being_listed() {
+    use pve_sandbox::{Fault, When};
+
+    let (pve, tf) = start();
+    let group = "resource \"proxmox_virtual_environment_group\" \"it\" { group_id = \"ops\" }\n";
+    tf.config(vm("it", "vm_id = 101") + group).apply_only();
+    let grant = json!({"path": "/vms/101", "groups": "ops", "roles": "PVEAuditor"});
+    call(&pve, "PUT /access/acl", grant);
+    let before = rows(&pve, "/access/acl", "path ugid roleid");
+    let replaced =
+        ["group", "vm"].map(|it| format!("-replace=proxmox_virtual_environment_{it}.it"));
+    tf.run(&["plan", "-out=last.tfplan", &replaced[0], &replaced[1]])
+        .succeeds();
+    // The group goes, the guest lists its grants, the group is back, and the guest ends its lists.
+    for (method, path, milliseconds) in [
+        ("GET", "*/101/snapshot", 800),
+        ("POST", "/access/groups", 1600),
+        ("GET", "/cluster/backup", 1600),
+    ] {
+        let delay = std::time::Duration::from_millis(milliseconds);
+        pve.inject(When::request(method, path), Fault::Delay(delay));
+    }
+    tf.apply_saved_plan();
+    assert_eq!(rows(&pve, "/access/acl", "path ugid roleid"), before);
+}

@@ -222,6 +222,16 @@ impl Bequest {
         if self.ran.is_some() {
             return Ok(());
         }
+        // First, or another parent's heir could put a grant back between the list and the destroy.
+        pve.bequeath(&parents(self.old), Vec::new()).await;
+        let listed = self.take_stock(pve, guest).await;
+        for parent in parents(self.old).iter().filter(|_| listed.is_err()) {
+            pve.inherit(parent).await;
+        }
+        listed
+    }
+
+    async fn take_stock(&mut self, pve: &Proxmox, guest: &Guest) -> Result<()> {
         let mut heirlooms = pve.heirlooms_of_guest(guest).await?;
         let links = || heirlooms.iter().map(|it| it.link.clone());
         self.holds = links()
@@ -243,7 +253,7 @@ impl Bequest {
         let at_stake = links.filter(|it| !(keeps_jobs && matches!(it, Link::InBackup { .. })));
         let at_stake = Vec::from_iter(at_stake.map(Link::to_string));
         unclaimed::note(pve, self.old, &self.heir, at_stake);
-        pve.bequeath(&parents(self.old), heirlooms).await;
+        pve.bequeath(&[], heirlooms).await;
         Ok(())
     }
 
