@@ -305,7 +305,7 @@ impl Proxmox {
     }
 
     async fn judge_pool(&self, pool: &str) -> Result<Option<Finding>> {
-        if is_supplied(Supply::Pool(pool)) || self.cluster.pools().await?.by_id.contains_key(pool) {
+        if is_supplied(Supply::Pool(pool)) || self.cluster.lists_pool(pool).await? {
             return Ok(None);
         }
         if self.cluster.hides_pool(pool).await? {

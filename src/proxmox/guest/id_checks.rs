@@ -1,6 +1,10 @@
 //! Whether a new guest can have the `vm_id` that it asks for.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
+use futures::future::join;
+use pve::cluster::Memo;
 use pve::guest::{Guest, Kind};
 use serde::{Deserialize, Serialize};
 use tfplugin::{Diagnostic, Plan, Value};
@@ -64,7 +68,8 @@ pub(super) async fn of_new<D: Driver>(
         await_it(predecessor?, true);
         return None;
     }
-    let is_taken = match is_taken(pve, vmid).await {
+    let (is_taken, strays) = join(is_taken(pve, vmid), warn_of_strays::<D>(pve, plan, vmid)).await;
+    let is_taken = match is_taken {
         Ok(is_taken) => is_taken,
         Err(error) => {
             let summary = format!("Whether id {vmid} is free could not be checked");
@@ -79,7 +84,7 @@ pub(super) async fn of_new<D: Driver>(
         if let Some(old) = predecessor {
             old.prerequisites.push(Prerequisite::FreeId(vmid));
         }
-        return warn_of_strays::<D>(pve, plan, vmid).await;
+        return strays;
     }
     let answer = pve.will_happen(|| Fate::Goes(vmid).is_noted()).await;
     let predecessor = match predecessor {
@@ -112,10 +117,17 @@ pub(super) async fn of_new<D: Driver>(
     }
 }
 
-/// One list serves all the guests of a plan, if it leaves none out.
+/// The ids that were in use at the first look.
+#[derive(Default)]
+struct Occupied(Memo<BTreeSet<u32>>);
+
+/// One list serves all the guests of a plan, if it leaves none out. It serves their second plan,
+/// at apply, too: each create then finds out for itself.
 async fn is_taken(pve: &Proxmox, vmid: u32) -> Result<bool> {
-    let is_unlisted = !pve.cluster.guests().await?.contains_key(&vmid);
-    if is_unlisted && pve.cluster.may("/vms", "VM.Audit").await? {
+    let ids = async { Ok(pve.cluster.guests().await?.keys().copied().collect()) };
+    let memo = pve.shared::<Occupied>();
+    let (occupied, sees_all) = join(memo.0.get("", ids), pve.cluster.may("/vms", "VM.Audit")).await;
+    if !occupied?.contains(&vmid) && sees_all? {
         return Ok(false);
     }
     Ok(!pve.cluster.is_vmid_free(vmid).await?)

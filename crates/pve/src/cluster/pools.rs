@@ -40,6 +40,19 @@ impl Cluster {
         self.pools.forget();
     }
 
+    /// A new guest changes no pool's existence, so one list answers for all those that it has.
+    pub async fn lists_pool(&self, id: &str) -> Result<bool> {
+        let listed = self
+            .lists
+            .get("pools", self.api.send(Request::get(["pools"])));
+        let was_listed = listed
+            .await?
+            .rows()
+            .iter()
+            .any(|it| it.text("poolid") == id);
+        Ok(was_listed || self.pools().await?.by_id.contains_key(id))
+    }
+
     async fn fetch_pools(&self) -> Result<Pools> {
         let listed = self.api.send(Request::get(["pools"])).await?;
         let ids: Vec<String> = listed
