@@ -249,17 +249,14 @@ impl<'p, D: Driver> Job<'p, D> {
             .pve
             .become_sole_writer(&self.found.guest, &references)
             .await?;
-        self.found.guest = self
-            .pve
-            .cluster
-            .start(&self.found.guest, self.limit(Wait::Start))
-            .await?;
+        let (cluster, limit) = (&self.pve.cluster, self.limit(Wait::Start));
         // Starting applies what was pending, and a guest that has never run has nothing pending.
         if self.prior.is_null() {
-            Ok(())
-        } else {
-            self.reload().await
+            self.found.guest = cluster.start_new(&self.found.guest, limit).await?;
+            return Ok(());
         }
+        self.found.guest = cluster.start(&self.found.guest, limit).await?;
+        self.reload().await
     }
 
     /// Shuts down cleanly, and pulls the plug if that takes too long.

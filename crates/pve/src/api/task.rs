@@ -141,6 +141,20 @@ impl Client {
         Box::pin(self.wait_out(timeout, Error::is_locked, attempt))
     }
 
+    /// The same for a request that HA may take over, in which case the task only files it. Tells
+    /// whether that happened.
+    pub(crate) async fn run_or_file(&self, request: Request, timeout: Duration) -> Result<bool> {
+        let request = &request;
+        let attempt = |left| async move {
+            let Some(task) = self.start(request.clone()).await? else {
+                return Ok(false);
+            };
+            self.wait(&task, left).await?;
+            Ok(task.kind().starts_with("ha"))
+        };
+        self.wait_out(timeout, Error::is_locked, attempt).await
+    }
+
     /// For a request that may have done part of its work when it meets a lock.
     pub async fn run_once(&self, request: Request, timeout: Duration) -> Result<()> {
         match self.start(request).await? {

@@ -38,8 +38,14 @@ pub enum Stop {
     Hard(Duration),
 }
 
+fn start_request(guest: &Guest, timeout: Duration) -> Request {
+    // Left to itself, Proxmox gives a VM about 30 s.
+    let limit = (guest.kind == Kind::Qemu).then_some(timeout.as_secs());
+    Request::post(guest.path(&["status", "start"])).maybe("timeout", limit)
+}
+
 impl Cluster {
-    /// Asked afresh, as it must be before any start, stop or destroy.
+    /// Asked afresh, as it must be before a guest that has existed for a while is started, stopped or destroyed.
     pub async fn power(&self, guest: &Guest) -> api::Result<Power> {
         let status = self
             .api
@@ -88,10 +94,14 @@ impl Cluster {
 
     /// Returns where it runs, since HA may start it on another node.
     pub async fn start(&self, guest: &Guest, timeout: Duration) -> Result<Guest> {
-        // Left to itself, Proxmox gives a VM about 30 s.
-        let limit = (guest.kind == Kind::Qemu).then_some(timeout.as_secs());
-        let request = Request::post(guest.path(&["status", "start"])).maybe("timeout", limit);
-        self.switch(guest, true, request, timeout).await
+        self.switch(guest, true, start_request(guest, timeout), timeout)
+            .await
+    }
+
+    /// The same for a guest that has just been made, and so is known to be off.
+    pub async fn start_new(&self, guest: &Guest, timeout: Duration) -> Result<Guest> {
+        self.send_switch(guest, true, start_request(guest, timeout), timeout)
+            .await
     }
 
     /// Returns where it is, since HA may have moved it meanwhile.
@@ -111,7 +121,20 @@ impl Cluster {
         self.switch(guest, false, request, timeout).await
     }
 
-    fn switch<'a>(
+    async fn switch(
+        &self,
+        guest: &Guest,
+        running: bool,
+        request: Request,
+        timeout: Duration,
+    ) -> Result<Guest> {
+        match self.power(guest).await?.running == running {
+            true => Ok(guest.clone()),
+            false => self.send_switch(guest, running, request, timeout).await,
+        }
+    }
+
+    fn send_switch<'a>(
         &'a self,
         guest: &'a Guest,
         running: bool,
@@ -119,28 +142,27 @@ impl Cluster {
         timeout: Duration,
     ) -> BoxFuture<'a, Result<Guest>> {
         Box::pin(async move {
-            let power = self.power(guest).await?;
-            if power.running == running {
-                return Ok(guest.clone());
-            }
             tracing::info!("{} {guest}", if running { "starting" } else { "stopping" });
             let started = Instant::now();
             let outcome = self
                 .api
-                .run(request.repeatable().starts_task(), timeout)
+                .run_or_file(request.repeatable().starts_task(), timeout)
                 .await;
             self.forget_guests();
-            match outcome {
+            let is_filed = match outcome {
                 // Someone else, or our own first try, got there first.
                 Err(error)
                     if error.is(if running {
                         Phrase::AlreadyRunning
                     } else {
                         Phrase::NotRunning
-                    }) => {}
+                    }) =>
+                {
+                    false
+                }
                 outcome => outcome?,
-            }
-            match power.ha_managed {
+            };
+            match is_filed {
                 true => {
                     let left = timeout.saturating_sub(started.elapsed());
                     self.await_ha(guest, running, left).await
