@@ -30,11 +30,18 @@ test-puppet: build
 faults:
 	FAULTS=all ESTATE_SEEDS=0..2000 $(MAKE) test ARGS='--test faults --test estate'
 
-# PEER is the executable of bpg/proxmox. ARGS=--large adds a plan of 1,000 VMs.
+# What a run on a real cluster keeps to: the existing pool POOL and the free ids VMIDS.
+CONFINES = $(if $(POOL),--pool '$(POOL)') $(if $(VMIDS),--vmids '$(VMIDS)') $(if $(NODE),--node '$(NODE)') \
+	$(if $(DATASTORE),--datastore '$(DATASTORE)') $(if $(BRIDGE),--bridge '$(BRIDGE)')
+
+# PEER is the executable of bpg/proxmox. ARGS=--large adds a plan of 1,000 VMs. With ENDPOINT, POOL
+# and VMIDS it runs on that real cluster, with the login in PROXMOX_VE_*.
 bench:
 	$(if $(PEER),,$(error give PEER, the path of bpg/proxmox's executable))
+	$(if $(ENDPOINT),$(if $(and $(POOL),$(VMIDS)),,$(error give POOL and VMIDS too, as in POOL=scratch VMIDS=9000-9099)))
 	cargo build --locked --workspace --release --bin $(PROVIDER) --bin bench
-	scripts/with-tools terraform sshd -- $(RELEASED)/bench '$(PEER)' $(ARGS)
+	$(if $(ENDPOINT),PROXMOX_VE_ENDPOINT='$(ENDPOINT)') scripts/with-tools terraform sshd -- \
+		$(RELEASED)/bench '$(PEER)' $(if $(ENDPOINT),$(CONFINES)) $(ARGS)
 
 # PEER is the executable of hashicorp/consul. ARGS is the number of rounds.
 bench-consul:
@@ -42,13 +49,11 @@ bench-consul:
 	cargo build --locked --workspace --release --bin $(PROVIDER) --bin bench-consul
 	scripts/with-tools terraform consul -- $(RELEASED)/bench-consul '$(PEER)' $(ARGS)
 
-# The only target that reaches a real cluster: the one that PROXMOX_VE_* names. It keeps to the
-# existing pool POOL and the free ids VMIDS, as in POOL=scratch VMIDS=9000-9009. NEW_POOL also
+# Runs on the real cluster that PROXMOX_VE_* names, as in POOL=scratch VMIDS=9000-9009. NEW_POOL also
 # makes that pool, and SNIPPETS also uploads a snippet to that storage.
 test-cluster: build
 	$(if $(and $(POOL),$(VMIDS)),,$(error give POOL and VMIDS, as in: make test-cluster POOL=scratch VMIDS=9000-9009))
-	$(BUILT)/test-cluster --pool '$(POOL)' --vmids '$(VMIDS)' \
-		$(if $(NODE),--node '$(NODE)') $(if $(DATASTORE),--datastore '$(DATASTORE)') $(if $(BRIDGE),--bridge '$(BRIDGE)') \
+	$(BUILT)/test-cluster $(CONFINES) \
 		$(if $(NEW_POOL),--new-pool '$(NEW_POOL)') $(if $(SNIPPETS),--snippets '$(SNIPPETS)') \
 		$(if $(SSH_ADDRESS),--ssh-address '$(SSH_ADDRESS)') $(if $(SSH_PORT),--ssh-port '$(SSH_PORT)')
 

@@ -32,8 +32,8 @@ mod steps;
 pub use cli::Cli;
 pub use diagnostics::{Diagnostic, Diagnostics};
 pub use fixtures::{
-    ClosedPort, Consul, FakePve, FileServer, KeyPair, ProxmoxApi, Relay, SshAgent, Sshd,
-    SshdOptions,
+    ClosedPort, Confines, Consul, FakePve, FileServer, KeyPair, ProxmoxApi, RealCluster, Relay,
+    SshAgent, Sshd, SshdOptions,
 };
 pub use plan::{Action, Plan};
 pub use process::{announce, set_patience, survive_ctrl_c, wait_until};

@@ -1,33 +1,40 @@
-//! Runs the same HCL through the CLI against the sandbox, with this provider and with a peer.
+//! Runs the same HCL through the CLI against the sandbox or a real cluster, with this provider and with a peer.
 
 mod chart;
 mod measure;
+mod real;
 mod works;
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use acceptance_tests::{Confines, RealCluster, set_patience, survive_ctrl_c};
 use anyhow::Result;
 use clap::Parser;
 use measure::{Bench, LATENCY, Sample, WORKERS};
 
 /// Prints wall time, requests and the plugin's peak memory, side by side.
+///
+/// With --pool and --vmids it runs on the real cluster that PROXMOX_VE_* names.
 #[derive(Parser)]
 struct Arguments {
     /// The executable of bpg/proxmox.
     peer: PathBuf,
     /// Also plan 1,000 VMs, with this provider alone.
-    #[arg(long)]
+    #[arg(long, conflicts_with = "pool")]
     large: bool,
     /// Run each work this often, and print the median.
     #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,
     /// Run only the works whose name holds this text.
-    #[arg(long, default_value = "")]
+    #[arg(long, default_value = "", conflicts_with = "pool")]
     only: String,
     /// Draw the times in this SVG file.
-    #[arg(long)]
+    #[arg(long, conflicts_with = "pool")]
     chart: Option<PathBuf>,
+    #[command(flatten)]
+    confines: Option<Confines>,
 }
 
 struct Row {
@@ -37,6 +44,21 @@ struct Row {
     theirs: Sample,
 }
 
+impl Row {
+    /// Prints the medians of the rounds.
+    fn of(work: &'static str, peer: &'static str, rounds: (Vec<Sample>, Vec<Sample>)) -> Self {
+        let (ours, theirs) = (Sample::median(rounds.0), Sample::median(rounds.1));
+        let ratio = theirs.time.div_duration_f64(ours.time);
+        println!("| {work} | {ours} | {peer}: {theirs} | {ratio:.2} |");
+        Self {
+            work,
+            peer,
+            ours,
+            theirs,
+        }
+    }
+}
+
 type Work = fn(&Bench) -> Result<Sample>;
 
 fn main() -> Result<()> {
@@ -44,22 +66,17 @@ fn main() -> Result<()> {
     let bpg = std::path::absolute(&arguments.peer)?;
     let mut rows = Vec::new();
     println!("| Work | This provider | Peer | Times faster |\n|---|---|---|---|");
+    if let Some(confines) = arguments.confines {
+        return on_cluster(
+            &RealCluster::connect(confines)?,
+            &bpg,
+            arguments.rounds.get(),
+        );
+    }
     let mut compare = |work: &'static str, peer, round: &dyn Fn() -> Result<(Sample, Sample)>| {
         if work.contains(&arguments.only) {
-            let (ours, theirs) = (0..arguments.rounds.get())
-                .map(|_| round())
-                .collect::<Result<_>>()?;
-            let (ours, theirs) = (Sample::median(ours), Sample::median(theirs));
-            println!(
-                "| {work} | {ours} | {peer}: {theirs} | {:.2} |",
-                theirs.time.div_duration_f64(ours.time)
-            );
-            rows.push(Row {
-                work,
-                peer,
-                ours,
-                theirs,
-            });
+            let rounds = (0..arguments.rounds.get()).map(|_| round());
+            rows.push(Row::of(work, peer, rounds.collect::<Result<_>>()?));
         }
         anyhow::Ok(())
     };
@@ -83,6 +100,25 @@ fn main() -> Result<()> {
     }
     if arguments.large {
         growth(arguments.rounds.get())?;
+    }
+    Ok(())
+}
+
+fn on_cluster(cluster: &RealCluster, bpg: &Path, rounds: usize) -> Result<()> {
+    set_patience(Duration::from_secs(3600));
+    survive_ctrl_c();
+    let round = |_| {
+        Ok((
+            real::round(cluster, None)?,
+            real::round(cluster, Some(bpg))?,
+        ))
+    };
+    let rounds: Vec<_> = (0..rounds).map(round).collect::<Result<_>>()?;
+    for (index, work) in real::WORKS.into_iter().enumerate() {
+        let samples = rounds
+            .iter()
+            .map(|(ours, theirs)| (ours[index], theirs[index]));
+        Row::of(work, "bpg", samples.collect());
     }
     Ok(())
 }

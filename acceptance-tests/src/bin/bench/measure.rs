@@ -1,4 +1,4 @@
-//! One provider beside a sandbox, and what a command costs there.
+//! What a command costs, and one provider beside a sandbox.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -60,12 +60,7 @@ impl Bench {
             schema: None,
             ..Options::default()
         })?;
-        let tf = Scenario::on(Cli::available()).with_sandbox(&pve);
-        // The CLI runs as it does for a user.
-        tf.unset_env("TF_LOG").unset_env("GOGC");
-        if let Some(peer) = peer {
-            tf.use_peer(Provider::Proxmox, peer);
-        }
+        let tf = as_for_a_user(peer).with_sandbox(&pve);
         Ok(Self { pve, tf })
     }
 
@@ -76,23 +71,41 @@ impl Bench {
     pub fn time(&self, start: impl FnOnce() -> Running) -> Sample {
         self.pve.set_latency(LATENCY);
         self.pve.clear_requests();
-        let (started, mut peak_kib) = (Instant::now(), 0);
-        let mut running = start();
-        let mut looked = started;
-        while !running.has_ended() {
-            if looked.elapsed() >= MEMORY_INTERVAL {
-                peak_kib = peak_kib.max(plugin_peak_kib(std::process::id(), 0));
-                looked = Instant::now();
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        let time = started.elapsed();
-        running.wait().succeeds();
+        let sample = time(start);
         Sample {
-            time,
             requests: self.pve.requests().len(),
-            peak_kib,
+            ..sample
         }
+    }
+}
+
+pub fn as_for_a_user(peer: Option<&Path>) -> Scenario {
+    let tf = Scenario::on(Cli::available());
+    tf.unset_env("TF_LOG").unset_env("GOGC");
+    if let Some(peer) = peer {
+        tf.use_peer(Provider::Proxmox, peer);
+    }
+    tf
+}
+
+/// Of a command that must succeed. It counts no requests.
+pub fn time(start: impl FnOnce() -> Running) -> Sample {
+    let (started, mut peak_kib) = (Instant::now(), 0);
+    let mut running = start();
+    let mut looked = started;
+    while !running.has_ended() {
+        if looked.elapsed() >= MEMORY_INTERVAL {
+            peak_kib = peak_kib.max(plugin_peak_kib(std::process::id(), 0));
+            looked = Instant::now();
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let time = started.elapsed();
+    running.wait().succeeds();
+    Sample {
+        time,
+        requests: 0,
+        peak_kib,
     }
 }
 

@@ -81,7 +81,8 @@ impl Job<'_> {
                 "{disk}"
             );
             assert!(self.process_of(id).is_some(), "VM {id} does not run");
-            assert!(crate::items(&pool[0]["members"]).any(|member| member["vmid"] == id));
+            let mut members = pool[0]["members"].as_array().into_iter().flatten();
+            assert!(members.any(|member| member["vmid"] == id));
             let snippet = self.setting(id, "cicustom");
             assert_eq!(snippet.contains("provider-test"), self.uploads_snippet);
         }
