@@ -8,8 +8,8 @@ use futures::{StreamExt, stream};
 use pve::api::{Fields, Request};
 use pve::cluster::GuestRow;
 use pve::guest::{Guest, Kind};
-use regex_lite::RegexBuilder;
 use tfplugin::{Attr, Diagnostics, List, Listed, Query, Schema, Value};
+use wildmatch::WildMatch;
 
 use super::relations::HOLDER_TAG;
 use crate::proxmox::Proxmox;
@@ -89,9 +89,7 @@ impl GuestFilter {
         let pattern = Some(self.name.trim())
             .filter(|it| !it.is_empty())
             .unwrap_or("*");
-        let pieces = Vec::from_iter(pattern.split('*').map(regex_lite::escape));
-        let mut name = RegexBuilder::new(&format!("^{}$", pieces.join(".*")));
-        let name = name.case_insensitive(true).build()?;
+        let name = WildMatch::new_case_insensitive(pattern);
         let mut selected = Vec::new();
         for row in pve.cluster.guests().await?.values() {
             if allows(&self.nodes, &row.node)
@@ -104,7 +102,7 @@ impl GuestFilter {
                 selected.push(listed(pve, row).await);
             }
         }
-        selected.retain(|it| name.is_match(&it.name));
+        selected.retain(|it| name.matches(&it.name));
         Ok(selected)
     }
 
