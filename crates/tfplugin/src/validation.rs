@@ -25,21 +25,29 @@ impl Attr {
         })
     }
 
-    pub fn between(self, least: i64, most: i64) -> Self {
+    fn within(
+        self,
+        least: i64,
+        most: i64,
+        complaint: impl Fn() -> String + Send + Sync + 'static,
+    ) -> Self {
         self.validate(move |value| match value.as_float() {
             Some(number) if (least as f64..=most as f64).contains(&number) => Ok(()),
-            _ if most == i64::MAX => Err(format!("must be at least {least}")),
-            _ => Err(format!("must be between {least} and {most}")),
+            _ => Err(complaint()),
+        })
+    }
+
+    pub fn between(self, least: i64, most: i64) -> Self {
+        self.within(least, most, move || match most {
+            i64::MAX => format!("must be at least {least}"),
+            _ => format!("must be between {least} and {most}"),
         })
     }
 
     /// For a number whose `unit` is easily mistaken.
     pub fn measured(self, least: i64, most: i64, unit: &'static str) -> Self {
-        self.validate(move |value| match value.as_float() {
-            Some(number) if (least as f64..=most as f64).contains(&number) => Ok(()),
-            _ => Err(format!(
-                "is in {unit}, and must be between {least} and {most}"
-            )),
+        self.within(least, most, move || {
+            format!("is in {unit}, and must be between {least} and {most}")
         })
     }
 
