@@ -1,6 +1,7 @@
 //! What tells the objects of a type apart. Stored states hold it, so no part may ever be dropped
 //! or renamed.
 
+use super::template::{fill, placeholders};
 use super::{Attr, Schema, Value};
 
 #[derive(Clone, Default)]
@@ -37,12 +38,7 @@ impl Identity {
     }
 
     pub(crate) fn import_id(&self, identity: &Value) -> Option<String> {
-        let pieces = self.template?.split(['{', '}']).enumerate();
-        let filled = pieces.map(|(index, piece)| match index % 2 {
-            0 => piece.to_owned(),
-            _ => identity.get(piece).to_string(),
-        });
-        Some(filled.collect())
+        Some(fill(self.template?, identity))
     }
 }
 
@@ -73,6 +69,6 @@ impl Schema {
     /// By the attributes in the template of its import id, such as `{node_name}:{name}`.
     pub fn identified_as(mut self, template: &'static str) -> Self {
         self.identity.template = Some(template);
-        self.identified_by(template.split(['{', '}']).skip(1).step_by(2))
+        self.identified_by(placeholders(template).1.map(|(name, _)| name))
     }
 }

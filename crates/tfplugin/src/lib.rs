@@ -16,6 +16,7 @@ mod private;
 mod provider;
 pub mod reference;
 mod schema;
+pub mod template;
 mod validation;
 mod value;
 mod writing;

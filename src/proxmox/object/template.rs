@@ -2,17 +2,8 @@
 
 use anyhow::{Context, Result};
 use tfplugin::Value;
-
-/// Each attribute's name, with the text that follows it.
-fn placeholders(template: &str) -> (&str, impl Iterator<Item = (&str, &str)>) {
-    let mut parts = template.split('{');
-    let prefix = parts.next().unwrap_or_default();
-    let parts = parts.filter_map(|part| part.split_once('}'));
-    (
-        prefix,
-        parts.map(|(name, literal)| (name.split('=').next().unwrap_or(name), literal)),
-    )
-}
+pub use tfplugin::template::fill;
+use tfplugin::template::placeholders;
 
 /// Each attribute, with Proxmox's name for it.
 pub fn names(template: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -21,13 +12,6 @@ pub fn names(template: &str) -> impl Iterator<Item = (&str, &str)> {
         .skip(1)
         .filter_map(|part| part.split('}').next());
     inside.map(|name| name.split_once('=').unwrap_or((name, name)))
-}
-
-pub fn fill(template: &str, object: &Value) -> String {
-    let (prefix, rest) = placeholders(template);
-    rest.fold(prefix.to_owned(), |text, (name, literal)| {
-        format!("{text}{}{literal}", object[name])
-    })
 }
 
 /// The segments of an API path. A value stays one segment, whatever it holds.
