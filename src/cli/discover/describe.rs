@@ -4,11 +4,12 @@ use std::io::IsTerminal;
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
-use tfplugin::{Diagnostics, Engine, Outcome, Severity, Value};
+use tfplugin::{Attr, Diagnostics, Engine, Outcome, Severity, Value};
 
 use super::hcl::Body;
 use super::references::References;
 use super::{Found, Origin, telmate};
+use crate::proxmox::object::secret::OpenSecret;
 use crate::proxmox::{Proxmox, rounded_disks};
 
 const READS_AT_ONCE: usize = 8;
@@ -95,7 +96,7 @@ fn describe(engine: &Engine<Proxmox>, type_name: &str, state: &Value) -> Result<
     let attributes = &engine.resource_schema(type_name)?.attributes;
     let validate = |config: &Value| without_errors(engine.validate_resource(type_name, config)?);
     let (mut config, mut secret) = (engine.generate(type_name, state)?, None);
-    if let Some(name) = readable_secret(type_name, &config) {
+    if let Some(name) = readable_secret(attributes, &config) {
         config.set(name, Value::Unknown);
         secret = Some(name);
     } else if let Err(error) = validate(&config) {
@@ -116,15 +117,12 @@ fn describe(engine: &Engine<Proxmox>, type_name: &str, state: &Value) -> Result<
     })
 }
 
-/// These are not marked as sensitive, since bpg does not mark them.
-fn readable_secret(type_name: &str, config: &Value) -> Option<&'static str> {
-    match type_name {
-        "proxmox_acme_dns_plugin" if !config["data"].is_empty() => Some("data"),
-        "proxmox_cluster_options" if config["http_proxy"].text().contains('@') => {
-            Some("http_proxy")
-        }
-        _ => None,
-    }
+fn readable_secret(attributes: &[Attr], config: &Value) -> Option<&'static str> {
+    let is_secret = |it: &&Attr| {
+        it.extension()
+            .is_some_and(|OpenSecret(holds)| holds(&config[it.name]))
+    };
+    attributes.iter().find(is_secret).map(|it| it.name)
 }
 
 impl Described {

@@ -6,6 +6,9 @@ use tfplugin::{Attr, Diagnostics, Value};
 use super::Managed;
 use super::binding::{self, Bind};
 
+/// Marks an attribute that holds a secret when this says so of its value. It is not `sensitive`, since bpg's is not.
+pub struct OpenSecret(pub fn(&Value) -> bool);
+
 /// Stands for a write-only value that was sent by an earlier apply.
 const SENT_BEFORE: &str = "\0";
 

@@ -7,6 +7,7 @@ use tfplugin::{Attr, Diagnostics, Value};
 
 use crate::proxmox::checks::Supply;
 use crate::proxmox::object::binding::Bind;
+use crate::proxmox::object::secret::OpenSecret;
 use crate::proxmox::object::secret::with_twin;
 use crate::proxmox::object::section::section_name;
 use crate::proxmox::object::text::from_bytes;
@@ -74,7 +75,7 @@ pub fn attributes() -> Vec<Attr> {
     let data = Attr::string_map(
         "data",
         "The service's variables, such as `CF_Token`. They show in plans, and are stored in the state.",
-    );
+    ).extend(OpenSecret(|data| !data.is_empty()));
     let own = vec![
         section_name("plugin", "The plugin's name.")
             .required()

@@ -4,6 +4,7 @@ use pve::ids::KEYBOARDS;
 use tfplugin::{Attr, Diagnostic, Diagnostics, Nesting, Value};
 
 use crate::proxmox::object::binding::{Bind, trimmed_text};
+use crate::proxmox::object::secret::OpenSecret;
 use crate::proxmox::object::text::{email_address, not_zero};
 use crate::proxmox::object::{Destroy, Names, Object, Release};
 
@@ -75,7 +76,8 @@ fn general() -> Vec<Attr> {
             .normalized(trimmed_text),
         text("http_proxy", "The proxy for downloads.")
             .matching(r"(http://\S*)?", "a URL that begins with http://")
-            .unencoded(),
+            .unencoded()
+            .extend(OpenSecret(|url| url.text().contains('@'))),
         text("keyboard", "The default keyboard layout of VNC consoles.").one_of(KEYBOARDS),
         text("language", "The default language of the web interface.").one_of(LANGUAGES),
         text(
