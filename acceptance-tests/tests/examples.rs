@@ -99,7 +99,26 @@ fn the_reference_needs_an_example_of_every_type_and_notices_stale_pages() {
     let page = "docs/resources/virtual_environment_pool.md";
     assert!(
         tf.read(page)
-            .contains("terraform import proxmox_virtual_environment_pool.example")
+            .contains("terraform import proxmox_virtual_environment_pool.production 'production'")
+    );
+    let vm = tf.read("docs/resources/virtual_environment_vm.md");
+    for (attribute, words) in [
+        (
+            "bios",
+            "restarts a running guest, and needs `VM.Config.Options`.",
+        ),
+        ("vlan_id", "is made live, and needs `VM.Config.Network`."),
+        ("hugepages", "needs root@pam."),
+        ("reimage", "Not in bpg/proxmox 0.111.1."),
+    ] {
+        let line = vm
+            .lines()
+            .find(|it| it.starts_with(&format!("- `{attribute}`")));
+        assert!(line.is_some_and(|it| it.ends_with(words)), "{line:?}");
+    }
+    assert!(
+        tf.read(page)
+            .contains("`Pool.Allocate` on `/pool/<pool_id>`")
     );
 
     tf.write(page, "edited");
@@ -204,6 +223,36 @@ fn the_examples_of_the_cluster_wide_types_apply_and_settle() {
         // The plugin's token is there, since its data source gives it.
         let state = tf.read("terraform.tfstate");
         assert!(!state.contains("hidden-password") && !state.contains("hidden-secret"));
+        assert_import_ids_find_them(&tf);
         tf.destroy();
     });
+}
+
+/// Imports each applied example a second time, by the id that its reference page gives.
+fn assert_import_ids_find_them(tf: &Scenario) {
+    let applied = Vec::from_iter(APPLIED.iter().flat_map(|it| it.split_whitespace()));
+    let ids = fs::read_to_string(programs::repository().join("examples/import-ids.txt")).unwrap();
+    let imports = Vec::from_iter(ids.lines().filter_map(|line| {
+        let (kind, id) = line.split_once(' ')?;
+        let block = format!("import {{\nto = {kind}.again\nid = {id:?}\nprovider = proxmox\n}}\n");
+        applied
+            .contains(&kind.strip_prefix("proxmox_")?)
+            .then_some(block)
+    }));
+    let file = tf.write("imports.tf", imports.concat());
+    // A generated configuration may lack a secret or a source, so only the reads count.
+    tf.run(&[
+        "plan",
+        "-json",
+        "-refresh=false",
+        "-generate-config-out=generated.tf",
+    ]);
+    let generated = tf.read("generated.tf").matches("\nresource \"").count();
+    assert!(
+        generated > 30 && generated == imports.len(),
+        "{generated} of {}",
+        imports.len()
+    );
+    fs::remove_file(file).unwrap();
+    fs::remove_file(tf.dir().join("generated.tf")).unwrap();
 }

@@ -2,10 +2,16 @@
 //!
 //! `BPG_SCHEMA` and `CONSUL_SCHEMA` name files that hold the peers' `providers schema -json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use acceptance_tests::{Cli, Scenario, announce};
+use acceptance_tests::{Cli, Scenario, announce, programs};
 use serde_json::{Value, json};
+
+const KINDS: [(&str, &str); 3] = [
+    ("resource_schemas", ""),
+    ("data_source_schemas", "data."),
+    ("ephemeral_resource_schemas", "ephemeral."),
+];
 
 /// The shape of every attribute and block, by path.
 type Shapes = BTreeMap<String, Value>;
@@ -113,11 +119,7 @@ fn compare(provider: &str, variable: &str) {
 
     let mut found = differences("provider", &ours["provider"], &theirs["provider"]);
     let mut compared = 0;
-    for (kind, prefix) in [
-        ("resource_schemas", ""),
-        ("data_source_schemas", "data."),
-        ("ephemeral_resource_schemas", "ephemeral."),
-    ] {
+    for (kind, prefix) in KINDS {
         let lacking = entries(&theirs[kind]).filter(|(name, _)| ours[kind].get(name).is_none());
         found.extend(lacking.map(|(name, _)| format!("{prefix}{name}: missing")));
         for (name, schema) in
@@ -133,6 +135,42 @@ fn compare(provider: &str, variable: &str) {
     }
     assert!(compared > 0, "no type is shared with the peer");
     assert!(found.is_empty(), "{}", found.join("\n"));
+
+    let listed = programs::repository().join("examples/additions.txt");
+    let listed = std::fs::read_to_string(listed).unwrap();
+    let listed = listed
+        .lines()
+        .filter(|it| it.contains(provider))
+        .map(str::to_owned);
+    assert_eq!(
+        BTreeSet::from_iter(listed),
+        additions(provider, ours, theirs)
+    );
+}
+
+/// The outermost types and attributes that the peer lacks, as the reference marks them.
+fn additions(provider: &str, ours: &Value, theirs: &Value) -> BTreeSet<String> {
+    let [ours, theirs] = [ours, theirs].map(|all| {
+        let mut shapes = Shapes::new();
+        collect_shapes(
+            &format!("provider.{provider}"),
+            &all["provider"]["block"],
+            &mut shapes,
+        );
+        for (kind, prefix) in KINDS.into_iter().chain([("action_schemas", "action.")]) {
+            for (name, schema) in entries(&all[kind]) {
+                collect_shapes(&format!("{prefix}{name}"), &schema["block"], &mut shapes);
+                shapes.insert(format!("{prefix}{name}"), Value::Null);
+            }
+        }
+        shapes
+    });
+    let is_new = |path: &str| ours.contains_key(path) && !theirs.contains_key(path);
+    let is_outermost = |path: &str| !path.rsplit_once('.').is_some_and(|it| is_new(it.0));
+    ours.keys()
+        .filter(|it| is_new(it) && is_outermost(it))
+        .cloned()
+        .collect()
 }
 
 #[test]

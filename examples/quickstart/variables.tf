@@ -21,7 +21,7 @@ variable "ssh_username" {
 }
 
 variable "template_id" {
-  description = "A cloud-init template whose disk is scsi0, of 20 GiB or less."
+  description = "A cloud-init template whose disk is scsi0, of 20 GiB or less. docs/guides/first-vm.md makes one."
   type        = number
 }
 

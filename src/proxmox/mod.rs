@@ -4,6 +4,7 @@
 //! `storage`, `context`.
 
 pub mod checks;
+pub(crate) mod commentary;
 pub mod config;
 mod context;
 mod guest;

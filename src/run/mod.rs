@@ -2,7 +2,7 @@
 //! or only a plan, how much it does at once, and what its other resources have planned.
 //!
 //! Each may be wrong or missing. So a hint only spares the user a refusal at plan, holds a write
-//! back, or restores what a replacement took along.
+//! back, fills in a forecast, or restores what a replacement took along.
 
 mod command;
 pub mod notes;

@@ -13,6 +13,8 @@ pub struct Schema {
     /// The form of the import id, for the docs and for messages.
     pub import_id: Option<Cow<'static, str>>,
     pub identity: Identity,
+    /// What the login must be allowed, for the docs. It completes "It needs …".
+    pub needs: &'static str,
 }
 
 impl Schema {
@@ -24,6 +26,7 @@ impl Schema {
             legacy: false,
             import_id: None,
             identity: Identity::default(),
+            needs: "",
         }
     }
 
@@ -42,6 +45,11 @@ impl Schema {
 
     pub fn import_id(mut self, form: impl Into<Cow<'static, str>>) -> Self {
         self.import_id = Some(form.into());
+        self
+    }
+
+    pub fn needs(mut self, needs: &'static str) -> Self {
+        self.needs = needs;
         self
     }
 

@@ -123,6 +123,23 @@ impl Needs {
         }
     }
 
+    /// What it asks of the login, for the reference.
+    pub(crate) fn in_words(&self) -> Vec<String> {
+        let words = self
+            .0
+            .iter()
+            .filter_map(|Demand { purpose, need, .. }| match need {
+                Need::Privilege { paths, any_of } => {
+                    let purpose = format!(" {purpose}").replace(" for this resource", "");
+                    let (any_of, paths) = (any_of.join("` or `"), paths.join("` or `"));
+                    Some(format!("`{any_of}` on `{paths}`{purpose}"))
+                }
+                Need::Root(what) => Some(format!("root@pam to {what}")),
+                _ => None,
+            });
+        words.collect()
+    }
+
     /// `what` completes "Only root@pam may …".
     pub fn root(&mut self, at: &str, what: impl Into<String>) {
         self.add(at, Need::Root(what.into()));

@@ -163,6 +163,8 @@ pub struct Object {
     pub create_with: Option<Privilege>,
     /// What else a create or update needs. Nodes in `node_name` and `nodes` are checked anyway.
     pub needs: fn(&Value, &mut Needs),
+    /// For the reference: what `needs` cannot tell without a real object. It completes "It needs …".
+    pub needs_in_words: &'static str,
     /// What other resources of the run may count on, given the object's name.
     pub supplies: Option<fn(&str) -> Supply<'_>>,
     /// What this release of Proxmox cannot do, of a create or update.
@@ -238,6 +240,7 @@ impl Object {
             write_with: None,
             create_with: None,
             needs: |_, _| {},
+            needs_in_words: "",
             supplies: None,
             unavailable: None,
             validate: |_, _| {},

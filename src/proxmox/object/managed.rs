@@ -47,6 +47,7 @@ impl Managed {
             let parts = Some(self.identity()).filter(|it| !it.is_empty());
             Schema {
                 legacy: self.legacy,
+                needs: self.needs_in_words,
                 ..(schema.import_id(form)).identified_by(parts.unwrap_or(vec!["id"]))
             }
         })

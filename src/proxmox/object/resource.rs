@@ -43,17 +43,18 @@ impl Managed {
             needs.node("nodes", node);
         }
         if self.identity().iter().all(|name| planned[*name].is_known()) {
-            let to_write = self
-                .create_with
-                .filter(|_| plan.creates())
-                .or(self.write_with);
-            for (path, privilege) in to_write.into_iter().chain(self.read_with) {
-                let need = Need::privilege(fill(path, planned), privilege);
-                needs.add_for(self.name_attribute(), "for this resource", need);
-            }
-            (self.needs)(planned, &mut needs);
+            self.add_needs(plan.creates(), planned, &mut needs);
         }
         needs
+    }
+
+    pub(crate) fn add_needs(&self, creates: bool, planned: &Value, needs: &mut Needs) {
+        let to_write = self.create_with.filter(|_| creates).or(self.write_with);
+        for (path, privilege) in to_write.into_iter().chain(self.read_with) {
+            let need = Need::privilege(fill(path, planned), privilege);
+            needs.add_for(self.name_attribute(), "for this resource", need);
+        }
+        (self.needs)(planned, needs);
     }
 
     fn parent_in(&self, object: &Value) -> Option<Parent> {

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::Commentary;
 use crate::{Attr, Kind, Nesting, Schema, Type, Variables};
 
 pub struct Page<'a> {
@@ -11,11 +12,48 @@ pub struct Page<'a> {
     pub is_listed: bool,
     pub schema: &'a Schema,
     pub example: String,
+    /// That of the example.
+    pub import_id: Option<&'a str>,
+    /// The paths that the peer lacks; an empty one stands for the type.
+    pub additions: Vec<&'a str>,
+    pub commentary: &'a Commentary,
 }
 
 impl Page<'_> {
-    pub fn name(&self) -> &str {
+    fn name(&self) -> &str {
         self.names.first().map_or("", String::as_str)
+    }
+
+    fn is_resource(&self) -> bool {
+        self.kind == "Resource"
+    }
+
+    /// Of the example's resource of this type.
+    fn address(&self) -> String {
+        let headers = self.example.lines().map(|it| Vec::from_iter(it.split('"')));
+        let mut addresses = headers.filter_map(|words| match words[..] {
+            ["resource ", kind, _, label, ..] if self.names.iter().any(|it| it == kind) => {
+                Some(format!("{kind}.{label}"))
+            }
+            _ => None,
+        });
+        addresses
+            .next()
+            .unwrap_or_else(|| format!("{}.example", self.name()))
+    }
+
+    fn lack(&self, path: &str) -> Option<String> {
+        (self.additions.contains(&path)).then(|| format!("Not in {}", self.commentary.peer))
+    }
+
+    fn terms(&self) -> Vec<String> {
+        let needs = Some(self.schema.needs).filter(|it| !it.is_empty());
+        let mut terms = Vec::from_iter(needs.map(|it| format!("It needs {it}")));
+        if self.is_resource() {
+            terms.extend((self.commentary.on_resource)(self.name()));
+            terms.push("A change is made in place, unless its attribute says otherwise".into());
+        }
+        terms
     }
 }
 
@@ -35,6 +73,9 @@ impl Display for Page<'_> {
         for other in self.names.iter().skip(1) {
             writeln!(f, "Also named `{other}`.\n")?;
         }
+        if let Some(lack) = self.lack("") {
+            writeln!(f, "{lack}.\n")?;
+        }
         writeln!(
             f,
             "## Example Usage\n\n```terraform\n{}\n```\n",
@@ -42,7 +83,13 @@ impl Display for Page<'_> {
         )?;
         if let Some(form) = &self.schema.import_id {
             writeln!(f, "## Import\n\nThe id is {}.\n", prose(form))?;
-            writeln!(f, "```shell\nterraform import {name}.example ID\n```\n")?;
+        }
+        if let Some(id) = self.import_id {
+            writeln!(
+                f,
+                "```shell\nterraform import {} '{id}'\n```\n",
+                self.address()
+            )?;
         }
         if !self.schema.identity.parts.is_empty() {
             let names = self.schema.identity.parts.iter().map(|part| part.name);
@@ -59,12 +106,21 @@ impl Display for Page<'_> {
             )?;
         }
         writeln!(f, "## Schema")?;
-        write_attributes(f, "", &self.schema.attributes)
+        if let terms @ [_, ..] = &self.terms()[..] {
+            writeln!(f, "\n{}", paragraph(terms))?;
+        }
+        write_attributes(f, self, &[], &self.schema.attributes)
     }
 }
 
 /// A list of the attributes, required first and read-only last, then a section for each that nests.
-fn write_attributes(f: &mut Formatter<'_>, parent: &str, attributes: &[Attr]) -> fmt::Result {
+fn write_attributes(
+    f: &mut Formatter<'_>,
+    page: &Page,
+    blocks: &[&Attr],
+    attributes: &[Attr],
+) -> fmt::Result {
+    let parent: String = blocks.iter().map(|it| format!("{}.", it.name)).collect();
     let mut sorted: Vec<_> = attributes.iter().collect();
     sorted.sort_by_key(|attribute| (Presence::of(attribute), attribute.name));
     writeln!(f)?;
@@ -73,20 +129,26 @@ fn write_attributes(f: &mut Formatter<'_>, parent: &str, attributes: &[Attr]) ->
             plain if attribute.fields.is_empty() => format!("`{plain}`"),
             nesting => format!("[`{nesting}`](#{}{nesting})", parent.replace('.', "")),
         };
+        let mut sentences = description(attribute);
+        if page.is_resource() && Presence::of(attribute) != Presence::ReadOnly {
+            sentences.extend((page.commentary.on_argument)(
+                &[blocks, &[attribute]].concat(),
+            ));
+        }
+        sentences.extend(page.lack(&format!("{parent}{}", attribute.name)));
         writeln!(
             f,
             "- {name} ({}) {}",
             traits(attribute).join(", "),
-            description(attribute)
+            paragraph(&sentences)
         )?;
     }
     for attribute in sorted
         .iter()
         .filter(|attribute| !attribute.fields.is_empty())
     {
-        let path = format!("{parent}{}", attribute.name);
-        writeln!(f, "\n### `{path}`")?;
-        write_attributes(f, &format!("{path}."), &attribute.fields)?;
+        writeln!(f, "\n### `{parent}{}`", attribute.name)?;
+        write_attributes(f, page, &[blocks, &[attribute]].concat(), &attribute.fields)?;
     }
     Ok(())
 }
@@ -150,7 +212,7 @@ fn type_name(of: &Type) -> String {
     }
 }
 
-fn description(attribute: &Attr) -> String {
+fn description(attribute: &Attr) -> Vec<String> {
     let mut sentences = vec![attribute.doc.to_owned()];
     if !attribute.choices.is_empty() {
         let choices: Vec<_> = attribute
@@ -176,6 +238,10 @@ fn description(attribute: &Attr) -> String {
             .unsupported
             .map(|reason| format!("**Not supported:** {reason}")),
     );
+    sentences
+}
+
+fn paragraph(sentences: &[String]) -> String {
     let ended: Vec<_> = sentences
         .iter()
         .map(|sentence| format!("{}.", sentence.trim_end_matches('.')))
@@ -218,26 +284,35 @@ mod tests {
             ],
         )
         .import_id("`<node>/<name>`")
+        .needs("leave")
         .identified_by(["id"]);
         let page = Page {
             kind: "Resource",
             names: &["p_long".into(), "p_short".into()],
             is_listed: true,
             schema: &schema,
-            example: "hcl\n".into(),
+            example: "resource \"p_short\" \"it\" {}\n".into(),
+            import_id: Some("a/b"),
+            additions: vec!["cpu.cores"],
+            commentary: &Commentary {
+                peer: "peer 1".into(),
+                on_argument: |path| Vec::from_iter(path.get(1).map(|_| "Nested".into())),
+                ..Commentary::default()
+            },
         };
         let page = page.to_string();
         for expected in [
             "description: \"A \\\"thing\\\".\"\n",
             "Also named `p_short`.",
             "give the `identity` instead: `id`.\n\n`terraform query` lists",
-            "```terraform\nhcl\n```",
-            "The id is `<node>/<name>`.\n\n```shell\nterraform import p_long.example ID",
+            "```terraform\nresource \"p_short\" \"it\" {}\n```",
+            "## Schema\n\nIt needs leave. A change is made in place",
+            "The id is `<node>/<name>`.\n\n```shell\nterraform import p_short.it 'a/b'",
             "- `names` (list of string, required, a change replaces the resource) Its names. **Deprecated:** use `cpu`.\n\
              - [`cpu`](#cpu) (block) The processor.\n\
              - `id` (string, read-only) As &lt;node>/`<name>`.\n\n\
              ### `cpu`\n\n\
-             - `cores` (number) How many. Defaults to `1`.\n",
+             - `cores` (number) How many. Defaults to `1`. Nested. Not in peer 1.\n",
         ] {
             assert!(page.contains(expected), "{expected}\nis not in\n{page}");
         }

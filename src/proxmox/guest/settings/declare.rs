@@ -38,12 +38,17 @@ pub struct Omission<'a> {
     pub is_stored: bool,
 }
 
+pub const LIVE: &str = "is made live";
+
 #[derive(Clone, Copy, Default)]
 pub struct Setting {
+    /// For the reference. It completes "A change …".
+    pub cost: Option<&'static str>,
     pub slot: Option<Slot>,
     pub restarts: Option<fn(&Edit) -> bool>,
     pub privileges: Option<&'static [&'static str]>,
     pub root_when: Option<fn(&Value) -> bool>,
+    pub is_always_roots: bool,
     pub enforced_when: Option<fn(&Value) -> bool>,
     pub outdated_when: Option<fn(&Omission) -> Option<bool>>,
     pub applies_on: Option<fn(&str) -> bool>,
@@ -74,14 +79,25 @@ pub trait Declare: Sized {
     /// A running guest gets the change only through a restart.
     fn restarts(self) -> Self {
         self.restarts_when(|_| true)
+            .costs("restarts a running guest")
     }
 
     fn restarts_when(self, when: fn(&Edit) -> bool) -> Self {
         self.setting(|s| s.restarts = Some(when))
+            .costs("may restart a running guest")
     }
 
     fn live(self) -> Self {
-        self.restarts_when(|_| false)
+        self.restarts_when(|_| false).costs(LIVE)
+    }
+
+    /// Words the cost of a change that takes a step of its own, or another guest.
+    fn costs(self, cost: &'static str) -> Self {
+        self.setting(|s| s.cost = Some(cost))
+    }
+
+    fn replaces_guest(self) -> Self {
+        self.costs("replaces the guest").needs(&["VM.Allocate"])
     }
 
     /// Any one of these on the guest allows the change.
@@ -91,6 +107,7 @@ pub trait Declare: Sized {
 
     fn root_only(self) -> Self {
         self.root_when(|_| true)
+            .setting(|s| s.is_always_roots = true)
     }
 
     /// Only root@pam may set or remove a value for which this holds.

@@ -2,7 +2,7 @@
 
 use tfplugin::{Attr, Value};
 
-use super::declare::{Setting, Slot};
+use super::declare::Setting;
 use super::slots;
 use crate::proxmox::object::binding::Binding;
 
@@ -13,12 +13,6 @@ pub(super) fn is_foreseeable(attribute: &Attr) -> bool {
     setting.foreseeable.unwrap_or(is_plain)
 }
 
-fn places(block: &Attr, field: &Attr) -> bool {
-    let Setting { slot, toggle, .. } = Setting::of(block);
-    toggle == Some(field.name)
-        || matches!(slot, Some(Slot::Named { field: name, .. }) if name == field.name)
-}
-
 /// Whether a template's configuration has no unknown value that bears on a forecast.
 pub fn is_decided(attributes: &[Attr], config: &Value) -> bool {
     attributes.iter().all(|attribute| {
@@ -26,7 +20,10 @@ pub fn is_decided(attributes: &[Attr], config: &Value) -> bool {
         if !slots::describes_guest(attribute) {
             return written.is_known() || !is_foreseeable(attribute);
         }
-        let mut placing = attribute.fields.iter().filter(|it| places(attribute, it));
+        let mut placing = attribute
+            .fields
+            .iter()
+            .filter(|it| slots::places(attribute, it));
         let items = written.items();
         !written.is_unknown()
             && placing.all(|field| items.iter().all(|item| item[field.name].is_known()))
@@ -42,7 +39,9 @@ pub fn passed_on(attributes: &[Attr], object: &Value) -> Value {
 fn kept(attributes: &[Attr], object: &Value, is_place: &dyn Fn(&Attr) -> bool) -> Value {
     Value::declared(attributes, |attribute| match &object[attribute.name] {
         held if slots::describes_guest(attribute) => attribute.map_objects(held, |_, item| {
-            kept(&attribute.fields, item, &|field| places(attribute, field))
+            kept(&attribute.fields, item, &|field| {
+                slots::places(attribute, field)
+            })
         }),
         _ if Setting::of(attribute).not_inherited => Value::Null,
         held if is_foreseeable(attribute) || is_place(attribute) => held.clone(),

@@ -14,9 +14,10 @@ mod record;
 mod sample;
 mod slots;
 
-pub use declare::{Declare, Edit, Setting, Slot};
+pub use declare::{Declare, Edit, LIVE, Setting, Slot};
 pub use encode::{Change, Encoder};
 pub use inheritance::{is_decided, passed_on};
 pub use merge::{Origin, merge};
 pub use observe::observe;
 pub use record::Record;
+pub use slots::changes_guest;

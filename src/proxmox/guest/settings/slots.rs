@@ -150,3 +150,19 @@ pub fn describes_guest(block: &Attr) -> bool {
         .iter()
         .any(|field| field.extension::<Binding>().is_some() || describes_guest(field))
 }
+
+/// Whether the field says which device an object of the block is, or whether it exists.
+pub fn places(block: &Attr, field: &Attr) -> bool {
+    let Setting { slot, toggle, .. } = Setting::of(block);
+    toggle == Some(field.name)
+        || matches!(slot, Some(Slot::Named { field: name, .. }) if name == field.name)
+}
+
+/// Whether a change to the attribute, which is in `block`, reaches the guest.
+pub fn changes_guest(attribute: &Attr, block: Option<&Attr>) -> bool {
+    let has_cost = |it: &Attr| Setting::of(it).cost.is_some();
+    attribute.extension::<Binding>().is_some()
+        || has_cost(attribute)
+        || describes_guest(attribute)
+        || block.is_some_and(|it| places(it, attribute) || (has_cost(it) && !describes_guest(it)))
+}

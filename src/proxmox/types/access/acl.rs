@@ -70,7 +70,7 @@ impl Resource<Proxmox> for Acl {
         )
         .import_id("`<path>?<user, group or token>?<role>`")
         .identified_by(["path", "role_id"])
-        .also_identified_by(HOLDERS.map(|(_, name)| name))
+        .also_identified_by(HOLDERS.map(|(_, name)| name)).needs("`Permissions.Modify` on `path`, or the `Allocate` privilege of the guest, storage or pool there")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

@@ -64,6 +64,7 @@ pub fn token() -> Object {
         links: |token| vec![Link::Token(fill(ID, token))],
         renewed: &["value"],
         hooks: &Token,
+        needs_in_words: "`User.Modify` on `/access/groups` or on one of the user's groups, unless the login is that user's password",
         ..Object::new(Names::Both("user_token"), PATH, doc, attributes)
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use pve::api::Options;
 use tfplugin::{Attr, Value};
 
+use crate::proxmox::guest::settings::Declare;
 use crate::proxmox::object::binding::trimmed_text;
 use crate::proxmox::object::text::from_bytes;
 
@@ -37,7 +38,7 @@ pub fn block() -> Attr {
             }),
     ];
     let doc = "A raw option of LXC, written over SSH. The blocks are all the lines of their keys, in order; the lines of other keys stay.";
-    Attr::blocks(BLOCK, doc, fields)
+    Attr::blocks(BLOCK, doc, fields).costs("restarts a running guest")
 }
 
 /// Each key with its value. Proxmox lists them as pairs, which reach here joined by commas.

@@ -110,7 +110,7 @@ impl Resource<Proxmox> for OciImage {
                 r"([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*:\w[\w.-]{0,127}",
                 "an image's name in lower case, then `:` and a tag",
             ),
-            name_attribute("The file's name; else the image's own and its tag.")
+            name_attribute("The file's name; else the image's own and its tag. Another name replaces the resource.")
                 .computed()
                 .matching(r".+\.tar", "a name that ends in `.tar`"),
             flag(
@@ -132,7 +132,7 @@ impl Resource<Proxmox> for OciImage {
         let doc = "An OCI image that a node pulls from a registry, as a template for containers. From Proxmox VE 9.1.";
         Schema::new(doc, attributes)
             .import_id(IMPORT_ID)
-            .identified_as("{node_name}/{datastore_id}:vztmpl/{file_name}")
+            .identified_as("{node_name}/{datastore_id}:vztmpl/{file_name}").needs("`Sys.AccessNetwork` on `/nodes/<node_name>`, `Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove or renew the file")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -71,7 +71,7 @@ impl Resource<Proxmox> for SecurityGroup {
         ];
         Schema::new("A named list of firewall rules, which the rules of the cluster, nodes and guests can include.", attributes)
             .legacy()
-            .import_id("`<name>`").identified_as("{name}")
+            .import_id("`<name>`").identified_as("{name}").needs("`Sys.Audit` and `Sys.Modify` on `/`")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

@@ -260,6 +260,7 @@ impl Resource<Proxmox> for GuestOptions {
         .legacy()
         .import_id("`vm/<node_name>/<vm_id>` or `container/<node_name>/<container_id>`")
         .with_identity(scope::identity(&[]))
+        .needs("`VM.Audit` and `VM.Config.Network` on `/vms/<vm_id>`")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

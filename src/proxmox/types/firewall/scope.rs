@@ -29,7 +29,7 @@ pub enum Scope {
 pub fn node_attribute() -> Attr {
     Attr::string(
         "node_name",
-        "The node, or the guest's node. A guest that moves keeps its firewall.",
+        "The node, or the guest's node. A guest that moves keeps its firewall. For a node's own firewall, a change replaces the resource.",
     )
 }
 

@@ -78,6 +78,20 @@ impl Deed {
         [vec![guest_id()], own].concat()
     }
 
+    pub fn needs(self) -> &'static str {
+        match self {
+            Self::Start | Self::Shutdown | Self::Reboot => "`VM.PowerMgmt` on the guest",
+            Self::Snapshot => "`VM.Snapshot` on the guest",
+            Self::Rollback => {
+                "`VM.Snapshot.Rollback` or `VM.Snapshot`, and `VM.PowerMgmt`, on the guest"
+            }
+            Self::Backup => {
+                "`VM.Backup` on the guest, and `Datastore.AllocateSpace` on the storage"
+            }
+            Self::Exec => "`VM.GuestAgent.Unrestricted` on the VM, or on Proxmox 8 `VM.Monitor`",
+        }
+    }
+
     pub async fn check(self, pve: &Proxmox, config: &Value, diagnostics: &mut Diagnostics) {
         let privileges: &[&[&str]] = match self {
             Self::Snapshot => return snapshot::check(pve, config, diagnostics).await,
@@ -246,7 +260,7 @@ async fn warn_of_rollback(
 #[async_trait]
 impl Action<Proxmox> for Deed {
     fn schema(&self) -> Schema {
-        Schema::new(self.doc(), self.attributes())
+        Schema::new(self.doc(), self.attributes()).needs(self.needs())
     }
 
     async fn plan(&self, pve: &Proxmox, query: &mut Query) -> Result<()> {

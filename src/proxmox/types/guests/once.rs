@@ -44,6 +44,7 @@ impl Resource<Proxmox> for Once {
                 .chain(self.result().map(Attr::read_only))
                 .collect(),
         )
+        .needs(self.0.needs())
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

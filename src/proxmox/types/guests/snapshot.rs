@@ -127,6 +127,7 @@ impl Resource<Proxmox> for Snapshot {
         Schema::new(doc, attributes)
             .import_id("`<vm_id>/<name>`")
             .identified_as("{vm_id}/{name}")
+            .needs("`VM.Snapshot` on `/vms/<vm_id>`")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -33,6 +33,7 @@ pub fn job() -> Object {
             }
         },
         data_source: true,
+        needs_in_words: "`VM.Replicate` on the guest, or on Proxmox 8 `Datastore.Allocate` on `/storage`",
         ..Object::new(
             Names::Both("replication"),
             "cluster/replication/{id}",

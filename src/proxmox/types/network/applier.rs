@@ -34,7 +34,7 @@ impl Resource<Proxmox> for Applier {
             kinds::reload_timeout(),
         ];
         let doc = "Reloads a node's network, if this configuration has staged changes there with `reload = false`. Give it `replace_triggered_by` for those interfaces.";
-        Schema::new(doc, attributes)
+        Schema::new(doc, attributes).needs("`Sys.Modify` on `/nodes/<node_name>`")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -76,6 +76,7 @@ fn schema(doc: &'static str, name: Attr, own: Vec<Attr>) -> Schema {
     Schema::new(doc, attributes)
         .import_id("`<node_name>:<name>`")
         .identified_as(super::ID)
+        .needs("`Sys.Modify` on `/nodes/<node_name>`")
 }
 
 fn sorted_ports(ports: &Value) -> Value {

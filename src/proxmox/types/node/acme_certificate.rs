@@ -222,6 +222,7 @@ impl Resource<Proxmox> for AcmeCertificate {
         Schema::new(doc, [own, details()].concat())
             .import_id("`<node_name>`")
             .identified_as("{node_name}")
+            .needs("`Sys.Modify` on `/` and on `/nodes/<node_name>`")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

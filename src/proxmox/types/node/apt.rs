@@ -237,6 +237,7 @@ impl Resource<Proxmox> for Repository {
         Schema::new(doc, self.attributes())
             .import_id(id)
             .identified_as(self.id_template())
+            .needs("`Sys.Audit` and `Sys.Modify` on `/nodes/<node>`")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -141,6 +141,7 @@ impl Resource<Proxmox> for Certificate {
             .legacy()
             .import_id("`<node_name>`")
             .identified_as("{node_name}")
+            .needs("`Sys.Modify` on `/nodes/<node_name>`")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

@@ -151,7 +151,9 @@ impl Resource<Proxmox> for Placement {
             Attr::string_map("node_names", "Each member's node.").read_only(),
         ];
         let doc = "Chooses a node for each of a group of guests, once: the one with the fewest of the group, then with the most memory that no guest is configured to have. It writes nothing to the cluster.";
-        Schema::new(doc, attributes)
+        Schema::new(doc, attributes).needs(
+            "`Sys.Audit` on the nodes, and `VM.Audit` on `/vms` to count the memory of all guests",
+        )
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

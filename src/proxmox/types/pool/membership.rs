@@ -107,7 +107,7 @@ impl Resource<Proxmox> for PoolMembership {
         Schema::new("A guest's or a storage's place in a pool.", attributes)
             .import_id("`<pool_id>/vm/<vm_id>` or `<pool_id>/storage/<storage_id>`")
             .identified_by(["pool_id"])
-            .also_identified_by(["vm_id", "storage_id"])
+            .also_identified_by(["vm_id", "storage_id"]).needs("`Pool.Allocate` on `/pool/<pool_id>`, and `VM.Allocate` on the guest or `Datastore.Allocate` on the storage")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

@@ -64,7 +64,7 @@ impl Resource<Proxmox> for RealmSync {
         let doc = "Copies the users and groups of an LDAP realm when it is made or changed. Destroying this leaves them.";
         Schema::new(doc, attributes)
             .import_id("`<realm>`")
-            .identified_as("{realm}")
+            .identified_as("{realm}").needs("`Realm.AllocateUser` on `/access/realm/<realm>`, and `User.Modify` on `/access/groups`")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -131,7 +131,7 @@ impl Resource<Proxmox> for Applier {
             when("on_destroy", "Whether destroying it applies SDN."),
         ];
         let doc = "Applies the SDN changes that this configuration has staged, and reloads the network of every node. Give it `replace_triggered_by` for the SDN resources.";
-        Schema::new(doc, attributes)
+        Schema::new(doc, attributes).needs("`SDN.Allocate` on `/sdn`")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -38,6 +38,7 @@ pub fn subnet() -> Object {
         },
         validate,
         hooks: &Subnet,
+        needs_in_words: "`SDN.Allocate` on its vnet's zone, `/sdn/zones/<zone>`",
         ..Object::new(Names::Both("sdn_subnet"), path, doc, attributes)
     }
 }

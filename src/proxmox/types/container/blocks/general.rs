@@ -220,7 +220,7 @@ pub fn attributes() -> Vec<Attr> {
         .restarts_when(|edit| edit.options.get(edit.slot).is_some()),
         Attr::blocks(
             "idmap",
-            "Maps a range of ids to the node's. The API has no call for it, so it is written over SSH.",
+            "Maps a range of ids to the node's. The API has no call for it.",
             vec![
                 Attr::string("type", "Whether it maps users or groups.")
                     .required()
@@ -229,6 +229,7 @@ pub fn attributes() -> Vec<Attr> {
                 id("host_id", "The first id on the node."),
                 id("size", "The number of ids.").at_least(1),
             ],
-        ),
+        )
+        .costs("restarts a running guest, and is written over SSH"),
     ]
 }

@@ -68,7 +68,7 @@ fn family(
 fn user_account() -> Attr {
     Attr::block(
         "user_account",
-        "How root logs in. It is set only when an archive is unpacked, so changing it replaces the container.",
+        "How root logs in. It is set only when an archive is unpacked.",
         vec![
             public_keys(),
             text("password", "Root's password. It is kept in the state.")
@@ -83,6 +83,7 @@ fn user_account() -> Attr {
                 }),
         ],
     )
+    .replaces_guest()
 }
 
 pub fn attributes() -> Vec<Attr> {

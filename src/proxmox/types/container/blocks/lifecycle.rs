@@ -6,7 +6,7 @@ use tfplugin::{Attr, Value};
 use super::{by_its_own_step, file_id, flag, text};
 use crate::proxmox::guest::awaited;
 use crate::proxmox::guest::common::{pool_id, seconds, vm_id};
-use crate::proxmox::guest::settings::Declare;
+use crate::proxmox::guest::settings::{Declare, LIVE};
 use crate::proxmox::object::binding::Bind;
 
 const SYSTEMS: &[&str] = &[
@@ -30,29 +30,29 @@ fn is_on(options: &Options, key: &str) -> Value {
 pub fn attributes() -> Vec<Attr> {
     vec![
         Attr::legacy_id("The container's id, as text."),
-        vm_id("The container's id; a free one if omitted. Changing it replaces the container.").computed(),
+        vm_id("The container's id; a free one if omitted.").computed().replaces_guest(),
         Attr::string("node_name", "The node. Changing it replaces the container, unless `migrate` is set.")
             .required()
             .matching("[A-Za-z0-9.-]+", "a node's name")
-            .tracked(),
+            .tracked().costs("replaces the guest, or with `migrate` moves it").needs(&["VM.Migrate"]),
         flag("migrate", "Whether the container is migrated, with its volumes and a restart, whenever it is not on `node_name`."),
         pool_id("The pool to be in. Omitting it leaves the container's pool alone; changing it to `\"\"` takes the container out.")
             .default("")
             .observed()
             .not_inherited()
-            .sticky(true),
-        Attr::bool("started", "Whether the container runs. Templates ignore it.").default(true).observed().not_inherited(),
+            .sticky(true).costs(LIVE).needs(&["Pool.Allocate"]),
+        Attr::bool("started", "Whether the container runs. Templates ignore it.").default(true).observed().not_inherited().costs("starts the guest or shuts it down").needs(&["VM.PowerMgmt"]),
         flag("template", "Whether the container is converted to a template, which cannot be undone.")
             .key("template")
             .custom(is_on, by_its_own_step)
             .not_inherited()
-            .tracked(),
-        flag("unprivileged", "Whether the container's root is an ordinary user of the node. Changing it replaces the container.")
+            .tracked().costs("shuts a running guest down"),
+        flag("unprivileged", "Whether the container's root is an ordinary user of the node.")
             .key("unprivileged")
             .custom(is_on, by_its_own_step)
-            .sticky(true),
+            .sticky(true).costs("replaces the guest"),
         Attr::block("operating_system", "What runs in the container.", vec![
-            file_id("template_file_id", "The archive to unpack; needed unless the container is a clone or imported. Changing it replaces the container.").creation_only(),
+            file_id("template_file_id", "The archive to unpack; needed unless the container is a clone or imported.").creation_only().replaces_guest(),
             Attr::string("type", "The distribution, whose network files Proxmox writes; none for `unmanaged`.")
                 .default("unmanaged")
                 .one_of(SYSTEMS)
@@ -62,7 +62,7 @@ pub fn attributes() -> Vec<Attr> {
                 .restarts(),
         ]),
         Attr::block("clone", "Makes the container as a copy. What the configuration leaves out is inherited.", vec![
-            vm_id("The template or stopped container to copy. Changing it replaces the container.").required(),
+            vm_id("The template or stopped container to copy.").required().costs("replaces the guest").needs(&["VM.Clone"]),
             text("node_name", "The node of the source; it is found wherever it is."),
             text("datastore_id", "The storage for the copied volumes; the source's if omitted."),
             Attr::bool("full", "Whether the volumes are copied, rather than linked to the template's.").default(true),

@@ -67,7 +67,8 @@ pub fn attributes() -> Vec<Attr> {
                 by_its_own_step,
             )
             .sticky(true)
-            .tracked(),
+            .tracked()
+            .costs("grows the volume, live"),
     ]);
     let mount_point = with_common(vec![
         Attr::string("path", "Where it appears in the container. It identifies the mount point.")
@@ -89,7 +90,7 @@ pub fn attributes() -> Vec<Attr> {
             .normalized(|size| mebibytes(size.text()).map_or(size.clone(), |size| format!("{size}M").into()))
             .custom(|options, slot| options.properties(slot).get("size").into(), by_its_own_step)
             .sticky(true)
-            .tracked(),
+            .tracked().costs("grows the volume, live"),
         flag("backup", "Whether backups include the volume.").property("backup"),
         flag("read_only", "Whether it is mounted read-only.").property("ro"),
         flag("shared", "Whether the path exists on every node, so that the container may migrate.").property("shared"),

@@ -37,7 +37,7 @@ pub fn schema() -> Schema {
                 "a URL that starts with http:// or https://",
             )
             .normalized(|url| url.text().trim().into()),
-        name_attribute("The name on the storage; else the one that the URL's server gives.")
+        name_attribute("The name on the storage; else the one that the URL's server gives. Another name replaces the resource.")
             .computed(),
         Attr::string(
             "checksum",
@@ -80,7 +80,7 @@ pub fn schema() -> Schema {
         attributes,
     )
     .import_id(IMPORT_ID)
-    .identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}")
+    .identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}").needs("`Sys.AccessNetwork` on `/nodes/<node_name>`, `Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove or renew the file")
 }
 
 pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {

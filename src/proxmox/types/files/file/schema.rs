@@ -25,7 +25,7 @@ pub fn schema() -> Schema {
                 }
                 _ => Ok(()),
             }),
-        name_attribute("The name on the storage; else the last part of `path`.").default(""),
+        name_attribute("The name on the storage; else the last part of `path`. Another name replaces the resource.").default(""),
         Attr::string("checksum", "The SHA-256 that the source must have.")
             .default("")
             .matching(
@@ -52,7 +52,7 @@ pub fn schema() -> Schema {
     ];
     let source_raw = vec![
         Attr::string("data", "The content, which arrives byte for byte.").required(),
-        name_attribute("The name on the storage.").required(),
+        name_attribute("The name on the storage. Another name replaces the resource.").required(),
         Attr::int(
             "resize",
             "Pads the content with spaces to this many characters.",
@@ -85,7 +85,7 @@ pub fn schema() -> Schema {
     ];
     Schema::new("A file on a storage: a snippet, an ISO image, a container template, a disk image or a backup.", attributes)
         .legacy()
-        .import_id(IMPORT_ID).identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}")
+        .import_id(IMPORT_ID).identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}").needs("`Datastore.Audit` on `/storage/<datastore_id>`. It needs `Datastore.AllocateTemplate` there to upload an image or a template, and `Datastore.Allocate` to remove a file, or to write a snippet or a backup, which go over SSH")
 }
 
 fn is_url(path: &str) -> bool {

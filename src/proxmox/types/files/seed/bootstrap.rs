@@ -175,7 +175,7 @@ impl Resource<Proxmox> for Bootstrap {
             .read_only(),
         ];
         let doc = "Starts a new VM with a cloud-init seed, waits for cloud-init through the guest agent, and removes the seed. Give the VM `started = false` and `ignore_changes = [started]`.";
-        Schema::new(doc, attributes)
+        Schema::new(doc, attributes).needs("`Datastore.AllocateTemplate` and `Datastore.Allocate` on `/storage/<datastore_id>`, and `VM.Config.CDROM`, `VM.PowerMgmt` and `VM.GuestAgent.FileRead` on `/vms/<vm_id>`")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

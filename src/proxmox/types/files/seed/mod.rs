@@ -105,7 +105,10 @@ impl Resource<Proxmox> for Seed {
             .read_only(),
             node_attribute(),
             storage_attribute(),
-            name_attribute("The image's name, ending in `.iso`.").required(),
+            name_attribute(
+                "The image's name, ending in `.iso`. Another name replaces the resource.",
+            )
+            .required(),
             document(
                 "user_data",
                 "The user data, such as a `#cloud-config` document or a script.",
@@ -131,7 +134,7 @@ impl Resource<Proxmox> for Seed {
             attributes,
         )
         .import_id(IMPORT_ID)
-        .identified_as("{node_name}/{datastore_id}:iso/{file_name}")
+        .identified_as("{node_name}/{datastore_id}:iso/{file_name}").needs("`Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove the file")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -86,25 +86,25 @@ fn speed() -> Attr {
 
 fn disk() -> Attr {
     Attr::blocks("disk", "A disk, matched by `interface`. Removing a declared block detaches its disk and keeps the data.", vec![
-        Attr::string("interface", "The bus and slot, such as `scsi0`.").required().matching(BUSES, "ide0-3, sata0-5, scsi0-30 or virtio0-15"),
-        datastore_id("The storage. Changing it moves the disk. `\"\"` with `path_in_datastore` passes a host device through."),
+        Attr::string("interface", "The bus and slot, such as `scsi0`.").required().matching(BUSES, "ide0-3, sata0-5, scsi0-30 or virtio0-15").costs("detaches the disk and adds another, and may restart a running guest"),
+        datastore_id("The storage. `\"\"` with `path_in_datastore` passes a host device through.").costs("moves the disk, live"),
         Attr::string("path_in_datastore", "The volume's name. Setting it attaches a volume that exists.")
             .computed()
             .custom(|options, slot| Drive::at(options, slot).map(|drive| drive.path().to_owned()).into(), by_its_own_step)
-            .tracked(),
-        file_format(),
+            .tracked().costs("detaches the disk for the other volume, and may restart a running guest"),
+        file_format().costs("converts the disk, live"),
         Attr::int("size", "The size in GiB; 8 for a new disk unless set. A disk grows, and never shrinks.")
             .computed()
             .at_least(1)
             .custom(|options, slot| Drive::at(options, slot).and_then(|drive| drive.whole_gibibytes()).into(), by_its_own_step)
-            .tracked(),
-        file_id("import_from", "An image with content type `import` or `images` to fill a new disk from.").default("").creation_only(),
+            .tracked().costs("grows the disk, live"),
+        file_id("import_from", "An image with content type `import` or `images` to fill a new disk from.").default("").creation_only().costs("does nothing, or with `reimage` swaps the disk and restarts a running guest"),
         flag("reimage", "Whether another `import_from` swaps the disk for a new one, with a restart. The old one stays as `unusedN`."),
         flag("delete_on_removal", "Whether removing the block deletes the disk with its data. Apply it before you remove the block."),
-        file_id("file_id", "An image to fill a new disk from. One of content type `iso` needs SSH or a root@pam login. Another id replaces the VM.")
+        file_id("file_id", "An image to fill a new disk from. One of content type `iso` needs SSH or a root@pam login.")
             .default("")
             .conflicts_with("import_from")
-            .creation_only(),
+            .creation_only().replaces_guest(),
         Attr::string("aio", "How QEMU does asynchronous I/O.").default("io_uring").one_of(&["io_uring", "native", "threads"]).property("aio").restarts(),
         Attr::string("cache", "The host's cache mode.").default("none").one_of(&["directsync", "none", "unsafe", "writeback", "writethrough"]).property("cache").restarts(),
         Attr::string("discard", "Whether the guest's trims free space on the storage.").default("ignore").one_of(&["ignore", "on"]).property("discard").restarts(),

@@ -72,8 +72,8 @@ pub fn attributes() -> Vec<Attr> {
         "efi_disk",
         "The disk on which OVMF keeps its variables.",
         vec![
-            datastore_id("The storage. Changing it moves the disk."),
-            file_format(),
+            datastore_id("The storage.").costs("moves the disk, live"),
+            file_format().costs("converts the disk, live"),
             Attr::string(
                 "type",
                 "`4m` allows Secure Boot. Changing it detaches the disk and makes a new one.",

@@ -27,7 +27,7 @@ fn user_account() -> Attr {
         text("username", "The user's name.").validate(one_line).normalized(trimmed_text).key("ciuser").unencoded().codec(|name| name.into(), |name| trimmed_text(name).to_string()),
         text("password", "The user's password, or its hash. The state holds a mask in its place.").sensitive().key("cipassword").foreseeable(false),
         Attr::string("password_wo", "The password, kept out of plan and state. It is sent when `password_wo_version` changes.").write_only().conflicts_with("password"),
-        Attr::int("password_wo_version", "Change it to send `password_wo` again."),
+        Attr::int("password_wo_version", "Change it to send `password_wo` again.").costs("restarts a running guest"),
         public_keys()
             .key("sshkeys")
             .codec(

@@ -4,33 +4,33 @@ use tfplugin::{Attr, Type};
 
 use super::{OPTIONS, by_its_own_step, flag, text};
 use crate::proxmox::guest::common::{pool_id, seconds, vm_id};
-use crate::proxmox::guest::settings::Declare;
+use crate::proxmox::guest::settings::{Declare, LIVE};
 use crate::proxmox::object::binding::Bind;
 
 pub fn attributes() -> Vec<Attr> {
     let addresses = |name, doc| Attr::typed(name, Type::String.list().list(), doc).read_only();
     vec![
         Attr::legacy_id("The VM's id, as text."),
-        vm_id("The VM's id; a free one if omitted. Changing it replaces the VM.").computed(),
+        vm_id("The VM's id; a free one if omitted.").computed().replaces_guest(),
         Attr::string("node_name", "The node. Changing it replaces the VM, unless `migrate` is set.")
             .required()
             .matching("[A-Za-z0-9.-]+", "a node's name")
-            .tracked(),
+            .tracked().costs("replaces the guest, or with `migrate` moves it").needs(&["VM.Migrate"]),
         flag("migrate", "Whether the VM is migrated, with its disks, whenever it is not on `node_name`."),
         pool_id("The pool to be in. Omitting it leaves the VM's pool alone; changing it to `\"\"` takes the VM out.")
             .default("")
             .observed()
             .not_inherited()
-            .sticky(true),
-        Attr::bool("started", "Whether the VM runs. Templates ignore it.").default(true).observed().not_inherited(),
+            .sticky(true).costs(LIVE).needs(&["Pool.Allocate"]),
+        Attr::bool("started", "Whether the VM runs. Templates ignore it.").default(true).observed().not_inherited().costs("starts the guest or shuts it down").needs(&["VM.PowerMgmt"]),
         flag("template", "Whether the VM is converted to a template, which cannot be undone.")
             .key("template")
             .custom(|options, key| (options.get(key) == Some("1")).into(), by_its_own_step)
             .needs(OPTIONS)
             .not_inherited()
-            .tracked(),
+            .tracked().costs("shuts a running guest down"),
         Attr::block("clone", "Makes the VM as a copy. What the configuration leaves out is inherited.", vec![
-            vm_id("The template or VM to copy.").required(),
+            vm_id("The template or VM to copy.").required().costs("replaces the guest").needs(&["VM.Clone"]),
             text("node_name", "The node of the source; it is found wherever it is."),
             text("datastore_id", "The storage for the copied disks; the source's if omitted."),
             Attr::bool("full", "Whether the disks are copied, rather than linked to the template's.").default(true),

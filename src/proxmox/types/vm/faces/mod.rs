@@ -95,7 +95,7 @@ impl Resource<Proxmox> for Face {
     fn schema(&self) -> Schema {
         Schema::new(self.doc(), self.attributes().to_vec())
             .import_id("`<node>/<id>` or `<id>`")
-            .with_identity(crate::proxmox::guest::identity())
+            .with_identity(crate::proxmox::guest::identity()).needs("the privileges that `proxmox_virtual_environment_vm` needs for the same settings. Its page also says which of them take a restart")
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

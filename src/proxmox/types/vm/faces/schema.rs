@@ -167,11 +167,7 @@ fn cloned() -> Vec<Attr> {
     .between(1, 4094);
     let devices = "bridge model mac_address tag=vlan_id firewall link_down=disconnected rate_limit mtu queues";
     let drives = "datastore_id size_gb=size format=file_format import_from aio cache discard iothread ssd backup replicate serial";
-    let drives = with_doc(
-        borrowed("disk", drives),
-        "datastore_id",
-        "The storage. Changing it moves the disk.",
-    );
+    let drives = with_doc(borrowed("disk", drives), "datastore_id", "The storage.");
     let volume = vec![
         Attr::string(
             "file",

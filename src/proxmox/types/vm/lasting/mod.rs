@@ -61,7 +61,7 @@ impl Resource<Proxmox> for LastingDisk {
         Schema::new(doc, attributes)
             .legacy()
             .import_id("`<datastore_id>:<path_in_datastore>` or `<vm_id>`")
-            .with_identity(crate::proxmox::guest::identity())
+            .with_identity(crate::proxmox::guest::identity()).needs("`Datastore.AllocateSpace` on `/storage/<datastore_id>`. For the VM that holds the disk it needs `VM.Allocate`, `VM.Audit`, `VM.Config.Disk`, `VM.Config.HWType`, `VM.Config.Memory` and `VM.Config.Options`, and `VM.Migrate` for another `node_name`")
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
