@@ -7,6 +7,7 @@ use pve::guest::Kind;
 use pve::ids::split_list;
 use tfplugin::{Attr, Value};
 
+use super::settings::gateway::is_left_behind;
 use super::settings::{Declare, Slot};
 use super::{backup, primary, restore, snapshots};
 use crate::proxmox::object::binding::{Bind, trimmed_text};
@@ -140,6 +141,27 @@ pub fn tags() -> Attr {
             |tags| Vec::from_iter(each_tag(tags).collect::<BTreeSet<_>>()).join(";"),
         )
         .needs(OPTIONS)
+}
+
+/// The blocks of an `ip_config`.
+pub fn address_families(is_gateway: fn(&Value) -> Result<(), String>) -> Vec<Attr> {
+    let family = |name, doc, address, gateway| {
+        let address = text("address", "The address with its prefix length, or `dhcp`; for IPv6 also `auto`, and in a container `manual`.")
+            .matching(
+                r"\s*(dhcp|auto|manual|[[:xdigit:]:.]+/\d{1,3})\s*",
+                "dhcp, auto, manual, or an address with its prefix length, such as 192.0.2.10/24",
+            )
+            .property(address);
+        let gateway = text("gateway", "The default gateway.")
+            .validate(is_gateway)
+            .property(gateway)
+            .outdated_when(is_left_behind);
+        Attr::block(name, doc, vec![address, gateway])
+    };
+    vec![
+        family("ipv4", "IPv4.", "ip", "gw"),
+        family("ipv6", "IPv6.", "ip6", "gw6"),
+    ]
 }
 
 /// What neither kind has under bpg.

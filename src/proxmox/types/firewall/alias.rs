@@ -56,9 +56,8 @@ impl Resource<Proxmox> for Alias {
                 }),
             comment_attribute("A note on the alias."),
         ];
-        Schema::new("A name for an address or network, in the firewall of the cluster or a guest.", scope::with_selector(own))
-            .legacy()
-            .import_id("`cluster/<name>`, `vm/<node_name>/<vm_id>/<name>` or `container/<node_name>/<container_id>/<name>`").with_identity(scope::identity(&["name"])).needs("`Sys.Audit` and `Sys.Modify` on `/` for the cluster, or `VM.Audit` and `VM.Config.Network` on `/vms/<vm_id>` for a guest")
+        let doc = "A name for an address or network, in the firewall of the cluster or a guest.";
+        scope::schema_of_named(doc, own)
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

@@ -10,7 +10,7 @@ use pve::api::{self, Fields, Request};
 use pve::cluster::Memo;
 use pve::guest::Guest;
 use serde_json::Value as Json;
-use tfplugin::{Attr, Diagnostics, Identity, Plan, Value};
+use tfplugin::{Attr, Diagnostics, Identity, Plan, Schema, Value};
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Needs;
@@ -117,6 +117,17 @@ pub fn refuse_node(plan: &mut Plan, what: &str) {
         plan.diagnostics
             .error("node_name", "Invalid node_name", detail);
     }
+}
+
+/// For an object with a `name`, in the firewall of the cluster or a guest.
+pub fn schema_of_named(doc: &'static str, own: Vec<Attr>) -> Schema {
+    let import_id = "`cluster/<name>`, `vm/<node_name>/<vm_id>/<name>` or `container/<node_name>/<container_id>/<name>`";
+    let needs = "`Sys.Audit` and `Sys.Modify` on `/` for the cluster, or `VM.Audit` and `VM.Config.Network` on `/vms/<vm_id>` for a guest";
+    Schema::new(doc, with_selector(own))
+        .legacy()
+        .import_id(import_id)
+        .with_identity(identity(&["name"]))
+        .needs(needs)
 }
 
 /// Checks what a write will need. Returns the scope, if there is one to look at already.

@@ -4,8 +4,8 @@ use pve::ids::split_list;
 use tfplugin::{Attr, Value};
 
 use super::{NETWORK, OPTIONS, text};
-use crate::proxmox::guest::common::public_keys;
-use crate::proxmox::guest::settings::{self, Declare, Slot};
+use crate::proxmox::guest::common::{address_families, public_keys};
+use crate::proxmox::guest::settings::{Declare, Slot};
 use crate::proxmox::object::binding::{Bind, trimmed_text};
 
 const LEAST_PASSWORD_CHARS: usize = 5;
@@ -36,33 +36,6 @@ fn are_domains(value: &Value) -> Result<(), String> {
 
 fn words(text: &Value) -> Value {
     Vec::from_iter(split_list(text.text())).join(" ").into()
-}
-
-fn family(
-    name: &'static str,
-    doc: &'static str,
-    address: &'static str,
-    gateway: &'static str,
-) -> Attr {
-    Attr::block(
-        name,
-        doc,
-        vec![
-            text(
-                "address",
-                "The address with its prefix length, `dhcp` or `manual`; for IPv6 also `auto`.",
-            )
-            .matching(
-                r"\s*(dhcp|auto|manual|[[:xdigit:]:.]+/\d{1,3})\s*",
-                "dhcp, auto, manual, or an address with its prefix length, such as 192.0.2.10/24",
-            )
-            .property(address),
-            text("gateway", "The default gateway.")
-                .validate(are_addresses)
-                .property(gateway)
-                .outdated_when(settings::gateway::is_left_behind),
-        ],
-    )
 }
 
 fn user_account() -> Attr {
@@ -124,10 +97,7 @@ pub fn attributes() -> Vec<Attr> {
             .needs(OPTIONS)
             .restarts(),
         dns.restarts(),
-        Attr::blocks("ip_config", "The addresses of the `network_interface` at the same position.", vec![
-            family("ipv4", "IPv4.", "ip", "gw"),
-            family("ipv6", "IPv6.", "ip6", "gw6"),
-        ])
+        Attr::blocks("ip_config", "The addresses of the `network_interface` at the same position.", address_families(are_addresses))
         .count(0, 10)
         .slot(Slot::Indexed("ipconfig")),
         user_account(),

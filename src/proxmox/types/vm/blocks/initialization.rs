@@ -6,8 +6,8 @@ use tfplugin::{Attr, Value};
 
 use super::disk::{BUSES, datastore_id, file_format};
 use super::{file_id, text};
-use crate::proxmox::guest::common::{lines, one_line_each, public_keys};
-use crate::proxmox::guest::settings::{self, Change, Declare, Slot};
+use crate::proxmox::guest::common::{address_families, lines, one_line_each, public_keys};
+use crate::proxmox::guest::settings::{Change, Declare, Slot};
 use crate::proxmox::object::binding::{Bind, trimmed_text};
 use crate::proxmox::object::text::one_line;
 use crate::proxmox::types::vm::drive::{Use, holds};
@@ -35,33 +35,6 @@ fn user_account() -> Attr {
                 |keys| utf8_percent_encode(&Vec::from_iter(one_line_each(keys).strings()).join("\n"), ESCAPED).to_string(),
             ),
     ])
-}
-
-fn family(
-    name: &'static str,
-    doc: &'static str,
-    address: &'static str,
-    gateway: &'static str,
-) -> Attr {
-    Attr::block(
-        name,
-        doc,
-        vec![
-            text(
-                "address",
-                "The address with its prefix length, or `dhcp`; for IPv6 also `auto`.",
-            )
-            .matching(
-                r"\s*(dhcp|auto|manual|[[:xdigit:]:.]+/\d{1,3})\s*",
-                "dhcp, auto, or an address with its prefix length, such as 192.0.2.10/24",
-            )
-            .property(address),
-            text("gateway", "The default gateway.")
-                .validate(is_address)
-                .property(gateway)
-                .outdated_when(settings::gateway::is_left_behind),
-        ],
-    )
 }
 
 fn is_address(value: &Value) -> Result<(), String> {
@@ -145,10 +118,7 @@ pub fn attributes() -> Vec<Attr> {
             Attr::blocks(
                 "ip_config",
                 "The addresses of one network device; the first is for `net0`.",
-                vec![
-                    family("ipv4", "IPv4.", "ip", "gw"),
-                    family("ipv6", "IPv6.", "ip6", "gw6"),
-                ],
+                address_families(is_address),
             )
             .count(0, 32)
             .slot(Slot::Indexed("ipconfig")),
