@@ -80,38 +80,111 @@ fn rolling_to_a_new_template_shows_fewer_unknowns_than_bpg() {
 }
 
 #[test]
-fn a_clone_shows_the_edit_that_its_template_gets_in_the_same_run() {
+fn what_this_run_edits_in_a_template_is_not_foretold() {
     let (_pve, tf) = start();
+    let body = "template = true\ncpu { cores = 2 }";
+    let templates = format!(
+        "provider \"proxmox\" {{ alias = \"images\" }}\n{}{}",
+        vm("own", &format!("vm_id = 9000\n{body}")),
+        vm(
+            "aliased",
+            &format!("provider = proxmox.images\nvm_id = 9001\n{body}")
+        ),
+    );
+    tf.config(&templates).apply_only();
+    let clone = |of| {
+        vm(
+            &format!("of_{of}"),
+            &format!("clone {{ vm_id = {}.vm_id }}\ncpu {{}}", address(of)),
+        )
+    };
+    tf.config(templates.replace("cores = 2", "cores = 3") + &clone("own") + &clone("aliased"))
+        .plan();
+    assert!(tf.planned_change(&address("of_aliased"))["after"]["bios"].is_null());
+    let shown = apply_as_shown(&tf, "of_own");
+    assert!(shown["cpu"][0]["cores"].is_null() && shown["bios"] == "seabios");
+    assert_eq!(tf.resource(&address("of_aliased"))["cpu"][0]["cores"], 3);
+}
+
+#[test]
+fn an_edit_of_the_template_that_turns_out_to_be_none_leaves_the_forecast_standing() {
+    let (_pve, tf) = start();
+    let source =
+        "resource \"terraform_data\" \"it\" {\ninput = \"debian\"\ntriggers_replace = 1\n}\n";
+    let template = vm(
+        "template",
+        "vm_id = 9000\ntemplate = true\ndescription = terraform_data.it.output",
+    );
+    let clone = format!(
+        "clone {{ vm_id = {}.vm_id }}\nlifecycle {{ replace_triggered_by = [terraform_data.it] }}",
+        address("template")
+    );
+    tf.config(template + source + &vm("it", &clone))
+        .apply_only();
+    let applied = tf
+        .edit("triggers_replace = 1", "triggers_replace = 2")
+        .apply();
+    assert_eq!(
+        applied.action(&address("it")),
+        Some(acceptance_tests::Action::Replace)
+    );
+}
+
+#[test]
+fn a_clone_that_races_an_edit_of_its_template_gets_a_warning_and_applies() {
+    use pve_sandbox::{Fault, When};
+
+    let (pve, tf) = start();
     let template = vm(
         "template",
         "vm_id = 9000\ntemplate = true\ncpu { cores = 2 }",
     );
-    tf.config(&template).apply_only();
-    let clone = format!(
-        "clone {{ vm_id = {}.vm_id }}\ncpu {{}}",
-        address("template")
+    let clone = vm(
+        "it",
+        "vm_id = 101\nname = \"it\"\nclone { vm_id = 9000 }\ncpu {}",
     );
-    tf.config(template.replace("cores = 2", "cores = 3") + &vm("it", &clone))
-        .plan();
-    assert_eq!(apply_as_shown(&tf, "it")["cpu"][0]["cores"], 3);
-}
-
-#[test]
-fn a_template_of_another_alias_that_changes_is_not_foretold() {
-    let (_pve, tf) = start();
-    let template = "provider \"proxmox\" { alias = \"images\" }\n".to_owned()
-        + &vm(
-            "template",
-            "provider = proxmox.images\nvm_id = 9000\ntemplate = true\ncpu { cores = 2 }",
+    tf.config(&template).apply_only();
+    tf.config(template + &clone).apply_only();
+    let slow = |seconds| Fault::Delay(std::time::Duration::from_secs(seconds));
+    for (cores, is_saved) in [(3, false), (4, true)] {
+        tf.edit(
+            &format!("cores = {}", cores - 1),
+            &format!("cores = {cores}"),
         );
-    tf.config(&template).apply_only();
-    let clone = format!(
-        "clone {{ vm_id = {}.vm_id }}\ncpu {{}}",
-        address("template")
+        tf.edit(
+            &format!("vm_id = {}", 98 + cores),
+            &format!("vm_id = {}", 99 + cores),
+        );
+        // The refresh of the template is slow, and so is the destroy of the old clone.
+        pve.inject(When::request("GET", "*/9000/config"), slow(4));
+        pve.inject(When::request("DELETE", "*"), slow(1));
+        let planned = if is_saved { tf.plan() } else { tf.apply_only() };
+        planned
+            .warnings
+            .saying("Template 9000 changes while it is cloned")
+            .says("`cpu.cores`");
+        if is_saved {
+            tf.apply_saved_plan();
+        }
+        assert_eq!(option(&pve, 99 + cores, "cores"), cores.to_string());
+        tf.assert_settled();
+    }
+
+    // A new clone has no destroy to tell the apply what the plan showed.
+    let gate = vm("gate", "vm_id = 200\nstarted = false");
+    let late = vm(
+        "late",
+        &format!(
+            "name = \"late\"\ndepends_on = [{}]\nclone {{ vm_id = 9000 }}\ncpu {{}}",
+            address("gate")
+        ),
     );
-    tf.config(template.replace("cores = 2", "cores = 3") + &vm("it", &clone))
-        .plan();
-    assert!(apply_as_shown(&tf, "it")["cpu"][0]["cores"].is_null());
+    tf.config(tf.read("main.tf").replace("cores = 4", "cores = 5") + &gate + &late);
+    pve.inject(When::request("GET", "*/9000/config"), slow(4));
+    tf.plan().warnings.saying("changes while it is cloned");
+    pve.inject(When::request("POST", "*/qemu"), slow(1));
+    tf.apply_saved_plan();
+    tf.assert_settled();
 }
 
 #[test]

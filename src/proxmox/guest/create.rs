@@ -5,13 +5,13 @@ use tfplugin::{Apply, Value};
 
 use super::claim::own;
 use super::cloning::Source;
-use super::forecast::{self, Prospect};
 use super::job::{Goal, Job};
+use super::prospects::Prospect;
 use super::recorded::guest_in;
 use super::settings::Record;
 use super::succession::Inheritance;
 use super::twins::{self, Likeness};
-use super::{Claim, Driver, Marker, Moment, Wait, route, unclaimed};
+use super::{Claim, Driver, Marker, Moment, Wait, forecast, route, unclaimed};
 use crate::proxmox::Proxmox;
 
 pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Result<()> {

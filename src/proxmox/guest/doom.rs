@@ -49,6 +49,8 @@ pub enum Prerequisite {
         vmid: u32,
         node: String,
         digest: String,
+        /// The new guest's name.
+        clone: Option<String>,
     },
     FreeId(u32),
     /// Another guest has it. `is_planned` if the plan was seen to destroy that one.

@@ -3,102 +3,15 @@
 //! Terraform plans a create again at apply, and stops if a value that was shown has changed or has
 //! become unknown. So whatever is told from a template here must be told the same way then.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use pve::api::Options;
-use pve::guest::Kind;
 use sha2::{Digest, Sha256};
 use tfplugin::{Plan, Value};
 
-use super::Driver;
-use super::cloning::{Source, inherits, source_id};
-use super::doom::{Doom, Prerequisite};
-use super::roll::Fate;
-use super::settings::{Origin, Record, is_decided, merge, observe, passed_on};
-use super::work::Work;
+use super::cloning::{Source, inherits};
+use super::doom::Doom;
+use super::settings::{Origin, Record, merge, observe, passed_on};
+use super::{Driver, prospects};
 use crate::proxmox::Proxmox;
-
-/// A template that this run makes or changes.
-pub(super) struct Prospect {
-    kind: Kind,
-    vmid: Option<u32>,
-    replaces: Option<u32>,
-    /// `None` if only the apply can tell them.
-    options: Option<Options>,
-}
-
-#[derive(Default)]
-struct Prospects(Mutex<Vec<Prospect>>);
-
-impl Prospects {
-    fn all(&self) -> MutexGuard<'_, Vec<Prospect>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Prospect {
-    /// Of a guest that has `present`, or is new, and gets `work`. `None` unless it is to be a template.
-    pub fn of<D: Driver>(config: &Value, present: Option<&Options>, work: &Work) -> Option<Self> {
-        let was_template = present.is_some_and(|it| it.get("template") == Some("1"));
-        let is_told =
-            (present.is_some() || !inherits(config)) && is_decided(D::attributes(), config);
-        (was_template || !config["template"].is_empty()).then(|| Self {
-            kind: D::KIND,
-            vmid: None,
-            replaces: None,
-            options: is_told.then(|| work.outcome(present.cloned().unwrap_or_default())),
-        })
-    }
-
-    pub fn note(self, pve: &Proxmox, vmid: Option<u32>, replaces: Option<u32>) {
-        let noted = Self {
-            vmid,
-            replaces,
-            ..self
-        };
-        pve.shared::<Prospects>().all().push(noted);
-    }
-}
-
-/// The options that the template of a new guest may have when it is copied; none if they are not known.
-fn templates<D: Driver>(
-    pve: &Proxmox,
-    config: &Value,
-    source: Option<&Source>,
-    old: Option<&mut Doom>,
-) -> Option<Vec<Options>> {
-    let (clone, prospects) = (&config["clone"][0], pve.shared::<Prospects>());
-    let prospects = prospects.all();
-    let mut of_kind = prospects.iter().filter(|it| it.kind == D::KIND);
-    if clone.is_null() || !clone.get("snapshot_name").is_empty() {
-        return None;
-    }
-    let Some(vmid) = source_id(config) else {
-        // Its template is being replaced, so the id is that of one of the templates planned so far.
-        let former = old?.source?;
-        of_kind.clone().find(|it| it.replaces == Some(former))?;
-        return of_kind.map(|it| it.options.clone()).collect();
-    };
-    if let Some(prospect) = of_kind.rfind(|it| it.vmid == Some(vmid)) {
-        return Some(vec![prospect.options.clone()?]);
-    }
-    // Another alias changes it.
-    if Fate::Goes(vmid).is_noted() || Fate::Changes(vmid).is_noted() {
-        return None;
-    }
-    let Source { guest, options, .. } = source?;
-    let options = options
-        .as_ref()
-        .filter(|it| it.get("template") == Some("1"))?;
-    if let Some(old) = old {
-        old.prerequisites.push(Prerequisite::Inheritance {
-            vmid,
-            node: guest.node.clone(),
-            digest: digest::<D>(options),
-        });
-    }
-    Some(vec![options.clone()])
-}
 
 /// Of all that a plan may show of a template's options.
 pub(super) fn digest<D: Driver>(options: &Options) -> String {
@@ -132,26 +45,36 @@ pub(super) fn show<D: Driver>(
 ) {
     let config = &plan.config;
     let origins = match inherits(config) {
-        true => pve.and_then(|pve| templates::<D>(pve, config, source, old)),
+        true => pve.and_then(|pve| prospects::of_template::<D>(pve, config, source, old)),
         false => Some(vec![Options::default()]),
     };
-    if let Some([template]) = origins.as_deref() {
-        plan.diagnostics.extend(D::misreading(config, template));
+    let misreadings = origins.iter().flatten().map(|it| D::misreading(config, it));
+    let by_all: Option<Vec<_>> = misreadings.collect();
+    plan.diagnostics.extend(by_all.and_then(|mut it| it.pop()));
+    for (path, value) in told::<D>(config, &origins.unwrap_or_default()) {
+        if let Some(open) = plan.planned.at_mut(&path).filter(|it| it.is_unknown()) {
+            *open = value;
+        }
     }
-    let each = origins.iter().flatten().map(|options| {
+}
+
+/// By path, what a new guest has whichever of the `origins` it starts out with.
+pub(super) fn told<D: Driver>(config: &Value, origins: &[Options]) -> Vec<(String, Value)> {
+    let each = origins.iter().map(|options| {
         let mut foreseen = merged::<D>(config, options, Origin::Forecast);
         D::doubt_forecast(&mut foreseen, options);
         foreseen
     });
     let Some(agreed) = each.reduce(|one, other| common(&one, &other)) else {
-        return;
+        return Vec::new();
     };
-    let blind = blind::<D>(config);
-    for path in unknown_paths(&blind) {
-        if let Some(value) = plan.planned.at_mut(&path).filter(|it| it.is_unknown()) {
-            value.clone_from(agreed.at(&path));
-        }
-    }
+    let open = unknown_paths(&blind::<D>(config)).into_iter();
+    let values = open.map(|path| (agreed.at(&path).clone(), path));
+    Vec::from_iter(
+        values
+            .filter(|it| !it.0.is_unknown())
+            .map(|(value, path)| (path, value)),
+    )
 }
 
 /// `planned` without the forecast, which only informs: a create sends none of it.

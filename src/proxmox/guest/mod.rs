@@ -26,6 +26,7 @@ pub mod needs;
 mod placement;
 mod plan;
 mod primary;
+mod prospects;
 mod public_keys;
 mod recorded;
 pub mod relations;

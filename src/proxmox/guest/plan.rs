@@ -12,8 +12,8 @@ use super::cloning::Source;
 use super::consent::Announced;
 use super::doom::Doom;
 use super::driver::may_restart;
-use super::forecast::{self, Prospect};
 use super::placement::{Placement, plan_node, plan_pool};
+use super::prospects::Prospect;
 use super::recorded::{find, guest_in};
 use super::relations::{self, Renamed, Undertaking};
 use super::roll::{Fate, roll};
@@ -21,10 +21,11 @@ use super::settings::Record;
 use super::vmid::{announce_id, fixed_id};
 use super::work::{Situation, Work};
 use super::{
-    Driver, Stored, backup, ha, id_checks, loss, needs, primary, replacement, restore, route,
-    snapshots, succession, twins, unclaimed, unrestarted,
+    Driver, Stored, backup, forecast, ha, id_checks, loss, needs, primary, replacement, restore,
+    route, snapshots, succession, twins, unclaimed, unrestarted,
 };
 use crate::proxmox::Proxmox;
+use crate::run;
 
 pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
     if plan.destroys() {
@@ -41,7 +42,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     // What the guest is to be, and where. `stored` is `None` for a new one.
     let stored = recall::<D>(pve, plan).await?;
     let mut findings = intend::<D>(pve, plan, stored.as_ref());
-    let (mut migrates, mut predecessor) = (false, None);
+    let (mut migrates, mut is_planned_again, mut predecessor) = (false, false, None);
     if let Some(stored @ Stored { guest, record }) = &stored {
         migrates = plan_node(pve, plan, record, guest).await? == Placement::Migrates;
         findings.extend(plan_replacement::<D>(plan, stored));
@@ -59,6 +60,7 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
             plan.diagnostics.extend(findings);
             return Ok(());
         }
+        is_planned_again = Fate::Changes(guest.vmid).is_noted() || run::applies_saved_plan();
         Fate::Changes(guest.vmid).note();
     } else {
         predecessor = replacement::predecessor::<D>(pve, plan).await;
@@ -153,6 +155,11 @@ pub(super) async fn plan<D: Driver>(pve: Option<&Proxmox>, plan: &mut Plan) -> R
     }
     if let Some((pve, prospect)) = pve.zip(Prospect::of::<D>(&plan.config, present, &work)) {
         let replaces = predecessor.as_ref().map(|old| old.vmid);
+        let changed = replaces.or(stored.as_ref().map(|it| it.guest.vmid));
+        let changed = changed.filter(|_| !is_planned_again);
+        let race = changed.and_then(|vmid| prospect.contradiction::<D>(pve, vmid));
+        // A replaced template may be gone when the clone is made.
+        findings.extend(race.map(|it| if plan.creates() { it } else { it.softened() }));
         prospect.note(pve, fixed_id(&plan.planned), replaces);
     }
     if let Some(old) = predecessor {

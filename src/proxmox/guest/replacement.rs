@@ -16,7 +16,7 @@ use super::recorded::find;
 use super::relations::{Purpose, User, doubt_about_source, obstacles_to_clone};
 use super::roll::{Answer, Fate, roll};
 use super::vmid::{fixed_id, id_taken};
-use super::{Driver, forecast, loss, vacancy};
+use super::{Driver, forecast, loss, prospects, vacancy};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Needs, SWITCH, Supply, is_supplied};
 use crate::run;
@@ -175,6 +175,10 @@ pub(super) async fn check_source(
             Some(match error.downcast::<Diagnostic>() {
                 // Terraform would blame the provider for each value that the plan had from it.
                 Ok(missing) if run::applies_saved_plan() => missing,
+                Err(error) if run::applies_saved_plan() => Diagnostic::error(
+                    format!("Template {vmid} cannot be read"),
+                    format!("{error:#}"),
+                ),
                 Ok(mut missing) => {
                     missing.detail +=
                         " If this run makes it, take `clone.vm_id` from its resource.";
@@ -258,11 +262,18 @@ pub(super) async fn check_prerequisites<D: Driver>(
                 let detail = format!("There is no guest {vmid} to clone any more.");
                 Diagnostic::error("No such template", detail)
             }),
-            Prerequisite::Inheritance { vmid, node, digest } => {
+            Prerequisite::Inheritance {
+                vmid,
+                node,
+                digest,
+                clone,
+            } => {
+                prospects::note_shown_as_it_was(*vmid, clone.as_deref());
                 let (kind, vmid, node) = (D::KIND, *vmid, node.clone());
                 let source = pve.present_source(Guest { kind, vmid, node }).await?;
                 let now = source.options.as_ref().map(forecast::digest::<D>);
-                (now.as_ref() != Some(digest)).then(|| match now {
+                // The plan has warned of an edit by this run.
+                (now.as_ref() != Some(digest) && !Fate::Changes(vmid).is_noted()).then(|| match now {
                     Some(_) => Diagnostic::error(
                         format!("Template {vmid} has changed since the plan"),
                         "The plan showed the settings that it had then.",
