@@ -29,8 +29,9 @@ const OWN_KEYS: [&str; 16] = [
     "users",
     "write_files",
 ];
-/// Of meta data, Ignition, Butane, Talos and Kubernetes, and of a part of a MIME message.
-const FOREIGN_KEYS: [&str; 8] = [
+/// Of meta data, Ignition, Butane, Talos, k3OS and Kubernetes, and of a part of a MIME message.
+const FOREIGN_KEYS: [&str; 9] = [
+    "k3os",
     "instance-id",
     "local-hostname",
     "ignition",
@@ -55,6 +56,8 @@ pub fn flaw(name: &str, text: &str) -> Option<Diagnostic> {
         "#cloud-config-",
         "#cloud-boothook",
         "#include",
+        "#ps1",
+        "#alpine-config",
     ];
     if is_another_kind.iter().any(|it| first.starts_with(it)) {
         return None;
@@ -62,7 +65,9 @@ pub fn flaw(name: &str, text: &str) -> Option<Diagnostic> {
     let (summary, detail) = if !first.starts_with(HEADER) {
         let keys: BTreeMap<String, IgnoredAny> = serde_norway::from_str(body).ok()?;
         let own = OWN_KEYS.iter().find(|it| keys.contains_key(**it))?;
-        if FOREIGN_KEYS.iter().any(|it| keys.contains_key(*it)) {
+        // Meta data has no header, and may have nothing but a `hostname`.
+        let is_meta_data = name.contains("meta") && *own == "hostname" && keys.len() == 1;
+        if is_meta_data || FOREIGN_KEYS.iter().any(|it| keys.contains_key(*it)) {
             return None;
         }
         (
@@ -145,6 +150,7 @@ mod tests {
                 "---\n#cloud-config\nruncmd: []\n",
                 "lacks its #cloud-config line",
             ),
+            ("#alpine-config\npackages: [a]\n", ""),
             ("#!/bin/sh\nusers: [\n", ""),
             ("## template: jinja\n#cloud-config\n{% if a %}\n", ""),
             ("#cloud-config-archive\n- type: text/x-shellscript\n", ""),
@@ -168,6 +174,13 @@ mod tests {
             let found = flaw("it", text).map(|it| it.summary.replacen("it ", "", 1));
             assert_eq!(found.unwrap_or_default(), summary, "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_name_like_that_of_meta_data_excuses_only_a_lone_hostname() {
+        assert!(flaw("meta.yaml", "hostname: a").is_none());
+        assert!(flaw("metal.yaml", "hostname: a\nusers: []").is_some());
+        assert!(flaw("metabase.yaml", "#cloud-config\na: b: c").is_some());
     }
 
     #[test]

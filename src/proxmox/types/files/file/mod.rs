@@ -270,10 +270,7 @@ async fn flaw_of_snippet(name: &str, source: &Source) -> Option<Diagnostic> {
         },
         Source::Remote { .. } => return None,
     };
-    // Meta data has no header, and may have nothing but a `hostname`.
-    let text = str::from_utf8(&bytes)
-        .ok()
-        .filter(|_| !name.contains("meta"));
+    let text = str::from_utf8(&bytes).ok();
     cloud_config::too_large(name, bytes.len() as u64).or_else(|| cloud_config::flaw(name, text?))
 }
 
