@@ -73,5 +73,10 @@ pub fn on_argument(path: &[&Attr]) -> Vec<String> {
         None if privileges.is_empty() => String::new(),
         None => format!(", and needs `{privileges}`"),
     };
-    vec![format!("{subject} {cost}{needs}")]
+    let further = settings().find_map(|it| it.further_needs);
+    let further = further.map(|it| format!("It also needs {it}"));
+    [format!("{subject} {cost}{needs}")]
+        .into_iter()
+        .chain(further)
+        .collect()
 }

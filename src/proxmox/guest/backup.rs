@@ -37,7 +37,7 @@ pub fn attributes() -> Vec<Attr> {
 }
 
 pub fn block() -> Attr {
-    let doc = "Shuts the guest down and backs it up before a destroy or a replacement. If the backup fails, the guest stays.";
+    let doc = "Shuts the guest down and backs it up before a destroy or a replacement. If the backup fails, the guest stays. It needs `VM.Backup`, and `Datastore.AllocateSpace` on the storage.";
     Attr::block(BLOCK, doc, attributes())
 }
 

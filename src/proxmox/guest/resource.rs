@@ -13,6 +13,8 @@ use super::settings::{Record, gateway};
 use super::{Driver, create, plan, primary, removal, telmate, update, writing};
 use crate::proxmox::Proxmox;
 
+const NEEDS: &str = "`VM.Audit` on `/vms/<vm_id>`, and `VM.Allocate` there to make or destroy the guest. A clone needs `VM.Clone` on its source, a new volume `Datastore.AllocateSpace` on its storage, and a network interface `SDN.Use` on its bridge";
+
 #[derive(Default)]
 pub struct GuestResource<D>(PhantomData<D>);
 
@@ -21,7 +23,7 @@ impl<D: Driver> Resource<Proxmox> for GuestResource<D> {
     fn schema(&self) -> Schema {
         Schema::new(D::DOC, D::attributes().to_vec())
             .legacy()
-            .needs("`VM.Audit` on `/vms/<vm_id>`, and `VM.Allocate` there to make or destroy the guest. A clone needs `VM.Clone` on its source, a new volume `Datastore.AllocateSpace` on its storage, and a network interface `SDN.Use` on its bridge")
+            .needs(NEEDS)
             .import_id("`<node>/<vm_id>` or `<vm_id>`")
             .with_identity(identity())
     }

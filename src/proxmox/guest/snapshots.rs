@@ -26,8 +26,7 @@ pub fn block() -> Attr {
         "keep",
         "How many of these snapshots stay. No other is ever deleted.",
     );
-    let doc =
-        "Takes a snapshot before each change that restarts the guest or gives it a new image.";
+    let doc = "Takes a snapshot before each change that restarts the guest or gives it a new image. It needs `VM.Snapshot`.";
     Attr::block(BLOCK, doc, vec![keep.default(3).between(1, 100)])
 }
 

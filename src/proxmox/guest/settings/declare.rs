@@ -47,6 +47,8 @@ pub struct Setting {
     pub slot: Option<Slot>,
     pub restarts: Option<fn(&Edit) -> bool>,
     pub privileges: Option<&'static [&'static str]>,
+    /// For the reference: what it needs beyond those. It completes "… and needs …".
+    pub further_needs: Option<&'static str>,
     pub root_when: Option<fn(&Value) -> bool>,
     pub is_always_roots: bool,
     pub enforced_when: Option<fn(&Value) -> bool>,
@@ -103,6 +105,11 @@ pub trait Declare: Sized {
     /// Any one of these on the guest allows the change.
     fn needs(self, privileges: &'static [&'static str]) -> Self {
         self.setting(|s| s.privileges = Some(privileges))
+    }
+
+    /// Words what the plan checks apart from the guest's own privileges.
+    fn also_needs(self, words: &'static str) -> Self {
+        self.setting(|s| s.further_needs = Some(words))
     }
 
     fn root_only(self) -> Self {

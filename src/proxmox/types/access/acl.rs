@@ -15,6 +15,8 @@ use crate::proxmox::checks::warn_of_hidden;
 use crate::proxmox::object::succession::Link;
 use crate::proxmox::object::{fill, parse};
 
+const NEEDS: &str = "`Permissions.Modify` on `path`, or the `Allocate` privilege of the guest, storage or pool there";
+
 const HOLDERS: [(&str, &str); 3] = [
     ("user", "user_id"),
     ("group", "group_id"),
@@ -70,7 +72,8 @@ impl Resource<Proxmox> for Acl {
         )
         .import_id("`<path>?<user, group or token>?<role>`")
         .identified_by(["path", "role_id"])
-        .also_identified_by(HOLDERS.map(|(_, name)| name)).needs("`Permissions.Modify` on `path`, or the `Allocate` privilege of the guest, storage or pool there")
+        .also_identified_by(HOLDERS.map(|(_, name)| name))
+        .needs(NEEDS)
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

@@ -15,6 +15,8 @@ use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Need;
 use crate::proxmox::storage::{Presence, Volume};
 
+const NEEDS: &str = "`Sys.AccessNetwork` on `/nodes/<node_name>`, `Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove or renew the file";
+
 const CONTENT: &str = "vztmpl";
 /// The size on the storage after the pull.
 const PULLED: &str = "pulled";
@@ -132,7 +134,8 @@ impl Resource<Proxmox> for OciImage {
         let doc = "An OCI image that a node pulls from a registry, as a template for containers. From Proxmox VE 9.1.";
         Schema::new(doc, attributes)
             .import_id(IMPORT_ID)
-            .identified_as("{node_name}/{datastore_id}:vztmpl/{file_name}").needs("`Sys.AccessNetwork` on `/nodes/<node_name>`, `Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove or renew the file")
+            .identified_as("{node_name}/{datastore_id}:vztmpl/{file_name}")
+            .needs(NEEDS)
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -10,6 +10,8 @@ use super::scope::{self, Scope};
 use super::{Origin, conclude_create, in_the_way, lockout};
 use crate::proxmox::Proxmox;
 
+const NEEDS: &str = "`Sys.Audit` and `Sys.Modify` on `/` for the cluster, the same on `/nodes/<node_name>` for a node, or `VM.Audit` and `VM.Config.Network` on `/vms/<vm_id>` for a guest";
+
 pub struct Rules;
 
 /// The resource owns the whole list, so a create must not find rules that it would remove.
@@ -26,7 +28,7 @@ impl Resource<Proxmox> for Rules {
         let own = vec![Attr::legacy_id("An opaque id."), rule::blocks()];
         Schema::new("All the firewall rules of the cluster, a node or a guest, in order.", scope::with_selector(own))
             .legacy()
-            .import_id("`cluster`, `node/<node_name>`, `vm/<node_name>/<vm_id>` or `container/<node_name>/<container_id>`").with_identity(scope::identity(&["node_name"])).needs("`Sys.Audit` and `Sys.Modify` on `/` for the cluster, the same on `/nodes/<node_name>` for a node, or `VM.Audit` and `VM.Config.Network` on `/vms/<vm_id>` for a guest")
+            .import_id("`cluster`, `node/<node_name>`, `vm/<node_name>/<vm_id>` or `container/<node_name>/<container_id>`").with_identity(scope::identity(&["node_name"])).needs(NEEDS)
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

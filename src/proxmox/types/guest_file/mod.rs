@@ -16,6 +16,8 @@ use crate::proxmox::checks::{Need, Needs};
 use crate::proxmox::object::succession::Parent;
 use agent::{Agent, Exit, MAX_CONTENT_BYTES};
 
+const NEEDS: &str = "`VM.GuestAgent.Unrestricted` on `/vms/<vm_id>`, or for a file without owner and mode `VM.GuestAgent.FileRead` and `VM.GuestAgent.FileWrite`. On Proxmox 8 it needs `VM.Monitor`";
+
 const REFRESH_PATIENCE: Duration = Duration::from_secs(5);
 const OWNERSHIP: [&str; 3] = ["owner", "group", "mode"];
 
@@ -251,7 +253,7 @@ impl Resource<Proxmox> for GuestFile {
                 .validate(|timeout| humantime::parse_duration(timeout.text()).map(drop).map_err(|_| "must be a duration such as 90s or 5m".into())),
             Attr::string("smbios_uuid", "The UUID of the VM that has the file. A rebuilt VM has another, and gets the file again.").read_only(),
         ])
-        .import_id("`<vm_id>:<path>`").identified_as("{vm_id}:{path}").needs("`VM.GuestAgent.Unrestricted` on `/vms/<vm_id>`, or for a file without owner and mode `VM.GuestAgent.FileRead` and `VM.GuestAgent.FileWrite`. On Proxmox 8 it needs `VM.Monitor`")
+        .import_id("`<vm_id>:<path>`").identified_as("{vm_id}:{path}").needs(NEEDS)
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

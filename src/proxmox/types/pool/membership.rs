@@ -13,6 +13,8 @@ use crate::proxmox::checks::{Need, Needs, joins_pool};
 use crate::proxmox::guest::common::pool_id;
 use crate::proxmox::object::succession::{Link, Parent};
 
+const NEEDS: &str = "`Pool.Allocate` on `/pool/<pool_id>`, and `VM.Allocate` on the guest or `Datastore.Allocate` on the storage";
+
 pub struct PoolMembership;
 
 struct Member {
@@ -107,7 +109,8 @@ impl Resource<Proxmox> for PoolMembership {
         Schema::new("A guest's or a storage's place in a pool.", attributes)
             .import_id("`<pool_id>/vm/<vm_id>` or `<pool_id>/storage/<storage_id>`")
             .identified_by(["pool_id"])
-            .also_identified_by(["vm_id", "storage_id"]).needs("`Pool.Allocate` on `/pool/<pool_id>`, and `VM.Allocate` on the guest or `Datastore.Allocate` on the storage")
+            .also_identified_by(["vm_id", "storage_id"])
+            .needs(NEEDS)
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

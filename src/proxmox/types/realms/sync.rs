@@ -11,6 +11,9 @@ use super::realm::name;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Needs;
 
+const NEEDS: &str =
+    "`Realm.AllocateUser` on `/access/realm/<realm>`, and `User.Modify` on `/access/groups`";
+
 const PATIENCE: Duration = Duration::from_secs(1800);
 const FLAGS: [(&str, &str); 4] = [
     ("enable_new", "enable-new"),
@@ -64,7 +67,8 @@ impl Resource<Proxmox> for RealmSync {
         let doc = "Copies the users and groups of an LDAP realm when it is made or changed. Destroying this leaves them.";
         Schema::new(doc, attributes)
             .import_id("`<realm>`")
-            .identified_as("{realm}").needs("`Realm.AllocateUser` on `/access/realm/<realm>`, and `User.Modify` on `/access/groups`")
+            .identified_as("{realm}")
+            .needs(NEEDS)
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

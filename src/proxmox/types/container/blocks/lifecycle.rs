@@ -40,13 +40,13 @@ pub fn attributes() -> Vec<Attr> {
             .default("")
             .observed()
             .not_inherited()
-            .sticky(true).costs(LIVE).needs(&["Pool.Allocate"]),
+            .sticky(true).costs(LIVE).needs(&["Pool.Allocate"]).also_needs("`VM.Allocate` or `Permissions.Modify` on the guest"),
         Attr::bool("started", "Whether the container runs. Templates ignore it.").default(true).observed().not_inherited().costs("starts the guest or shuts it down").needs(&["VM.PowerMgmt"]),
         flag("template", "Whether the container is converted to a template, which cannot be undone.")
             .key("template")
             .custom(is_on, by_its_own_step)
             .not_inherited()
-            .tracked().costs("shuts a running guest down"),
+            .tracked().costs("shuts a running guest down").also_needs("`VM.Allocate`"),
         flag("unprivileged", "Whether the container's root is an ordinary user of the node.")
             .key("unprivileged")
             .custom(is_on, by_its_own_step)

@@ -4,6 +4,8 @@ use tfplugin::{Attr, Diagnostics, Schema, Value};
 
 use super::super::volume::{IMPORT_ID, name_attribute, node_attribute, storage_attribute};
 
+const NEEDS: &str = "`Sys.AccessNetwork` on `/nodes/<node_name>`, `Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove or renew the file";
+
 /// Each algorithm, and the number of hexadecimal digits in its digest.
 const DIGESTS: [(&str, usize); 6] = [
     ("md5", 32),
@@ -80,7 +82,8 @@ pub fn schema() -> Schema {
         attributes,
     )
     .import_id(IMPORT_ID)
-    .identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}").needs("`Sys.AccessNetwork` on `/nodes/<node_name>`, `Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove or renew the file")
+    .identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}")
+    .needs(NEEDS)
 }
 
 pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {

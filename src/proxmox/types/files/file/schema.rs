@@ -11,6 +11,8 @@ use super::super::upload::Upload;
 use super::super::volume::{IMPORT_ID, name_attribute, node_attribute, storage_attribute};
 use crate::proxmox::storage::Volume;
 
+const NEEDS: &str = "`Datastore.Audit` on `/storage/<datastore_id>`. It needs `Datastore.AllocateTemplate` there to upload an image or a template, and `Datastore.Allocate` to remove a file, or to write a snippet or a backup, which go over SSH";
+
 /// Raw content is padded in memory.
 const MAX_RESIZE: i64 = 64 << 20;
 
@@ -85,7 +87,7 @@ pub fn schema() -> Schema {
     ];
     Schema::new("A file on a storage: a snippet, an ISO image, a container template, a disk image or a backup.", attributes)
         .legacy()
-        .import_id(IMPORT_ID).identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}").needs("`Datastore.Audit` on `/storage/<datastore_id>`. It needs `Datastore.AllocateTemplate` there to upload an image or a template, and `Datastore.Allocate` to remove a file, or to write a snippet or a backup, which go over SSH")
+        .import_id(IMPORT_ID).identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}").needs(NEEDS)
 }
 
 fn is_url(path: &str) -> bool {

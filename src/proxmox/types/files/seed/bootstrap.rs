@@ -16,6 +16,8 @@ use crate::proxmox::guest::common::vm_id;
 use crate::proxmox::guest::timeout;
 use crate::proxmox::storage::Volume;
 
+const NEEDS: &str = "`Datastore.AllocateTemplate` and `Datastore.Allocate` on `/storage/<datastore_id>`, and `VM.Config.CDROM`, `VM.PowerMgmt` and `VM.GuestAgent.FileRead` on `/vms/<vm_id>`";
+
 const RESULT: &str = "/run/cloud-init/result.json";
 const STEP_PATIENCE: Duration = Duration::from_secs(300);
 const ADDRESS_PATIENCE: Duration = Duration::from_secs(120);
@@ -175,7 +177,7 @@ impl Resource<Proxmox> for Bootstrap {
             .read_only(),
         ];
         let doc = "Starts a new VM with a cloud-init seed, waits for cloud-init through the guest agent, and removes the seed. Give the VM `started = false` and `ignore_changes = [started]`.";
-        Schema::new(doc, attributes).needs("`Datastore.AllocateTemplate` and `Datastore.Allocate` on `/storage/<datastore_id>`, and `VM.Config.CDROM`, `VM.PowerMgmt` and `VM.GuestAgent.FileRead` on `/vms/<vm_id>`")
+        Schema::new(doc, attributes).needs(NEEDS)
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

@@ -17,6 +17,8 @@ use super::volume::{IMPORT_ID, name_attribute, node_attribute, plan_id, storage_
 use crate::proxmox::Proxmox;
 use crate::proxmox::storage::{Presence, Volume};
 
+const NEEDS: &str = "`Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove the file";
+
 const DOCUMENTS: [(&str, &str); 4] = [
     ("user_data", "user-data"),
     ("meta_data", "meta-data"),
@@ -134,7 +136,8 @@ impl Resource<Proxmox> for Seed {
             attributes,
         )
         .import_id(IMPORT_ID)
-        .identified_as("{node_name}/{datastore_id}:iso/{file_name}").needs("`Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove the file")
+        .identified_as("{node_name}/{datastore_id}:iso/{file_name}")
+        .needs(NEEDS)
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {

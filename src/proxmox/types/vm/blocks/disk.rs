@@ -119,7 +119,8 @@ fn disk() -> Attr {
         text("serial", "The serial number that the guest sees from its next start.")
             .matching(r"[\w%.~!*'()-]{1,20}", "at most 20 letters, digits, `_`, `-` and `.`")
             .property("serial")
-            .live(),
+            .live()
+            .costs("restarts nothing"),
         speed(),
     ])
     .count(0, 31)

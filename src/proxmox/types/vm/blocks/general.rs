@@ -41,7 +41,7 @@ pub fn attributes() -> Vec<Attr> {
             .needs(OPTIONS),
         description(),
         tags(),
-        startup(),
+        startup().also_needs("`Sys.Modify` on `/`"),
         Attr::bool("on_boot", "Whether the VM starts with its node.").default(true).key("onboot").absent(false).needs(OPTIONS).not_inherited(),
         flag("protection", "Whether Proxmox refuses to remove the VM or its disks.").key("protection").needs(OPTIONS),
         super::file_id("hook_script_file_id", "An executable snippet that Proxmox runs at each start and stop.").default("").key("hookscript").names_a_file().root_only(),

@@ -15,6 +15,8 @@ use crate::proxmox::types::vm::drive::{Use, holds};
 /// What Proxmox shows in place of a password.
 pub const MASKED_PASSWORD: &str = "**********";
 
+const FOR_THE_DRIVE: &str = "both `VM.Config.Cloudinit` and `VM.Config.CDROM`, for the drive";
+
 /// All that Proxmox's `urlencoded` format does not allow bare.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
@@ -59,16 +61,17 @@ fn snippet(name: &'static str, part: &'static str, doc: &'static str) -> Attr {
 pub fn attributes() -> Vec<Attr> {
     let initialization = Attr::block(
         "initialization",
-        "Cloud-init. The guest reads it at boot, so a change needs a restart.",
+        "Cloud-init. The guest reads it at boot, so a change needs a restart. Adding or removing its drive needs `VM.Config.Cloudinit` and `VM.Config.CDROM`.",
         vec![
             Attr::string(
                 "interface",
                 "The slot of the cloud-init drive; that of the VM's present one, else `ide2`.",
             )
             .default("ide2")
-            .matching(BUSES, "a slot such as ide2"),
-            datastore_id("The storage for the cloud-init drive."),
-            file_format(),
+            .matching(BUSES, "a slot such as ide2")
+            .also_needs(FOR_THE_DRIVE),
+            datastore_id("The storage for the cloud-init drive.").also_needs(FOR_THE_DRIVE),
+            file_format().also_needs(FOR_THE_DRIVE),
             Attr::string("type", "The data source's format.")
                 .computed()
                 .one_of(&["configdrive2", "nocloud", "opennebula"])

@@ -21,14 +21,14 @@ pub fn attributes() -> Vec<Attr> {
             .default("")
             .observed()
             .not_inherited()
-            .sticky(true).costs(LIVE).needs(&["Pool.Allocate"]),
+            .sticky(true).costs(LIVE).needs(&["Pool.Allocate"]).also_needs("`VM.Allocate` or `Permissions.Modify` on the guest"),
         Attr::bool("started", "Whether the VM runs. Templates ignore it.").default(true).observed().not_inherited().costs("starts the guest or shuts it down").needs(&["VM.PowerMgmt"]),
         flag("template", "Whether the VM is converted to a template, which cannot be undone.")
             .key("template")
             .custom(|options, key| (options.get(key) == Some("1")).into(), by_its_own_step)
             .needs(OPTIONS)
             .not_inherited()
-            .tracked().costs("shuts a running guest down"),
+            .tracked().costs("shuts a running guest down").also_needs("`VM.Allocate`"),
         Attr::block("clone", "Makes the VM as a copy. What the configuration leaves out is inherited.", vec![
             vm_id("The template or VM to copy.").required().costs("replaces the guest").needs(&["VM.Clone"]),
             text("node_name", "The node of the source; it is found wherever it is."),

@@ -40,7 +40,8 @@ pub fn attributes() -> Vec<Attr> {
                 .root_only(),
             text("mapping", "The name of a PCI mapping, in place of `id`.")
                 .property("mapping")
-                .enforced_when(|block| !block["id"].is_empty()),
+                .enforced_when(|block| !block["id"].is_empty())
+                .also_needs("`Mapping.Use` on the mapping"),
             text("mdev", "The type of mediated device.").property("mdev"),
             flag(
                 "pcie",
@@ -76,7 +77,8 @@ pub fn attributes() -> Vec<Attr> {
             .root_when(|host| host.text() != "spice"),
             text("mapping", "The name of a USB mapping, in place of `host`.")
                 .property("mapping")
-                .enforced_when(|block| !block["host"].is_empty()),
+                .enforced_when(|block| !block["host"].is_empty())
+                .also_needs("`Mapping.Use` on the mapping"),
             flag("usb3", "Whether it is on a USB 3 port.").property("usb3"),
         ],
     )
@@ -87,7 +89,8 @@ pub fn attributes() -> Vec<Attr> {
         vec![
             Attr::string("mapping", "The name of a directory mapping.")
                 .required()
-                .head("dirid"),
+                .head("dirid")
+                .also_needs("`Mapping.Use` on the mapping"),
             Attr::string("cache", "The caching policy.")
                 .default("auto")
                 .one_of(&["always", "auto", "metadata", "never"])

@@ -22,6 +22,8 @@ use crate::proxmox::object::Names;
 use inner::VM;
 use translate::Surroundings;
 
+const NEEDS: &str = "the privileges that `proxmox_virtual_environment_vm` needs for the same settings. Its page also says which of them take a restart";
+
 #[derive(Clone, Copy, PartialEq)]
 enum Face {
     /// Made from nothing, and never switched on or off. What it stops setting is reset.
@@ -95,7 +97,8 @@ impl Resource<Proxmox> for Face {
     fn schema(&self) -> Schema {
         Schema::new(self.doc(), self.attributes().to_vec())
             .import_id("`<node>/<id>` or `<id>`")
-            .with_identity(crate::proxmox::guest::identity()).needs("the privileges that `proxmox_virtual_environment_vm` needs for the same settings. Its page also says which of them take a restart")
+            .with_identity(crate::proxmox::guest::identity())
+            .needs(NEEDS)
     }
 
     fn validate(&self, config: &Value, diagnostics: &mut Diagnostics) {

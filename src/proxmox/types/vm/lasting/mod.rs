@@ -20,6 +20,8 @@ use crate::proxmox::guest::common::{flag, pool_id, seconds, text, vm_id};
 use crate::proxmox::guest::roll::Call;
 use holder::{Holder, volume_of};
 
+const NEEDS: &str = "`Datastore.AllocateSpace` on `/storage/<datastore_id>`. For the VM that holds the disk it needs `VM.Allocate`, `VM.Audit`, `VM.Config.Disk`, `VM.Config.HWType`, `VM.Config.Memory` and `VM.Config.Options`, and `VM.Migrate` for another `node_name`";
+
 /// In the private state: the `size` that was last applied, which tells an edit from drift.
 const APPLIED_SIZE: &str = "size";
 
@@ -61,7 +63,8 @@ impl Resource<Proxmox> for LastingDisk {
         Schema::new(doc, attributes)
             .legacy()
             .import_id("`<datastore_id>:<path_in_datastore>` or `<vm_id>`")
-            .with_identity(crate::proxmox::guest::identity()).needs("`Datastore.AllocateSpace` on `/storage/<datastore_id>`. For the VM that holds the disk it needs `VM.Allocate`, `VM.Audit`, `VM.Config.Disk`, `VM.Config.HWType`, `VM.Config.Memory` and `VM.Config.Options`, and `VM.Migrate` for another `node_name`")
+            .with_identity(crate::proxmox::guest::identity())
+            .needs(NEEDS)
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
