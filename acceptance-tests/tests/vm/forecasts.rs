@@ -171,7 +171,7 @@ fn a_clone_that_races_an_edit_of_its_template_gets_a_warning_and_applies() {
     }
 
     // A new clone has no destroy to tell the apply what the plan showed.
-    let gate = vm("gate", "vm_id = 200\nstarted = false");
+    let gate = vm("gate", "name = \"gate\"\nvm_id = 200\nstarted = false");
     let late = vm(
         "late",
         &format!(
