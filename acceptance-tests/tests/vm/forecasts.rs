@@ -76,6 +76,12 @@ fn rolling_to_a_new_template_shows_fewer_unknowns_than_bpg() {
         let shown = apply_as_shown(&tf, "it");
         assert_eq!(shown["cpu"][0]["cores"], 3);
         assert_eq!(shown["disk"][0]["discard"], "on");
+
+        let replace = format!("-replace={}", address("template"));
+        tf.edit("cores = 3", "cores = 4")
+            .run(&["plan", "-out=last.tfplan", &replace])
+            .succeeds();
+        assert_eq!(apply_as_shown(&tf, "it")["cpu"][0]["cores"], 4);
     });
 }
 

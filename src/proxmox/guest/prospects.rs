@@ -24,6 +24,7 @@ pub(super) struct Prospect {
     kind: Kind,
     vmid: Option<u32>,
     replaces: Option<u32>,
+    is_edit: bool,
     /// Before and after an edit. `None` if only the apply can tell them.
     options: Option<Vec<Options>>,
 }
@@ -100,6 +101,7 @@ impl Prospect {
             kind: D::KIND,
             vmid: None,
             replaces: None,
+            is_edit: present.is_some(),
             options: is_told.then(options),
         })
     }
@@ -139,7 +141,11 @@ impl Prospect {
             replaces,
             ..self
         };
-        pve.shared::<Ledger>().get().prospects.push(noted);
+        let ledger = pve.shared::<Ledger>();
+        let prospects = &mut ledger.get().prospects;
+        // Under `-replace`, Terraform has first planned an edit that it never makes.
+        prospects.retain(|it| replaces.is_none() || it.vmid != replaces || !it.is_edit);
+        prospects.push(noted);
     }
 }
 
