@@ -35,12 +35,12 @@ CONFINES = $(if $(POOL),--pool '$(POOL)') $(if $(VMIDS),--vmids '$(VMIDS)') $(if
 	$(if $(DATASTORE),--datastore '$(DATASTORE)') $(if $(BRIDGE),--bridge '$(BRIDGE)')
 
 # PEER is the executable of bpg/proxmox. ARGS=--large adds a plan of 1,000 VMs. With ENDPOINT, POOL
-# and VMIDS it runs on that real cluster, with the login in PROXMOX_VE_*.
+# and VMIDS it runs on that real cluster, with the login in PROXMOX_VE_* and the CLI on PATH.
 bench:
 	$(if $(PEER),,$(error give PEER, the path of bpg/proxmox's executable))
 	$(if $(ENDPOINT),$(if $(and $(POOL),$(VMIDS)),,$(error give POOL and VMIDS too, as in POOL=scratch VMIDS=9000-9099)))
 	cargo build --locked --workspace --release --bin $(PROVIDER) --bin bench
-	$(if $(ENDPOINT),PROXMOX_VE_ENDPOINT='$(ENDPOINT)') scripts/with-tools terraform sshd -- \
+	$(if $(ENDPOINT),PROXMOX_VE_ENDPOINT='$(ENDPOINT)',scripts/with-tools terraform sshd --) \
 		$(RELEASED)/bench '$(PEER)' $(if $(ENDPOINT),$(CONFINES)) $(ARGS)
 
 # PEER is the executable of hashicorp/consul. ARGS is the number of rounds.

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use acceptance_tests::{Confines, RealCluster, set_patience, survive_ctrl_c};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use measure::{Bench, LATENCY, Sample, WORKERS};
 
@@ -107,20 +107,25 @@ fn main() -> Result<()> {
 fn on_cluster(cluster: &RealCluster, bpg: &Path, rounds: usize) -> Result<()> {
     set_patience(Duration::from_secs(3600));
     survive_ctrl_c();
-    let round = |_| {
-        Ok((
+    let mut done = Vec::new();
+    // The peer fails now and then, which does not spoil the rounds before.
+    let outcome = (0..rounds).try_for_each(|_| {
+        done.push((
             real::round(cluster, None)?,
             real::round(cluster, Some(bpg))?,
-        ))
-    };
-    let rounds: Vec<_> = (0..rounds).map(round).collect::<Result<_>>()?;
+        ));
+        anyhow::Ok(())
+    });
+    if done.is_empty() {
+        return outcome;
+    }
     for (index, work) in real::WORKS.into_iter().enumerate() {
-        let samples = rounds
+        let samples = done
             .iter()
             .map(|(ours, theirs)| (ours[index], theirs[index]));
         Row::of(work, "bpg", samples.collect());
     }
-    Ok(())
+    outcome.with_context(|| format!("the figures are of {} of {rounds} rounds", done.len()))
 }
 
 /// How a plan grows with the number of VMs, beside the least that it could take.

@@ -30,7 +30,7 @@ pub fn round(cluster: &RealCluster, peer: Option<&Path>) -> Result<[Sample; 5]> 
     cluster.lend_to(&tf);
     tf.config(include_str!("real.tf"));
     let want = |name: &str, ids: &[u32]| _ = tf.var(name, json!(ids).to_string());
-    let measure = |command: &[&str]| time(|| tf.spawn(command));
+    let measure = |command: &[&str]| time(|| tf.spawn(&[command, &["-no-color"]].concat()));
     let works = || {
         want("vms", &ids);
         let create = measure(APPLY);
