@@ -1,7 +1,7 @@
 //! `discover`: `import` blocks, and resources, for what a cluster already has.
 
 mod describe;
-mod hcl;
+pub(super) mod hcl;
 mod names;
 mod references;
 mod search;

@@ -8,6 +8,7 @@ use pve::api::Fields;
 use serde_json::Value as Json;
 
 use super::project::{Trial, succeed};
+use crate::cli::discover::hcl::quoted;
 
 /// One object of a plan, with its part of the schema.
 struct Change<'a> {
@@ -37,7 +38,16 @@ fn has_secret(mark: &Json) -> bool {
 }
 
 fn literal(value: &Json) -> String {
-    value.to_string().replace("${", "$${").replace("%{", "%%{")
+    match value {
+        Json::String(text) => quoted(text),
+        Json::Array(items) => format!("[{}]", Vec::from_iter(items.iter().map(literal)).join(",")),
+        Json::Object(entries) => {
+            let pairs =
+                (entries.iter()).map(|(key, it)| format!("{}:{}", quoted(key), literal(it)));
+            format!("{{{}}}", Vec::from_iter(pairs).join(","))
+        }
+        plain => plain.to_string(),
+    }
 }
 
 impl Change<'_> {
@@ -171,6 +181,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_value_is_written_with_hcls_escapes() {
+        let written = literal(&json!({"a": ["\u{8}$${x}", 1]}));
+        assert_eq!(written, r#"{"a":["\u0008\u0024\u0024{x}",1]}"#);
+    }
 
     #[test]
     fn what_the_plan_would_reset_is_written_out_and_secrets_are_not() {
