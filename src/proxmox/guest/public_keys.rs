@@ -3,7 +3,9 @@
 //! At plan and not at validation, where bpg lets a module's placeholder pass.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tfplugin::{Diagnostic, Plan};
+use tfplugin::{Diagnostic, Plan, Value};
+
+use super::common::lines;
 
 const PATH: &str = "initialization.0.user_account.0.keys";
 
@@ -24,16 +26,22 @@ fn is_key(kind: &str, encoded: &str) -> bool {
 
 /// Options may come before the key, and a comment after it.
 fn holds_key(line: &str) -> bool {
-    let words = Vec::from_iter(line.trim_start_matches('\u{feff}').split_whitespace());
+    let words = Vec::from_iter(line.split_whitespace());
     words.windows(2).any(|pair| is_key(pair[0], pair[1]))
+}
+
+fn first_invalid(keys: &Value) -> Option<usize> {
+    let mut lines = keys
+        .strings()
+        .flat_map(lines)
+        .filter(|it| !it.starts_with('#'));
+    lines.position(|line| !holds_key(line))
 }
 
 pub(super) fn check(plan: &Plan) -> Option<Diagnostic> {
     let keys = Some(plan.planned.at(PATH)).filter(|it| *it != plan.prior.at(PATH))?;
-    let lines = keys.strings().flat_map(str::lines).map(str::trim);
-    let mut lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
     // The line is not shown: it may be part of a private key.
-    let number = lines.position(|line| !holds_key(line))? + 1;
+    let number = first_invalid(keys)? + 1;
     let detail = format!(
         "Each line must be a whole public key in OpenSSH's form, such as `ssh-ed25519 AAAA… comment`. Number {number} is not."
     );
@@ -52,6 +60,14 @@ mod tests {
     fn a_key_may_have_options_and_a_comment_but_not_another_kind() {
         assert!(holds_key(&format!("no-pty ssh-ed25519 {KEY} me at home")));
         assert!(!holds_key(&format!("ssh-rsa {KEY}")) && !holds_key(KEY));
+    }
+
+    #[test]
+    fn a_byte_order_mark_may_come_before_a_key_a_comment_or_a_blank_line() {
+        for lead in ["", "# mine\r\n", "\r\n"] {
+            let keys = Value::list([format!("\u{feff}{lead}ssh-ed25519 {KEY}")]);
+            assert_eq!(first_invalid(&keys), None, "{lead:?}");
+        }
     }
 
     proptest! {
