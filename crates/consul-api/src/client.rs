@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use client_base::Opaque;
+use client_base::{Opaque, root_cause};
 use futures::future::BoxFuture;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::error::{Error, Need, Result};
 use super::message::{Reply, Request, is_consuls_failure};
 use super::settings::{Settings, SettingsError};
-use super::transport::{Transport, root_cause, secret_header};
+use super::transport::{Transport, secret_header};
 
 /// An agent accepts 100 or 200 connections from one address, depending on its version.
 const MAX_IN_FLIGHT: usize = 16;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use client_base::root_cause;
 use client_base::tls::{Identity, Pem, Trust};
 use reqwest::ClientBuilder;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -81,13 +82,6 @@ impl Transport {
             address: shown,
         })
     }
-}
-
-pub fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 /// As in Consul's own client, `https` wins whether `scheme` or the address says it.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
-use client_base::Opaque;
+use client_base::{Opaque, root_cause};
 use futures::future::BoxFuture;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, multipart};
@@ -69,7 +69,7 @@ impl Client {
             .configure(builder, settings.allow_tls12, None)
             .map_err(|error| Error::Unusable(error.to_string()))?
             .build();
-        let http = http.map_err(|error| Error::Unusable(reply::innermost_cause(&error)))?;
+        let http = http.map_err(|error| Error::Unusable(root_cause(&error)))?;
         Ok(Self(Opaque::new(Shared {
             http,
             settings,
@@ -346,10 +346,7 @@ impl Client {
 }
 
 fn transport_error(request: &Request, endpoint: &Url, error: &reqwest::Error) -> Error {
-    let (endpoint, cause) = (
-        endpoint.origin().ascii_serialization(),
-        reply::innermost_cause(error),
-    );
+    let (endpoint, cause) = (endpoint.origin().ascii_serialization(), root_cause(error));
     match error.is_connect() {
         true if cause.contains("certificate") => Error::Untrusted { endpoint, cause },
         true => Error::Unreachable { endpoint, cause },

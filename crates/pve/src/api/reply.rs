@@ -1,5 +1,6 @@
 //! Reading replies. Proxmox does not check them against its schema: any number may be a string.
 
+use client_base::root_cause;
 use reqwest::Response;
 use reqwest::header::SERVER;
 use serde_json::Value as Json;
@@ -62,12 +63,6 @@ pub(super) fn flatten(json: &Json) -> String {
     }
 }
 
-pub(super) fn innermost_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    error
-        .source()
-        .map_or_else(|| error.to_string(), innermost_cause)
-}
-
 /// The whole JSON body of a successful reply.
 pub(super) async fn body(request: &Request, mut response: Response) -> Result<Json> {
     let unusable = |cause: String| Error::NoReply {
@@ -86,7 +81,7 @@ pub(super) async fn body(request: &Request, mut response: Response) -> Result<Js
     loop {
         let chunk = match response.chunk().await {
             Ok(Some(chunk)) => chunk,
-            Err(error) if status.is_success() => return Err(unusable(innermost_cause(&error))),
+            Err(error) if status.is_success() => return Err(unusable(root_cause(&error))),
             // Before 8.4 a refusal without a body ends in a connection that is not closed cleanly.
             Ok(None) | Err(_) => break,
         };
