@@ -54,6 +54,13 @@ pub enum Kind {
     Records(Nesting),
 }
 
+impl Kind {
+    fn block(nesting: Nesting) -> Self {
+        let (min, max) = (0, 0);
+        Self::Block { nesting, min, max }
+    }
+}
+
 pub(super) type Validator = Arc<dyn Fn(&Value) -> Result<(), String> + Send + Sync>;
 
 /// Optional, unless a builder method says otherwise.
@@ -155,37 +162,16 @@ impl Attr {
     }
 
     pub fn blocks(name: &'static str, doc: &'static str, fields: Vec<Attr>) -> Self {
-        let nesting = Nesting::List;
-        Self::new(
-            name,
-            doc,
-            Kind::Block {
-                nesting,
-                min: 0,
-                max: 0,
-            },
-            fields,
-        )
+        Self::new(name, doc, Kind::block(Nesting::List), fields)
     }
 
     pub fn block_set(name: &'static str, doc: &'static str, fields: Vec<Attr>) -> Self {
-        let nesting = Nesting::Set;
-        Self::new(
-            name,
-            doc,
-            Kind::Block {
-                nesting,
-                min: 0,
-                max: 0,
-            },
-            fields,
-        )
+        Self::new(name, doc, Kind::block(Nesting::Set), fields)
     }
 
     /// A block that may be written once. Its value is an object, or null.
     pub fn single_block(name: &'static str, doc: &'static str, fields: Vec<Attr>) -> Self {
-        let (nesting, min, max) = (Nesting::Single, 0, 0);
-        Self::new(name, doc, Kind::Block { nesting, min, max }, fields)
+        Self::new(name, doc, Kind::block(Nesting::Single), fields)
     }
 
     pub fn nested(
