@@ -182,11 +182,15 @@ impl Client {
         Ok(listed)
     }
 
+    /// `api` is `catalog` or `health`.
+    async fn about_node<T: DeserializeOwned>(&self, api: &str, node: &str) -> Result<T> {
+        let request = Request::get(format!("{api}/node/{node}"));
+        let reply = self.send(request).await?;
+        reply.success(Some(Need::named("read", "node", node)))
+    }
+
     pub async fn read_checks(&self, node: &str, service_id: &str) -> Result<Vec<Check>> {
-        let reply = self
-            .send(Request::get(format!("health/node/{node}")))
-            .await?;
-        let mut checks: Vec<Check> = reply.success(Some(Need::named("read", "node", node)))?;
+        let mut checks: Vec<Check> = self.about_node("health", node).await?;
         if checks.is_empty() {
             // A token that may not read the node gets an empty list.
             self.read_node(node).await?;
@@ -223,11 +227,8 @@ impl Client {
 
     /// What [`Self::deregister_node`] would take along, as far as the token may see it.
     pub async fn registrations_on(&self, node: &str) -> Result<Vec<Registration>> {
-        let need = || Some(Need::named("read", "node", node));
-        let listing = Request::get(format!("catalog/node/{node}"));
-        let listed: Json = self.send(listing).await?.success(need())?;
-        let health = Request::get(format!("health/node/{node}"));
-        let checks: Vec<Json> = self.send(health).await?.success(need())?;
+        let listed: Json = self.about_node("catalog", node).await?;
+        let checks: Vec<Json> = self.about_node("health", node).await?;
         let services = listed["Services"].as_object().into_iter().flatten();
         let services = services.map(|(_, service)| Registration {
             service: service.clone(),
@@ -276,10 +277,7 @@ impl Client {
 
     /// Likewise.
     pub async fn service_ids(&self, node: &str) -> Result<Vec<String>> {
-        let reply = self
-            .send(Request::get(format!("catalog/node/{node}")))
-            .await?;
-        let listed: Json = reply.success(Some(Need::named("read", "node", node)))?;
+        let listed: Json = self.about_node("catalog", node).await?;
         let services = listed["Services"].as_object().into_iter().flatten();
         Ok(services.map(|(id, _)| id.clone()).collect())
     }
