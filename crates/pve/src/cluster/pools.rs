@@ -142,12 +142,9 @@ impl Cluster {
     async fn edit_members(&self, request: Request, already_so: Phrase<'_>) -> Result<()> {
         let outcome = self.api.run(request.repeatable(), LOCK_PATIENCE).await;
         self.forget_pools();
-        outcome.or_else(|error| {
-            if error.is(already_so) {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })
+        match outcome {
+            Err(error) if error.is(already_so) => Ok(()),
+            outcome => outcome,
+        }
     }
 }

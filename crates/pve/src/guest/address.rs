@@ -54,9 +54,7 @@ impl Guest {
             .map(|segment| segment.to_string())
             .collect()
     }
-}
 
-impl Guest {
     /// Its name among HA's resources.
     pub fn ha_id(&self) -> String {
         match self.kind {
