@@ -1,4 +1,4 @@
-//! The providers that this executable holds. Serving, `install` and `docs` all read this table.
+//! The providers that this executable holds. Serving and the subcommands read this table.
 
 use std::path::Path;
 

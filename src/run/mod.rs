@@ -1,8 +1,8 @@
 //! Hints about the Terraform run as a whole, which the protocol does not give: that it is a destroy
 //! or only a plan, how much it does at once, and what its other resources have planned.
 //!
-//! Each may be wrong or missing. So a hint only spares the user a refusal at plan, holds a write
-//! back, fills in a forecast, or restores what a replacement took along.
+//! Each may be wrong or missing. So a hint only spares or causes a refusal, holds a write back, fills
+//! in a forecast, or restores what a replacement took along.
 
 mod command;
 pub mod notes;

@@ -1,7 +1,7 @@
 //! A typed client for the parts of Consul's HTTP API that the provider uses. It knows nothing of Terraform.
 //!
 //! Consul hides what a token may not see, and older versions answer a missing object and a bad token alike.
-//! So every `None` that this module returns rests on positive evidence; anything less is an [`Error`].
+//! So every `None` that this crate returns rests on positive evidence; anything less is an [`Error`].
 
 pub mod acl;
 pub mod catalog;

@@ -12,7 +12,7 @@ tokio::task_local! {
     static NOTICES: RefCell<Diagnostics>;
 }
 
-/// Adds a warning to the apply that is being run. Outside one, it goes to the log.
+/// Logs a warning, and adds it to the apply or action that is being run, if there is one.
 pub fn notify(notice: Diagnostic) {
     tracing::warn!("{notice}");
     let _ = NOTICES.try_with(|notices| notices.borrow_mut().push(notice.softened()));

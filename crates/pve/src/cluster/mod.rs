@@ -101,7 +101,7 @@ impl Cluster {
         self.lists.get(&format!("mappings {kind}"), fetch).await
     }
 
-    /// Forgets nodes, storages, bridges and privileges.
+    /// Forgets all but the version, the guests, [`Self::pools`] and [`Self::may_only_read`].
     pub fn forget_lists(&self) {
         self.lists.forget();
         self.nodes.forget();
