@@ -6,6 +6,7 @@ use consul_api::Client;
 use consul_api::acl::{Link, LinkList};
 use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
+use super::acl_grants::add_link;
 use super::succession::Note;
 use super::{must_store, scope};
 
@@ -83,8 +84,7 @@ impl Resource<Client> for Attachment {
         let (owner, name) = self.ends(&apply.planned);
         let mut is_new = false;
         let attach = |links: &mut Vec<Link>| {
-            is_new = !links.iter().any(|link| link.is(name));
-            links.push(Link::by_name(name));
+            is_new = add_link(links, name);
             is_new
         };
         let outcome = scope::client_for(client, &Value::Null)
@@ -126,11 +126,7 @@ impl Resource<Client> for Attachment {
     /// Any edit replaces it, so this is for a new token.
     async fn update(&self, client: &Client, apply: &mut Apply) -> Result<()> {
         let (owner, name) = self.ends(&apply.planned);
-        let attach = |links: &mut Vec<Link>| {
-            let is_missing = !links.iter().any(|link| link.is(name));
-            links.push(Link::by_name(name));
-            is_missing
-        };
+        let attach = |links: &mut Vec<Link>| add_link(links, name);
         let client = scope::client_for(client, &Value::Null).await?;
         let outcome = client.edit_links(self.list, owner, attach).await?;
         outcome.context("its token is not there any more; plan again")?;

@@ -101,6 +101,13 @@ pub fn link_records(links: &[Link]) -> Value {
     )
 }
 
+/// Adds a link to `name`, and tells whether `links` had none.
+pub fn add_link(links: &mut Vec<Link>, name: &str) -> bool {
+    let was_missing = !links.iter().any(|link| link.is(name));
+    links.push(Link::by_name(name));
+    was_missing
+}
+
 /// Each link as `known` spells it, by id or name in any case; the others as `otherwise` does.
 pub fn spelled(links: &[Link], known: &Value, otherwise: fn(&Link) -> &str) -> Value {
     Value::list(links.iter().flat_map(|link| {

@@ -14,6 +14,7 @@ use consul_api::catalog::{Node, Registration};
 use serde::Serialize;
 use tfplugin::{Apply, Diagnostic, Plan, Value, notify};
 
+use super::acl_grants::add_link;
 use crate::run::notes;
 
 /// In the private state of a create's plan. Terraform hands that to the destroy, if there is one.
@@ -131,10 +132,8 @@ impl Heirloom {
             Self::Link { list, owner, link } => {
                 let relink = |links: &mut Vec<Link>| {
                     let is_parted = |old: &&String| Note::Parted(owner, old).is_left();
-                    let is_due = ![&link.id, &link.name].iter().any(is_parted)
-                        && !links.iter().any(|it| it.is(name));
-                    links.push(Link::by_name(name));
-                    is_due
+                    let is_wanted = ![&link.id, &link.name].iter().any(is_parted);
+                    add_link(links, name) && is_wanted
                 };
                 client.edit_links(*list, owner, relink).await?;
             }
