@@ -95,20 +95,21 @@ async fn read(engine: &Engine<Proxmox>, found: &Found) -> Result<Outcome> {
 fn describe(engine: &Engine<Proxmox>, type_name: &str, state: &Value) -> Result<Described> {
     let attributes = &engine.resource_schema(type_name)?.attributes;
     let validate = |config: &Value| without_errors(engine.validate_resource(type_name, config)?);
-    let (mut config, mut secret) = (engine.generate(type_name, state)?, None);
-    if let Some(name) = readable_secret(attributes, &config) {
-        config.set(name, Value::Unknown);
-        secret = Some(name);
-    } else if let Err(error) = validate(&config) {
+    let mut config = engine.generate(type_name, state)?;
+    let mut secret = readable_secret(attributes, &config);
+    if secret.is_none()
+        && let Err(error) = validate(&config)
+    {
         let mut secrets = attributes
             .iter()
             .filter(|it| it.write_only)
             .map(|it| it.name);
         let missing =
             secrets.find(|name| validate(&config.clone().with(name, Value::Unknown)).is_ok());
-        let name = missing.ok_or(error)?;
+        secret = Some(missing.ok_or(error)?);
+    }
+    if let Some(name) = secret {
         config.set(name, Value::Unknown);
-        secret = Some(name);
     }
     Ok(Described {
         body: Body::of(attributes, &config),

@@ -59,17 +59,17 @@ impl Switch {
         let lock = lock_file::read(Path::new(LOCK_FILE))?;
         let project = Project::open(self.cli.clone(), &lock)?;
         let seats = self.seats(&project)?;
-        let scratch = tempfile::tempdir_in(project.data_folder())?;
-        let scratch = std::path::absolute(scratch.path()).map(|path| (scratch, path))?;
+        let temporary = tempfile::tempdir_in(project.data_folder())?;
+        let scratch = std::path::absolute(temporary.path())?;
         let mut folders = Vec::new();
         for seat in &seats {
             let folder = match self.back {
-                true => seat.original(&project, &scratch.1)?,
-                false => seat.stand_in(&scratch.1)?,
+                true => seat.original(&project, &scratch)?,
+                false => seat.stand_in(&scratch)?,
             };
             folders.push((seat.address.clone(), folder));
         }
-        let trial = project.trial(&folders, &scratch.1)?;
+        let trial = project.trial(&folders, &scratch)?;
         let has_identities = obstacles::examine(&project, &trial, self.back)?;
         if self.back {
             additions::print(&trial, &self.plan_arguments);
@@ -82,7 +82,7 @@ impl Switch {
         }
         let mut journal = Journal::new(&project.data_folder())?;
         let outcome = match self.back {
-            true => go_back(&project, &seats, &scratch.1, &mut journal),
+            true => go_back(&project, &seats, &scratch, &mut journal),
             false => go_forth(&project, &seats, &mut journal),
         };
         if let Err(error) = outcome.and_then(|()| confirm(&project, &trial)) {
