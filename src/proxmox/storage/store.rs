@@ -132,12 +132,16 @@ impl Volume {
         let Some(reason) = self.why_hidden(pve).await? else {
             return Ok(Presence::Gone);
         };
-        let hidden = Diagnostic::error(format!("Cannot tell whether {self} exists"), reason);
+        let hidden = self.cannot_tell(reason);
         if refresh.imported {
             return Err(hidden.into());
         }
         refresh.diagnostics.push(hidden.softened());
         Ok(Presence::Hidden)
+    }
+
+    fn cannot_tell(&self, reason: String) -> Diagnostic {
+        Diagnostic::error(format!("Cannot tell whether {self} exists"), reason)
     }
 
     fn has_lost_its_storage(&self, error: &api::Error) -> bool {
@@ -229,12 +233,7 @@ impl Volume {
             return Err(self.occupied(at, or_else).into());
         }
         match self.why_hidden(pve).await? {
-            Some(reason) => Err(Diagnostic::error(
-                format!("Cannot tell whether {self} exists"),
-                reason,
-            )
-            .at(at)
-            .into()),
+            Some(reason) => Err(self.cannot_tell(reason).at(at).into()),
             None => Ok(()),
         }
     }
