@@ -46,6 +46,14 @@ pub(super) fn noun(kind: Kind) -> &'static str {
     }
 }
 
+/// The command that manages such a guest on its node.
+pub(super) fn tool(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Qemu => "qm",
+        Kind::Lxc => "pct",
+    }
+}
+
 /// The edited fields of `clone` that say only how the guest was made.
 pub fn edited_clone_fields(plan: &Plan) -> Vec<&'static str> {
     let (planned, prior) = (&plan.planned, &plan.prior);

@@ -10,7 +10,7 @@ use pve::guest::{Found, Guest, Kind, Lookup};
 use tfplugin::{Apply, Diagnostic, Value, notify};
 
 use super::twins::Likeness;
-use super::vmid::id_taken;
+use super::vmid::{fixed_id, id_taken};
 use super::{Driver, Reservations, stranded, timeout, vacancy};
 use crate::proxmox::Proxmox;
 
@@ -77,9 +77,7 @@ impl<'a> Claim<'a> {
         } else {
             "timeout_clone"
         };
-        let vmid = planned["vm_id"]
-            .as_int()
-            .and_then(|id| u32::try_from(id).ok());
+        let vmid = fixed_id(planned);
         Self {
             guest: Guest {
                 kind: D::KIND,

@@ -11,7 +11,7 @@ use super::recorded::guest_in;
 use super::settings::Record;
 use super::succession::Inheritance;
 use super::twins::{self, Likeness};
-use super::{Claim, Driver, Marker, Moment, Wait, forecast, route, unclaimed};
+use super::{Claim, Driver, Marker, Moment, Wait, forecast, is_started, route, unclaimed};
 use crate::proxmox::Proxmox;
 
 pub(super) async fn create<D: Driver>(pve: &Proxmox, apply: &mut Apply) -> Result<()> {
@@ -93,7 +93,7 @@ async fn complete<D: Driver>(
     job.begin()?;
     job.finish().await?;
     (inheritance.begin(job.pve, &job.found.guest, &job.wanted)).await;
-    if !job.wanted["started"].is_true() || job.wanted["template"].is_true() {
+    if !is_started(&job.wanted) {
         return Ok(Moment::Stopped);
     }
     job.start().await?;

@@ -10,7 +10,7 @@ use tfplugin::{Private, Value};
 
 use super::announce::owns;
 use super::cloning::source_id;
-use super::{Driver, backup};
+use super::{Driver, backup, is_started};
 
 pub(super) const DOOMED: &str = "doomed";
 
@@ -79,7 +79,7 @@ impl Doom {
             node: guest.node.clone(),
             volumes,
             is_protected: state["protection"].is_true(),
-            is_running: state["started"].is_true() && !state["template"].is_true(),
+            is_running: is_started(state),
             source: source_id(state),
             backup: state[backup::BLOCK][0].to_json(),
             ..Self::default()

@@ -69,12 +69,8 @@ pub(super) fn told<D: Driver>(config: &Value, origins: &[Options]) -> Vec<(Strin
         return Vec::new();
     };
     let open = unknown_paths(&blind::<D>(config)).into_iter();
-    let values = open.map(|path| (agreed.at(&path).clone(), path));
-    Vec::from_iter(
-        values
-            .filter(|it| !it.0.is_unknown())
-            .map(|(value, path)| (path, value)),
-    )
+    let values = open.map(|path| (path.clone(), agreed.at(&path).clone()));
+    values.filter(|(_, value)| !value.is_unknown()).collect()
 }
 
 /// `planned` without the forecast, which only informs: a create sends none of it.

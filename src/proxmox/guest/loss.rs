@@ -5,7 +5,7 @@ use pve::api::Options;
 use pve::guest::{Guest, Kind, Lookup};
 use tfplugin::{Diagnostic, Diagnostics, Value};
 
-use super::announce::lost_before_hand_over;
+use super::announce::{lost_before_hand_over, tool};
 use super::doom::{Belongings, Doom};
 use super::relations::Purpose;
 use super::roll::Fate;
@@ -125,10 +125,7 @@ pub(super) fn kept(guest: &Guest, strays: &[String], reason: &str) -> Diagnostic
 }
 
 pub(super) fn protected(guest: &Guest) -> Diagnostic {
-    let tool = match guest.kind {
-        Kind::Qemu => "qm",
-        Kind::Lxc => "pct",
-    };
+    let tool = tool(guest.kind);
     let detail = format!(
         "It cannot be destroyed or replaced. Apply `protection = false` first, by itself. If it is tainted, \
          `terraform untaint <address>` keeps it. Or lift the protection as root on {}:\n\n  {tool} set {} --protection 0",

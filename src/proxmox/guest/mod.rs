@@ -70,6 +70,11 @@ pub use twins::Likeness;
 use vmid::Reservations;
 pub use writing::rounded_disks;
 
+/// Whether a state or a plan has the guest running. A template never runs, whatever its `started`.
+fn is_started(object: &Value) -> bool {
+    object["started"].is_true() && !object["template"].is_true()
+}
+
 /// A `timeout_*` attribute; `fallback` seconds where a state has none.
 pub fn timeout(object: &Value, name: &str, fallback: u64) -> Duration {
     let seconds = object[name]

@@ -14,7 +14,7 @@ use super::driver::may_restart;
 use super::settings::Record;
 use super::vmid::fixed_id;
 use super::work::{Allocation, Step, Work};
-use super::{Driver, backup, has_agent, public_keys, replacement, restore};
+use super::{Driver, backup, has_agent, is_started, public_keys, replacement, restore};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, Supply, is_supplied, joins_pool};
 
@@ -95,7 +95,7 @@ pub(super) async fn check<D: Driver>(
     if let (Some(doom), Some(node)) = (predecessor, node) {
         absences = pve.absences(&needs).await;
         // Only a start needs the bridges, and a clone may have others than its template.
-        let starts = plan.planned["started"].is_true() && !plan.planned["template"].is_true();
+        let starts = is_started(&plan.planned);
         absences.retain(|it| it.path != "clone" && (starts || it.path != D::INTERFACES.0));
         let ids = files.iter().filter_map(|at| plan.planned.at(at).filled());
         let present = ids.filter(|id| !is_supplied(Supply::File(id)));
@@ -132,7 +132,7 @@ fn awaits_agent(pve: &Proxmox, plan: &Plan) -> bool {
 
 fn switches_power<D: Driver>(plan: &Plan, work: &Work) -> bool {
     let (planned, prior) = (&plan.planned, &plan.prior);
-    let runs = planned["started"].is_true() && !planned["template"].is_true();
+    let runs = is_started(planned);
     let stops_to_move = !D::MIGRATES_LIVE && planned["node_name"] != prior["node_name"];
     let restarts = runs
         && may_restart::<D>(planned) == Some(true)

@@ -11,7 +11,7 @@ use pve::guest::{Guest, Kind};
 use pve::ids::{PropertyString, VolumeId};
 use tfplugin::{Diagnostic, Plan, Value};
 
-use super::announce::noun;
+use super::announce::{noun, tool};
 use super::cloning::Source;
 use super::settings::Change;
 use super::work::{Step, Work};
@@ -278,10 +278,7 @@ impl Journey<'_> {
             && self.options.get("protection") == Some("1")
             && !work.steps.contains(&Step::Unprotect);
         let advice = if !tie.is_configured {
-            let tool = match self.guest.kind {
-                Kind::Qemu => "qm",
-                Kind::Lxc => "pct",
-            };
+            let tool = tool(self.guest.kind);
             format!(
                 "The configuration does not set it, so it is left alone. Describe it in `{attribute}`, or run as root on {node}:\n\n  \
                  {tool} set {} --delete {key}",

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tfplugin::{Plan, Value};
 
 use super::announce::noun;
+use super::cloning::source_id;
 use super::roll::roll;
 use super::{Driver, Marker};
 use crate::proxmox::Proxmox;
@@ -123,11 +124,11 @@ pub(super) async fn warn<D: Driver>(pve: &Proxmox, plan: &mut Plan) {
         } = &likeness;
         let fetch = pve.cluster.live_guests(node, kind);
         let list = census.lists.get(&format!("{node} {kind}"), fetch).await;
-        let source = plan.planned.at("clone.0.vm_id").as_int();
+        let source = source_id(&plan.planned);
         for row in list.iter().flat_map(|list| list.values()) {
             if row.name.eq_ignore_ascii_case(name)
                 && row.is_template == plan.planned["template"].is_true()
-                && Some(row.vmid.into()) != source
+                && Some(row.vmid) != source
             {
                 let evidence = format!("It is on {node}, and is named {name:?} too.");
                 suspects.entry(row.vmid).or_insert(evidence);

@@ -8,12 +8,11 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use pve::api::Options;
-use pve::guest::Kind;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tfplugin::{Plan, Private, Refresh, Value};
 
-use super::announce::names;
+use super::announce::{names, tool};
 use super::driver::may_restart;
 use super::work::Situation;
 use super::{Driver, Moment, Stored};
@@ -142,10 +141,7 @@ pub(super) fn warn<D: Driver>(plan: &mut Plan, stored: &Stored) {
         }
     }
     let (title, vmid) = (guest.title(), guest.vmid);
-    let tool = match guest.kind {
-        Kind::Qemu => "qm",
-        Kind::Lxc => "pct",
-    };
+    let tool = tool(guest.kind);
     let origin = "was written by an apply that was killed, or by hand";
     let (summary, detail) = if !boot.waiting.is_empty() {
         let detail = format!(

@@ -12,8 +12,8 @@ use tokio::sync::OwnedMutexGuard;
 use super::sharing::is_written;
 use super::survey::Users;
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::Driver;
 use crate::proxmox::guest::vmid::fixed_id;
+use crate::proxmox::guest::{Driver, is_started};
 
 /// On the stopped VM that owns such a disk.
 pub const HOLDER_TAG: &str = "terraform-disk";
@@ -110,7 +110,7 @@ impl Proxmox {
         &self,
         planned: &Value,
     ) -> Result<()> {
-        if !planned["started"].is_true() || planned["template"].is_true() {
+        if !is_started(planned) {
             return Ok(());
         }
         let guest = Guest {

@@ -8,10 +8,10 @@ use super::obstacles::refuse_borrowing_template;
 use super::sharing::warn_of_second_writer;
 use super::{Undertaking, growth};
 use crate::proxmox::Proxmox;
-use crate::proxmox::guest::Driver;
 use crate::proxmox::guest::announce::noun;
 use crate::proxmox::guest::vmid::fixed_id;
 use crate::proxmox::guest::work::Work;
+use crate::proxmox::guest::{Driver, is_started};
 
 /// `change` is `None` for a new guest, and `pve` if the checks are off.
 pub async fn judge<D: Driver>(
@@ -32,14 +32,13 @@ pub async fn judge<D: Driver>(
         findings.extend(or_doubt(change.check_at_plan(pve).await));
         findings.extend(or_doubt(growth::check(pve, change).await));
     }
-    let runs = planned["started"].is_true() && !planned["template"].is_true();
     if let Some(node) = planned["node_name"].filled() {
         let guest = Guest {
             kind: D::KIND,
             vmid: change.map_or(fixed_id(planned).unwrap_or(0), |it| it.guest.vmid),
             node: node.to_owned(),
         };
-        if !runs {
+        if !is_started(planned) {
             if planned
                 .get("on_boot")
                 .or(planned.get("start_on_boot"))

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use pve::api::Options;
-use pve::guest::{Found, Guest, Kind, Reference};
+use pve::guest::{Found, Guest, Reference};
 use pve::ids::VolumeId;
 use tfplugin::Diagnostic;
 
 use super::{Purpose, migration};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::SWITCH;
+use crate::proxmox::guest::announce::tool;
 use crate::proxmox::guest::roll::Answer;
 use crate::proxmox::guest::work::{Step, Work};
 
@@ -41,10 +42,7 @@ impl Obstacles {
 
     /// `rule` says what Proxmox cannot do with them.
     pub fn refuse_snapshots(&mut self, at: &str, guest: &Guest, names: &[&str], rule: &str) {
-        let tool = match guest.kind {
-            Kind::Qemu => "qm",
-            Kind::Lxc => "pct",
-        };
+        let tool = tool(guest.kind);
         let commands = (names.iter()).map(|it| format!("{tool} delsnapshot {} {it}", guest.vmid));
         let detail = format!(
             "{rule} If they are no longer needed, run as root on {}:\n\n  {}",
