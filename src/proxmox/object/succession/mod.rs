@@ -15,6 +15,7 @@ mod restoration;
 pub use dependent::Dependent;
 pub use inventory::Heirloom;
 pub use link::{Link, Parent, vmid_in};
+pub(crate) use restoration::grant_request;
 
 /// In the private state of a create's plan. Terraform hands that to the destroy, if there is one,
 /// which so learns that it is half of a replacement, and of what.

@@ -59,7 +59,8 @@ impl Entries {
     }
 }
 
-fn grant(path: &str, holder: &Parent, role: &str) -> Request {
+/// Gives the role, or with the flag `delete` revokes it.
+pub(crate) fn grant_request(path: &str, holder: &Parent, role: &str) -> Request {
     let (kind, id) = holder.parts();
     Request::put(["access", "acl"])
         .param("path", path)
@@ -76,7 +77,7 @@ impl Proxmox {
             if let (Link::Grant { path, holder, role }, false) =
                 (&follower, kept.contains(&follower))
             {
-                self.write_back(grant(path, holder, role).flag("delete", true))
+                self.write_back(grant_request(path, holder, role).flag("delete", true))
                     .await?;
             }
         }
@@ -95,7 +96,8 @@ impl Proxmox {
         let request = match link {
             Link::Grant { path, holder, role } => {
                 let propagate = detail.int("propagate") != Some(0);
-                let grant = |path: &str| grant(path, holder, role).flag("propagate", propagate);
+                let grant =
+                    |path: &str| grant_request(path, holder, role).flag("propagate", propagate);
                 let old = path.strip_prefix("/vms/").and_then(|it| it.parse().ok());
                 // A resource says for itself where its grant belongs.
                 match old.filter(|old| entries.new_id(*old) != *old && !link.is_managed()) {

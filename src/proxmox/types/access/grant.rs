@@ -7,7 +7,7 @@ use tfplugin::{Attr, Diagnostic, Plan, Refresh, Value};
 use super::fields::plain_name;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Finding, Need, Needs};
-use crate::proxmox::object::succession::{Link, Parent};
+use crate::proxmox::object::succession::{Link, Parent, grant_request};
 
 const ROOTS: &[&str] = &[
     "", "access", "mapping", "nodes", "pool", "sdn", "storage", "vms",
@@ -129,11 +129,8 @@ impl<'a> Grant<'a> {
     }
 
     fn request(&self) -> Request {
-        Request::put(["access", "acl"])
-            .param("path", &self.path)
-            .param("roles", self.role)
-            .param(&format!("{}s", self.subject.kind), self.subject.id)
-            .repeatable()
+        let holder = Parent::holder(self.subject.kind, self.subject.id);
+        grant_request(&self.path, &holder, self.role)
     }
 
     /// Also changes `propagate`, with no moment in which the grant is absent.
