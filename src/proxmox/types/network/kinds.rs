@@ -84,11 +84,16 @@ fn sorted_ports(ports: &Value) -> Value {
     Value::list(BTreeSet::from_iter(ports.filter(|port| *port != "none")))
 }
 
-pub fn bond() -> Interface {
-    let name = Attr::string("name", "The bond's name, such as `bond0`.").matching(
+/// Of a bond or a bridge.
+fn short_name(doc: &'static str) -> Attr {
+    Attr::string("name", doc).matching(
         "[A-Za-z][A-Za-z0-9_]{0,9}",
         "a letter and then at most nine letters, digits or `_`",
-    );
+    )
+}
+
+pub fn bond() -> Interface {
+    let name = short_name("The bond's name, such as `bond0`.");
     let modes = &[
         "balance-rr",
         "active-backup",
@@ -165,10 +170,7 @@ fn plan_bond(plan: &mut Plan) {
 }
 
 pub fn bridge() -> Interface {
-    let name = Attr::string("name", "The bridge's name, such as `vmbr1`.").matching(
-        "[A-Za-z][A-Za-z0-9_]{0,9}",
-        "a letter and then at most nine letters, digits or `_`",
-    );
+    let name = short_name("The bridge's name, such as `vmbr1`.");
     let own = vec![
         Attr::strings("ports", "The interfaces that it bridges, in any order.").key("bridge_ports").separator(" ").normalized(sorted_ports),
         Attr::bool("vlan_aware", "Whether it filters by VLAN. Left out, it keeps its setting.").computed().key("bridge_vlan_aware").absent(false),
