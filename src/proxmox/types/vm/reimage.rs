@@ -8,7 +8,7 @@ use tfplugin::{Diagnostic, Plan, Private, Value, notify};
 
 use super::Job;
 use super::drive::Drive;
-use super::volumes::{Wanted, disk_at};
+use super::volumes::{Wanted, disk_at, volume_of};
 use crate::proxmox::guest::work::{Step, Work};
 
 impl Wanted<'_> {
@@ -41,7 +41,7 @@ pub fn recall(state: &mut Value, private: &mut Private) {
         if let Some(disk) =
             disk.filter(|it| it["reimage"].is_true() && !it["import_from"].is_empty())
         {
-            let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
+            let volume = volume_of(disk);
             let image = images
                 .entry(volume)
                 .or_insert(disk["import_from"].to_string());
@@ -103,7 +103,7 @@ pub fn erase(
     work: &mut Work,
 ) {
     for (index, disk) in wanted["disk"].items().iter().enumerate() {
-        let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
+        let volume = volume_of(disk);
         if disk["delete_on_removal"].is_true()
             && disk["path_in_datastore"].filled().is_some()
             && !Drive::parse(&volume).belongs_to(vmid)
@@ -124,7 +124,7 @@ pub fn erase(
             && disk_at(wanted, disk["interface"].text()).is_null()
     };
     for disk in prior["disk"].items().iter().filter(is_removed) {
-        let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
+        let volume = volume_of(disk);
         let holds = |options, is_wanted: fn(&Reference) -> bool| {
             (Reference::all_in(options).iter()).any(|it| it.volume == volume && is_wanted(it))
         };

@@ -82,13 +82,15 @@ pub fn disk_at<'a>(object: &'a Value, slot: &str) -> &'a Value {
         .unwrap_or(&Value::Null)
 }
 
+/// The volume id that a `disk` block or a `proxmox_vm_disk` names.
+pub fn volume_of(disk: &Value) -> String {
+    format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"])
+}
+
 pub fn named(object: &Value) -> Vec<(String, String)> {
     let disks = object["disk"].items().iter().enumerate();
     disks
-        .map(|(index, disk)| {
-            let volume = format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"]);
-            (format!("disk.{index}.path_in_datastore"), volume)
-        })
+        .map(|(index, disk)| (format!("disk.{index}.path_in_datastore"), volume_of(disk)))
         .collect()
 }
 

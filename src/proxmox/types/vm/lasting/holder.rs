@@ -9,6 +9,7 @@ use tfplugin::{Apply, Diagnostic, Value};
 
 use super::super::Vm;
 use super::super::drive::{self, Drive, Use};
+use super::super::volumes::volume_of;
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::relations::{HOLDER_IDS, HOLDER_TAG, User};
 use crate::proxmox::guest::{Claim, Likeness, Marker, find, own, timeout};
@@ -25,10 +26,6 @@ pub struct Holder<'p> {
 
 pub fn limit(disk: &Value) -> Duration {
     timeout(disk, "timeout", 1800)
-}
-
-pub fn volume_of(disk: &Value) -> String {
-    format!("{}:{}", disk["datastore_id"], disk["path_in_datastore"])
 }
 
 /// The error for moving a disk that `user` has.
@@ -147,10 +144,12 @@ impl<'p> Holder<'p> {
 
     /// Whether Proxmox and the provider guard it as a holder.
     pub fn is_labelled(&self) -> bool {
-        let options = &self.found.options;
-        options.get("protection") == Some("1")
-            && pve::ids::split_list(options.get("tags").unwrap_or_default())
-                .any(|it| it == HOLDER_TAG)
+        self.found.options.get("protection") == Some("1") && self.is_tagged()
+    }
+
+    fn is_tagged(&self) -> bool {
+        let tags = self.found.options.get("tags").unwrap_or_default();
+        pve::ids::split_list(tags).any(|it| it == HOLDER_TAG)
     }
 
     pub fn disk(&self) -> Option<Reference> {
@@ -226,8 +225,8 @@ impl<'p> Holder<'p> {
     /// Also makes a holder of a VM that was imported.
     async fn label(&mut self, wanted: &Value) -> Result<()> {
         let mut options = self.found.options.clone();
-        let tags = options.get("tags").unwrap_or_default().to_owned();
-        if !pve::ids::split_list(&tags).any(|it| it == HOLDER_TAG) {
+        if !self.is_tagged() {
+            let tags = self.found.options.get("tags").unwrap_or_default();
             options.set("tags", format!("{HOLDER_TAG};{tags}").trim_end_matches(';'));
         }
         if self.describe(wanted)["name"].text() != wanted["name"].text() {

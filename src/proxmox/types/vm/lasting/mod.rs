@@ -15,10 +15,11 @@ use pve::ids::VolumeId;
 use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
 use super::blocks::BUSES;
+use super::volumes::volume_of;
 use crate::proxmox::Proxmox;
 use crate::proxmox::guest::common::{flag, pool_id, seconds, text, vm_id};
 use crate::proxmox::guest::roll::Call;
-use holder::{Holder, volume_of};
+use holder::Holder;
 
 const NEEDS: &str = "`Datastore.AllocateSpace` on `/storage/<datastore_id>`. For the VM that holds the disk it needs `VM.Allocate`, `VM.Audit`, `VM.Config.Disk`, `VM.Config.HWType`, `VM.Config.Memory` and `VM.Config.Options`, and `VM.Migrate` for another `node_name`";
 

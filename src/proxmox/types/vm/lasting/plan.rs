@@ -7,7 +7,8 @@ use anyhow::Result;
 use pve::guest::{Guest, Kind};
 use tfplugin::{Diagnostic, Plan, Value};
 
-use super::holder::{attached, volume_of};
+use super::super::volumes::volume_of;
+use super::holder::attached;
 use super::{APPLIED_SIZE, UNLABELLED, removal, take_over};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Need, Needs, SWITCH};

@@ -12,7 +12,8 @@ use pve::ids::PropertyString;
 use tfplugin::{Apply, Diagnostic, Plan, Value, notify};
 
 use super::super::drive;
-use super::holder::{Holder, limit, volume_of};
+use super::super::volumes::volume_of;
+use super::holder::{Holder, limit};
 use super::plan::holder_in;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::Needs;
