@@ -9,13 +9,11 @@ use tfplugin::{Apply, Attr, Plan, Refresh, Resource, Schema, Value};
 
 use super::holders;
 use super::volume::{
-    IMPORT_ID, as_stored_by_api, name_attribute, node_attribute, plan_id, storage_attribute,
+    IMPORT_ID, NEEDS_TO_FETCH, as_stored_by_api, name_attribute, node_attribute, plan_id,
+    storage_attribute,
 };
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::Need;
 use crate::proxmox::storage::{Presence, Volume};
-
-const NEEDS: &str = "`Sys.AccessNetwork` on `/nodes/<node_name>`, `Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove or renew the file";
 
 const CONTENT: &str = "vztmpl";
 /// The size on the storage after the pull.
@@ -135,7 +133,7 @@ impl Resource<Proxmox> for OciImage {
         Schema::new(doc, attributes)
             .import_id(IMPORT_ID)
             .identified_as("{node_name}/{datastore_id}:vztmpl/{file_name}")
-            .needs(NEEDS)
+            .needs(NEEDS_TO_FETCH)
     }
 
     async fn plan(&self, pve: Option<&Proxmox>, plan: &mut Plan) -> Result<()> {
@@ -176,10 +174,8 @@ impl Resource<Proxmox> for OciImage {
         volume.check_name("file_name")?;
         if let Some(pve) = pve {
             let mut needs = volume.needs(plan);
-            needs.add(
-                "reference",
-                Need::privilege(format!("/nodes/{}", volume.node), "Sys.AccessNetwork"),
-            );
+            let path = format!("/nodes/{}", volume.node);
+            needs.privilege("reference", path, "Sys.AccessNetwork");
             if !plan.creates() {
                 needs.privilege("datastore_id", volume.acl_path(), "Datastore.Allocate");
             }

@@ -9,6 +9,9 @@ use crate::proxmox::storage::Volume;
 
 pub const IMPORT_ID: &str = "`<node_name>/<datastore_id>:<content_type>/<file_name>`";
 
+/// The privileges for a file that a node fetches itself.
+pub const NEEDS_TO_FETCH: &str = "`Sys.AccessNetwork` on `/nodes/<node_name>`, `Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove or renew the file";
+
 pub fn node_attribute() -> Attr {
     Attr::string(
         "node_name",

@@ -12,7 +12,6 @@ use tfplugin::{Apply, Diagnostic, Diagnostics, Plan, Private, Refresh, Resource,
 use super::holders;
 use super::volume::{as_stored_by_api, plan_id};
 use crate::proxmox::Proxmox;
-use crate::proxmox::checks::Need;
 use crate::proxmox::storage::{Presence, Volume};
 use transfer::Offer;
 pub(super) use transfer::run_or_abort;
@@ -285,13 +284,8 @@ async fn check(pve: &Proxmox, plan: &mut Plan, unreachable: Option<api::Error>) 
     if pve.checks_enabled()
         && !(pve.api.is_root() || may("Sys.Audit").await && may("Sys.Modify").await)
     {
-        needs.add(
-            "url",
-            Need::Privilege {
-                paths: vec![format!("/nodes/{}", volume.node)],
-                any_of: vec!["Sys.AccessNetwork"],
-            },
-        );
+        let path = format!("/nodes/{}", volume.node);
+        needs.privilege("url", path, "Sys.AccessNetwork");
     }
     if !plan.creates() && plan.planned["checksum"].is_empty() {
         needs.privilege("datastore_id", volume.acl_path(), "Datastore.Allocate");

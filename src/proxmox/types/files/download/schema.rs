@@ -2,9 +2,9 @@
 
 use tfplugin::{Attr, Diagnostics, Schema, Value};
 
-use super::super::volume::{IMPORT_ID, name_attribute, node_attribute, storage_attribute};
-
-const NEEDS: &str = "`Sys.AccessNetwork` on `/nodes/<node_name>`, `Datastore.AllocateTemplate` and `Datastore.Audit` on `/storage/<datastore_id>`, and `Datastore.Allocate` there to remove or renew the file";
+use super::super::volume::{
+    IMPORT_ID, NEEDS_TO_FETCH, name_attribute, node_attribute, storage_attribute,
+};
 
 /// Each algorithm, and the number of hexadecimal digits in its digest.
 const DIGESTS: [(&str, usize); 6] = [
@@ -83,7 +83,7 @@ pub fn schema() -> Schema {
     )
     .import_id(IMPORT_ID)
     .identified_as("{node_name}/{datastore_id}:{content_type}/{file_name}")
-    .needs(NEEDS)
+    .needs(NEEDS_TO_FETCH)
 }
 
 pub fn validate(config: &Value, diagnostics: &mut Diagnostics) {
