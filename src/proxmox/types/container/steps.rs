@@ -226,7 +226,7 @@ impl<'a> Mount<'a> {
                     present.storage().unwrap_or_default().to_owned(),
                     storage_of(volume).unwrap_or_default().to_owned(),
                 );
-                self.check_owner(self.source, &present, situation.vmid, work);
+                self.check_owner(&present, situation.vmid, work);
                 work.allocations.push(self.allocation(self.source, &to));
                 work.changes.push(self.change(self.source, true, false));
                 work.steps.push(Step::Move {
@@ -337,10 +337,10 @@ impl<'a> Mount<'a> {
         Ok(())
     }
 
-    fn check_owner(&self, field: &str, present: &Volume, vmid: u32, work: &mut Work) {
+    fn check_owner(&self, present: &Volume, vmid: u32, work: &mut Work) {
         if !present.belongs_to(vmid) {
             work.refuse(
-                self.at(field),
+                self.at(self.source),
                 "The volume belongs to another guest",
                 format!("Move {} through the guest that owns it.", present.id),
             );
