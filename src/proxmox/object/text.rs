@@ -6,6 +6,8 @@
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use tfplugin::{Attr, Value};
 
+use super::binding::trimmed_text;
+
 /// With everything beyond ASCII, this is what bpg escapes in a mapping's comment.
 pub const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
@@ -62,6 +64,11 @@ pub fn one_line(text: &Value) -> Result<(), String> {
     }
 }
 
+/// Text of one line, which Proxmox stores without the space around it.
+pub fn trimmed_line(attribute: Attr) -> Attr {
+    attribute.validate(one_line).normalized(trimmed_text)
+}
+
 /// A validator for lines that Proxmox trims before it decodes them, taking these bytes for space.
 pub fn not_ending_in(bytes: &'static [u8]) -> impl Fn(&Value) -> Result<(), String> {
     move |text| {
@@ -101,6 +108,12 @@ pub fn regular_expression(pattern: &Value) -> Result<(), String> {
     parsed
         .map(drop)
         .map_err(|error| format!("must be a regular expression: {error}"))
+}
+
+/// A validator for an address of either family.
+pub fn ip_address(text: &Value) -> Result<(), String> {
+    let parsed = text.text().parse::<std::net::IpAddr>();
+    parsed.map(drop).map_err(|_| "must be an IP address".into())
 }
 
 /// An IP address or network of the type `T`.

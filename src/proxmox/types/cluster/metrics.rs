@@ -3,10 +3,10 @@
 use pve::api::Phrase;
 use tfplugin::{Attr, Diagnostics, Value};
 
-use crate::proxmox::object::binding::{Bind, trimmed_text};
+use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::secret::with_twin;
 use crate::proxmox::object::section::section_name;
-use crate::proxmox::object::text::one_line;
+use crate::proxmox::object::text::trimmed_line;
 use crate::proxmox::object::{Create, Names, Object};
 
 pub fn server() -> Object {
@@ -45,12 +45,7 @@ fn validate(config: &Value, diagnostics: &mut Diagnostics) {
 }
 
 fn attributes() -> Vec<Attr> {
-    let line = |name, key, doc| {
-        Attr::string(name, doc)
-            .validate(one_line)
-            .normalized(trimmed_text)
-            .key(key)
-    };
+    let line = |name, key, doc| trimmed_line(Attr::string(name, doc)).key(key);
     let choice = |name, key, choices, doc| Attr::string(name, doc).one_of(choices).key(key);
     let encoded = |name, key, doc| {
         Attr::string(name, doc)

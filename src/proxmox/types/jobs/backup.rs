@@ -9,11 +9,11 @@ use tfplugin::{Attr, Diagnostic, Diagnostics, Nesting, Plan, Value};
 use super::schedule;
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::{Finding, Needs, PlannedStorage, holds_files};
-use crate::proxmox::object::binding::{Bind, trimmed_text};
+use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::rows::{Rows, picked};
 use crate::proxmox::object::section::section_name;
 use crate::proxmox::object::succession::Link;
-use crate::proxmox::object::text::one_line;
+use crate::proxmox::object::text::trimmed_line;
 use crate::proxmox::object::{Hooks, Names, Object, Release};
 
 const RETENTION: [&str; 7] = [
@@ -136,12 +136,7 @@ fn known_variables(template: &Value) -> Result<(), String> {
 }
 
 fn attributes() -> Vec<Attr> {
-    let text = |name, key, doc| {
-        Attr::string(name, doc)
-            .validate(one_line)
-            .normalized(trimmed_text)
-            .key(key)
-    };
+    let text = |name, key, doc| trimmed_line(Attr::string(name, doc)).key(key);
     let kept_flag = |name, key, doc| Attr::bool(name, doc).computed().key(key);
     let choice = |name, choices, doc| Attr::string(name, doc).one_of(choices).key(name);
     let count = |name, doc| Attr::int(name, doc).at_least(0).key(name);

@@ -7,6 +7,7 @@ use tfplugin::{Attr, Diagnostics, Nesting, Type, Value};
 
 use super::settings;
 use crate::proxmox::object::binding::{Bind, Reader};
+use crate::proxmox::object::text::ip_address;
 use crate::proxmox::object::{Names, NotInSource, Object, Update};
 
 pub fn hosts() -> Object {
@@ -51,10 +52,7 @@ fn attributes() -> Vec<Attr> {
     let fields = vec![
         Attr::string("address", "An IP address.")
             .required()
-            .validate(|address| {
-                let parsed = address.text().parse::<IpAddr>();
-                parsed.map(drop).map_err(|_| "must be an IP address".into())
-            }),
+            .validate(ip_address),
         Attr::strings("hostnames", "Its names.")
             .required()
             .matching("[A-Za-z0-9.-]+", "made of letters, digits, `.` and `-`"),

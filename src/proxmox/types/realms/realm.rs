@@ -6,7 +6,7 @@ use tfplugin::Attr;
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::object::binding::{Bind, trimmed_text};
-use crate::proxmox::object::text::{not_zero, one_line};
+use crate::proxmox::object::text::{not_zero, one_line, trimmed_line};
 use crate::proxmox::object::{Names, Object, Tenant};
 
 pub fn realm(
@@ -46,8 +46,7 @@ pub fn name() -> Attr {
 }
 
 pub fn line(name: &'static str, key: &'static str, doc: &'static str) -> Attr {
-    let line = Attr::string(name, doc).validate(one_line);
-    line.normalized(trimmed_text).key(key).unencoded()
+    trimmed_line(Attr::string(name, doc)).key(key).unencoded()
 }
 
 pub fn common() -> Vec<Attr> {

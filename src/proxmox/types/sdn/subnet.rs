@@ -12,6 +12,7 @@ use tfplugin::{Attr, DataSource, Diagnostics, Nesting, Query, Schema, Value};
 use super::zone::{name, word};
 use crate::proxmox::Proxmox;
 use crate::proxmox::object::binding::Bind;
+use crate::proxmox::object::text::ip_address;
 use crate::proxmox::object::{Create, Hooks, Managed, Names, Object, Outdates, output};
 
 const ENDS: [(&str, &str); 2] = [
@@ -44,10 +45,7 @@ pub fn subnet() -> Object {
 }
 
 fn address(name: &'static str, doc: &'static str) -> Attr {
-    Attr::string(name, doc).validate(|text| {
-        let parsed = text.text().parse::<IpAddr>();
-        parsed.map(drop).map_err(|_| "must be an IP address".into())
-    })
+    Attr::string(name, doc).validate(ip_address)
 }
 
 fn read_range(options: &Options, key: &str) -> Value {

@@ -3,10 +3,11 @@
 use tfplugin::Attr;
 
 use super::definition::{
-    self, ANY_CONTENT, backups, common, definition, directories, fixed, line, preallocation,
+    self, ANY_CONTENT, backups, common, definition, directories, fixed, preallocation,
 };
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::secret::require_password;
+use crate::proxmox::object::text::trimmed_line;
 use crate::proxmox::object::{Names, Object};
 
 pub fn cifs() -> Object {
@@ -23,12 +24,12 @@ pub fn cifs() -> Object {
 fn attributes() -> Vec<Attr> {
     let own = vec![
         definition::server(),
-        line(fixed("share", "share", "The share's name.")).unencoded(),
-        line(Attr::string("username", "The user who logs in."))
+        trimmed_line(fixed("share", "share", "The share's name.")).unencoded(),
+        trimmed_line(Attr::string("username", "The user who logs in."))
             .required()
             .key("username")
             .unencoded(),
-        line(Attr::string("domain", "The user's domain.")).key("domain"),
+        trimmed_line(Attr::string("domain", "The user's domain.")).key("domain"),
         Attr::string("subdirectory", "A folder of the share, such as `/pve`.")
             .matching(
                 r"(/[^;()\r\n]*[^;()\s]|/)?",

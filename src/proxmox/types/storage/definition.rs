@@ -8,11 +8,10 @@ use tfplugin::{Attr, Diagnostics, Plan, Value};
 
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::PlannedStorage;
-use crate::proxmox::object::binding::{Bind, trimmed_text};
+use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::secret::with_twin;
 use crate::proxmox::object::section::node_names;
 use crate::proxmox::object::succession::Parent;
-use crate::proxmox::object::text::one_line;
 use crate::proxmox::object::{Hooks, Names, Object, Outdates, Tenant};
 
 /// What a storage that holds files can take.
@@ -120,10 +119,6 @@ pub fn may_be_shared(mut common: Vec<Attr>, default: bool, doc: &'static str) ->
 /// Proxmox takes it only when the storage is made.
 pub fn fixed(name: &'static str, key: &'static str, doc: &'static str) -> Attr {
     Attr::string(name, doc).required().replaces().key(key)
-}
-
-pub fn line(attribute: Attr) -> Attr {
-    attribute.validate(one_line).normalized(trimmed_text)
 }
 
 pub fn server() -> Attr {

@@ -6,11 +6,12 @@ use pve::api::{Fields, Options};
 use serde_json::Value as Json;
 use tfplugin::{Apply, Attr, Diagnostic, Diagnostics, Plan, Value};
 
-use super::definition::{self, backups, common, definition, fixed, line};
+use super::definition::{self, backups, common, definition, fixed};
 use crate::proxmox::Proxmox;
 use crate::proxmox::checks::PlannedStorage;
 use crate::proxmox::object::binding::Bind;
 use crate::proxmox::object::secret::{require_password, with_twin};
+use crate::proxmox::object::text::trimmed_line;
 use crate::proxmox::object::{Hooks, Names, Object};
 
 const KEY: &str = "encryption-key";
@@ -34,18 +35,18 @@ fn attributes() -> Vec<Attr> {
     let key = key.sensitive().key(KEY).unreadable();
     let own = vec![
         definition::server(),
-        line(fixed(
+        trimmed_line(fixed(
             "datastore",
             "datastore",
             "The datastore on the server.",
         )),
-        line(Attr::string(
+        trimmed_line(Attr::string(
             "username",
             "The user or the token, such as `backup@pbs`.",
         ))
         .required()
         .key("username"),
-        line(Attr::string("namespace", "The namespace in the datastore.")).key("namespace"),
+        trimmed_line(Attr::string("namespace", "The namespace in the datastore.")).key("namespace"),
         Attr::string(
             "fingerprint",
             "The SHA-256 fingerprint of the server's certificate.",
