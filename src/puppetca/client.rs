@@ -286,7 +286,7 @@ impl Client {
     async fn send_once(&self, call: &Call) -> Result<Reply> {
         let unreachable = |error: reqwest::Error| Error::Unreachable {
             url: self.base.as_str().trim_end_matches('/').to_owned(),
-            cause: anyhow::Error::from(error).root_cause().to_string(),
+            cause: client_base::root_cause(&error),
         };
         let mut request = self.http.request(call.method.clone(), call.url.clone());
         if let Some(state) = call.desired_state {
