@@ -84,20 +84,19 @@ impl Ledger {
     }
 }
 
-fn is_template(options: &Options) -> bool {
-    options.get("template") == Some("1")
-}
-
 impl Prospect {
     /// Of a guest that has `present`, or is new, and gets `work`. `None` unless it is to be a template.
     pub fn of<D: Driver>(config: &Value, present: Option<&Options>, work: &Work) -> Option<Self> {
+        if !present.is_some_and(Options::is_template) && config["template"].is_empty() {
+            return None;
+        }
         let is_told =
             (present.is_some() || !inherits(config)) && is_decided(D::attributes(), config);
         let options = || {
             let outcome = work.outcome(present.cloned().unwrap_or_default());
             Vec::from_iter(present.cloned().into_iter().chain([outcome]))
         };
-        (present.is_some_and(is_template) || !config["template"].is_empty()).then(|| Self {
+        Some(Self {
             kind: D::KIND,
             vmid: None,
             replaces: None,
@@ -204,7 +203,7 @@ pub(super) fn of_template<D: Driver>(
     }
     let Source { guest, options, .. } = source?;
     let options = options.clone()?;
-    if (is_changed || !is_template(&options)) && !is_second_plan::<D>(config, vmid) {
+    if (is_changed || !options.is_template()) && !is_second_plan::<D>(config, vmid) {
         return None;
     }
     if let Some(old) = old {

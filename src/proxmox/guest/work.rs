@@ -258,7 +258,7 @@ impl Work {
 
     /// Call last, since a template can no longer be changed freely.
     pub fn convert_if_wanted(&mut self, situation: &Situation, wanted: &Value) {
-        if wanted["template"].is_true() && situation.options.get("template") != Some("1") {
+        if wanted["template"].is_true() && !situation.options.is_template() {
             self.steps.push(Step::MakeTemplate);
         }
     }

@@ -13,6 +13,11 @@ use crate::ids::{PropertyString, Unwritable};
 pub struct Options(BTreeMap<String, String>);
 
 impl Options {
+    /// Of a guest.
+    pub fn is_template(&self) -> bool {
+        self.get("template") == Some("1")
+    }
+
     pub fn from_reply(reply: &Json) -> Self {
         let fields = reply
             .as_object()

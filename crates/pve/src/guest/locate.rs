@@ -25,7 +25,7 @@ impl Found {
     }
 
     pub fn is_template(&self) -> bool {
-        self.options.get("template") == Some("1")
+        self.options.is_template()
     }
 }
 

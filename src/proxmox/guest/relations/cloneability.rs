@@ -37,10 +37,7 @@ pub async fn doubt_about_source(
     }
     if block["full"].as_bool() != Some(false) {
         let must_be_off = is_container || options.get("tpmstate0").is_some();
-        if must_be_off
-            && options.get("template") != Some("1")
-            && pve.cluster.is_running(guest).await?
-        {
+        if must_be_off && !options.is_template() && pve.cluster.is_running(guest).await? {
             return doubt(
                 "Proxmox copies no container, and no VM with a TPM, while it runs. Stop it first."
                     .into(),

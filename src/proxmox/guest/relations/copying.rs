@@ -25,7 +25,7 @@ pub async fn obstacles_to_clone(
         return Ok(Vec::new());
     };
     let here = pve.cluster.storages(&template.node).await?;
-    let is_linked = block["full"].as_bool() == Some(false) && options.get("template") == Some("1");
+    let is_linked = block["full"].as_bool() == Some(false) && options.is_template();
     let mut refusals = Vec::new();
     for reference in Reference::all_in(options) {
         let storage = (here.iter()).find(|it| Some(it.id.as_str()) == reference.id().storage);
