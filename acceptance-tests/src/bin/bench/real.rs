@@ -8,10 +8,10 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::measure::{Sample, as_for_a_user, time};
+use crate::works::APPLY;
 
 const VMS: usize = 100;
 const CLONES: usize = 30;
-const APPLY: &[&str] = &["apply", "-auto-approve"];
 const DESTROY: &[&str] = &["destroy", "-auto-approve"];
 
 pub const WORKS: [&str; 5] = [

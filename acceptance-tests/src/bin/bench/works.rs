@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::measure::{Bench, Sample};
 
 const TASK: Duration = Duration::from_millis(300);
-const APPLY: &[&str] = &["apply", "-auto-approve"];
+pub const APPLY: &[&str] = &["apply", "-auto-approve"];
 pub const PLAN: &[&str] = &["plan", "-detailed-exitcode"];
 
 /// Makes stopped VMs in ten pools, and leaves them in the state.
